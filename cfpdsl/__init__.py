@@ -1,0 +1,1 @@
+"""What if my RL agent had also cared about this?"""
