@@ -1,0 +1,1 @@
+"""A black-box environment and policy to a table of transitions."""
