@@ -1,0 +1,249 @@
+"""The formula tree. Nothing here recurses, so only the stated limits bound a formula."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+from cfpdsl.errors import LimitError
+from cfpdsl.ops.atoms import Atom, plain_name
+
+if TYPE_CHECKING:
+    from cfpdsl.ops.meaning import Trace
+
+MAX_DEPTH = 1_000
+MAX_SIZE = 200_000
+MAX_BOUND = 100_000
+BOOLEAN = frozenset({"true", "false", "atom", "not", "and", "or", "xor", "implies", "iff"})
+PARENTHESES = 'Put each comparison in parentheses: (left == "dirty") & (reward > 0).'
+
+T = TypeVar("T")
+
+
+class Formula:
+    """An LTLf formula: immutable, and equal to another of the same structure, whatever its name.
+
+    `depth` and `size` measure the tree, and `temporal` is whether it looks past the current letter.
+    """
+
+    __slots__ = (
+        "_atoms", "_hash", "args", "atom", "bound", "depth", "name", "op", "size", "temporal",
+    )  # fmt: skip
+    __array_ufunc__ = None  # so that `numpy_value & formula` reaches `__rand__`
+
+    op: str
+    args: tuple[Formula, ...]
+    atom: Atom | None
+    bound: int | None
+    name: str | None
+    depth: int
+    size: int
+    temporal: bool
+    _hash: int
+    _atoms: tuple[Atom, ...] | None
+
+    def __init__(
+        self,
+        op: str,
+        args: Iterable[Formula] = (),
+        atom: Atom | None = None,
+        bound: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        args = tuple(args)
+        if op in ("and", "or") and args[0].op == op:
+            args = args[0].args + args[1:]
+        depth, size, temporal = 0, 1, op not in BOOLEAN
+        for arg in args:
+            if arg.depth > depth:
+                depth = arg.depth
+            size += arg.size
+            temporal |= arg.temporal
+        if depth >= MAX_DEPTH:
+            raise LimitError(f"The formula nests deeper than the limit of {MAX_DEPTH:,} operators.")
+        if size > MAX_SIZE:
+            raise LimitError(f"The formula is larger than the limit of {MAX_SIZE:,} operators.")
+        put = object.__setattr__
+        put(self, "op", op)
+        put(self, "args", args)
+        put(self, "atom", atom)
+        put(self, "bound", bound)
+        put(self, "name", name)
+        put(self, "depth", depth + 1)
+        put(self, "size", size)
+        put(self, "temporal", temporal)
+        put(self, "_hash", hash((op, atom, bound, *[arg._hash for arg in args])))
+        put(self, "_atoms", None)
+
+    # Structure
+
+    def walk(self) -> list[Formula]:
+        """Every node once, each after its arguments, from left to right."""
+        order, seen = [], {id(self)}
+        stack = [(self, iter(self.args))]
+        while stack:
+            for arg in stack[-1][1]:
+                if id(arg) not in seen:
+                    seen.add(id(arg))
+                    stack.append((arg, iter(arg.args)))
+                    break
+            else:
+                order.append(stack.pop()[0])
+        return order
+
+    def fold(self, combine: Callable[[Formula, list[T]], T]) -> T:
+        """Compute `combine(node, results of its arguments)` from the leaves up."""
+        done: dict[int, T] = {}
+        for node in self.walk():
+            done[id(node)] = combine(node, [done[id(arg)] for arg in node.args])
+        return done[id(self)]
+
+    def with_args(self, args: Iterable[Formula]) -> Formula:
+        """The same operator on other arguments."""
+        return Formula(self.op, args, self.atom, self.bound, self.name)
+
+    @property
+    def atoms(self) -> tuple[Atom, ...]:
+        """The atoms, in order of first appearance."""
+        atoms = self._atoms
+        if atoms is None:
+            atoms = tuple(dict.fromkeys(node.atom for node in self.walk() if node.atom))
+            object.__setattr__(self, "_atoms", atoms)
+        return atoms
+
+    def named(self, name: str) -> Formula:
+        """The same formula, shown under this name in tables and diagrams."""
+        return Formula(self.op, self.args, self.atom, self.bound, plain_name(name))
+
+    def holds(self, trace: Trace) -> bool:
+        """Whether a trace, a non-empty list of sets of names, satisfies the formula."""
+        from cfpdsl.ops.meaning import truth
+
+        return truth(self, trace)[0]
+
+    # Operators
+
+    def implies(self, other: Formula) -> Formula:
+        """If this holds, so does `other`."""
+        return Formula("implies", (self, operand(other)))
+
+    def iff(self, other: Formula) -> Formula:
+        """Both hold, or neither."""
+        return Formula("iff", (self, operand(other)))
+
+    def __invert__(self) -> Formula:
+        return Formula("not", (self,))
+
+    def __and__(self, other: Formula) -> Formula:
+        return Formula("and", (self, operand(other)))
+
+    def __or__(self, other: Formula) -> Formula:
+        return Formula("or", (self, operand(other)))
+
+    def __xor__(self, other: Formula) -> Formula:
+        return Formula("xor", (self, operand(other)))
+
+    def __rand__(self, other: object) -> NoReturn:
+        refuse(other)
+
+    __ror__ = __rxor__ = __rand__
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            "A formula has no truth value. Write a & b, a | b and ~a in place of `and`, `or` and "
+            "`not`, and (0 < reward) & (reward < 5) in place of a chain of comparisons. "
+            "To test a trace, call .holds(trace)."
+        )
+
+    def __rshift__(self, other: object) -> NoReturn:
+        raise TypeError("Write a.implies(b): in Python, a & b >> c would group as a & (b >> c).")
+
+    __rrshift__ = __lshift__ = __rshift__
+
+    def __neg__(self) -> NoReturn:
+        raise TypeError("Write ~a to negate a formula.")
+
+    # A value
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Formula):
+            return NotImplemented
+        pairs = [(self, other)]
+        for a, b in pairs:
+            if a is not b:
+                if a._key() != b._key():
+                    return False
+                pairs += zip(a.args, b.args)
+        return True
+
+    def _key(self) -> tuple[Any, ...]:
+        return self._hash, self.op, self.atom, self.bound, len(self.args)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise AttributeError("A formula is immutable. To name one, use the result of .named(...).")
+
+    __delattr__ = __setattr__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        nodes = self.walk()
+        index = {id(node): i for i, node in enumerate(nodes)}
+        rows = [(n.op, [index[id(a)] for a in n.args], n.atom, n.bound, n.name) for n in nodes]
+        return _from_rows, (rows,)
+
+    # Printing
+
+    def __str__(self) -> str:
+        from cfpdsl.ops.printing import ASCII
+
+        return ASCII.write(self)
+
+    __repr__ = __str__
+
+    def unicode(self) -> str:
+        """The formula in the symbols of print: □(safe ∨ ○safe). `parse` reads this too."""
+        from cfpdsl.ops.printing import UNICODE
+
+        return UNICODE.write(self)
+
+    def latex(self) -> str:
+        """The formula for LaTeX's math mode (with amsmath and amssymb)."""
+        from cfpdsl.ops.printing import LATEX
+
+        return LATEX.write(self)
+
+    def _repr_latex_(self) -> str:
+        return f"${self.latex()}$"
+
+
+def _from_rows(rows: list[tuple[Any, ...]]) -> Formula:
+    nodes: list[Formula] = []
+    for op, args, *rest in rows:
+        nodes.append(Formula(op, [nodes[i] for i in args], *rest))
+    return nodes[-1]
+
+
+def operand(value: object) -> Formula:
+    """The value, if it is a formula."""
+    if not isinstance(value, Formula):
+        refuse(value)
+    return value
+
+
+def refuse(value: object) -> NoReturn:
+    """Raise the `TypeError` that names the likely reason why `value` stands for a formula."""
+    if isinstance(value, bool):
+        fix = (
+            "This usually comes from a misplaced == or !=, which builds an atom only on a variable:"
+            ' var("left") == "dirty". Between formulas, write a.iff(b) or a ^ b. '
+            "For a constant, write TRUE or FALSE."
+        )
+    elif isinstance(value, str):
+        fix = f"Make a proposition with props(), or read text with parse(). {PARENTHESES}"
+    elif isinstance(value, (tuple, list)):
+        fix = 'Unpack it, as in a, b = props("a b"), or join formulas with all_of() or any_of().'
+    else:
+        fix = getattr(value, "_as_operand", PARENTHESES)
+    raise TypeError(f"Expected a formula, not {value!r}. {fix}")
