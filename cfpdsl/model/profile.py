@@ -46,6 +46,8 @@ class Profile:
     default_goal: str | None = None
     time_limit: int | None = None
     """The limit inside the environment. A `TimeLimit` wrapper may set a lower one."""
+    timed_rewards: bool | None = None
+    """Whether a reward may depend on the step count, so that one transition pays different sums."""
     action_names: Sequence[str] | None = None
     describe: Callable[[Any], str] | None = None
     grid_map: Callable[[], tuple[str, ...]] | None = None
@@ -119,7 +121,7 @@ def profile_of(env: Any, ready: Profile | None = None) -> Profile:
 
 
 def _changes(wrapper: Any) -> set[str]:
-    changed: set[str] = set()
+    changed = set() if wrapper.action_space == wrapper.env.action_space else {"action"}
     for method in ("step", "reset"):
         owner = type(wrapper).__mro__[max(_depth(wrapper, method), 0)]
         name = f"{owner.__module__.partition('.')[0]}.{owner.__name__}"
@@ -171,7 +173,8 @@ def _seen_through(changed: Collection[str], profile: Profile) -> Profile:
             f"The environment's labels about steps ({', '.join(profile.step_labels)}) are not "
             "used, because a wrapper may change its rewards or actions. Pass them in `labels=`."
         )
-        profile = replace(profile, step_labels=None, dropped=why)
+        goal = None if profile.default_goal in profile.step_labels else profile.default_goal
+        profile = replace(profile, step_labels=None, default_goal=goal, dropped=why)
     if "obs" in changed and (key := profile.state_key):
         # The wrapper may remember things, such as earlier frames, that the policy acts on.
         profile = replace(profile, state_key=lambda obs: (key(obs), freeze(obs)))
@@ -229,6 +232,8 @@ def _fits(name: str, value: Any, layer: Any) -> bool:
         return _takes(value, 1)
     if name == "default_goal":
         return isinstance(value, str)
+    if name == "timed_rewards":
+        return isinstance(value, bool)
     if name == "time_limit":
         return isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0
     if not isinstance(value, list | tuple | set | frozenset):

@@ -1,0 +1,15 @@
+"""The paper's two domains, and ready profiles for well-known environments.
+
+Importing this package registers `cfpdsl/Cliffwalking-v0` and `cfpdsl/Restaurant-v0`.
+"""
+
+import gymnasium
+
+from cfpdsl.envs.cliffwalking import MAPS, Cliffwalking
+from cfpdsl.envs.known import ready
+from cfpdsl.envs.restaurant import Restaurant
+
+__all__ = ["MAPS", "Cliffwalking", "Restaurant", "ready"]
+
+gymnasium.register("cfpdsl/Cliffwalking-v0", "cfpdsl.envs:Cliffwalking")
+gymnasium.register("cfpdsl/Restaurant-v0", "cfpdsl.envs:Restaurant")
