@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import json
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 
 class Error(Exception):
@@ -24,3 +30,108 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     folded = {k.casefold(): k for k in sorted(known)}
     close = get_close_matches(name.casefold(), folded, n=1)
     return f" Did you mean {folded[close[0]]!r}?" if close else ""
+
+
+def printable(text: str) -> str:
+    """The text with an escape for each character that a terminal would obey or hide."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
+
+
+def shorten(text: str, width: int = 60) -> str:
+    """The text, cut to fit in a message."""
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+@dataclass(frozen=True)
+class Source:
+    """Text that a user wrote, and where it came from."""
+
+    path: str
+    text: str = field(default="", repr=False)
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+    def locate(self, offset: int) -> tuple[int, int]:
+        """The line and column of an offset, both from 1."""
+        line = bisect_right(self.line_starts, offset)
+        return line, offset - self.line_starts[line - 1] + 1
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of a source. The empty span at its start stands for the whole file."""
+
+    source: Source
+    start: int = 0
+    end: int = 0
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    @property
+    def line(self) -> int:
+        return self.source.locate(self.start)[0]
+
+    def __str__(self) -> str:
+        line, column = self.source.locate(self.start)
+        return f"{self.source.path}:{line}:{column}"
+
+    def excerpt(self) -> list[str]:
+        """The span's first line with carets under it, cut to a window if the line is long."""
+        text, (line, column) = self.source.text, self.source.locate(self.start)
+        before = "..." * (column > 61) + text[self.start - min(column - 1, 60) : self.start]
+        rest = shorten(text[self.start : self.start + 200].split("\n")[0], 120 - len(before))
+        before, marked, after = (
+            printable(part.expandtabs(1))
+            for part in (before, rest[: self.end - self.start], rest[self.end - self.start :])
+        )
+        gutter = " " * len(str(line)) + " |"
+        carets = " " * _width(before) + "^" * max(1, _width(marked))
+        return [gutter, f"{line} | {before}{marked}{after}".rstrip(), f"{gutter} {carets}"]
+
+
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return wide + sum(not unicodedata.combining(c) for c in text)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something to say about a place in a user's text. The code's letter gives its severity."""
+
+    code: str
+    message: str
+    span: Span
+    help: str = ""
+
+    @property
+    def severity(self) -> str:
+        return {"E": "error", "W": "warning", "N": "note"}[self.code[0]]
+
+    def __str__(self) -> str:
+        lines = [printable(f"{self.span}: {self.code} {self.message}")]
+        if self.span.end:
+            lines += self.span.excerpt()
+        if self.help:
+            lines.append(" " * len(str(self.span.line)) + f" = help: {printable(self.help)}")
+        return "\n".join(lines)
+
+
+class SpecError(Error):
+    """A formula or a spec file can't be read. `findings` locates each cause."""
+
+    def __init__(self, findings: Sequence[Finding]) -> None:
+        super().__init__(tuple(findings))
+        self.findings = tuple(findings)
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.findings))
+
+
+class SpecLimitError(SpecError, LimitError):
+    """A formula or a spec file is past a stated limit."""

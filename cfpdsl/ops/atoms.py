@@ -76,7 +76,7 @@ def plain_number(number: object) -> int | float:
     return int(real) if real.is_integer() and abs(real) < 2**53 else real
 
 
-def plain_value(value: Any) -> Value:
+def plain_value(value: Any, depth: int = 0) -> Value:
     """A variable's value or an action as plain data, whatever array or enum it came in."""
     if isinstance(value, Enum):
         value = value.value if isinstance(value, (int, str)) else value.name
@@ -85,7 +85,9 @@ def plain_value(value: Any) -> Value:
     if isinstance(value, str):
         return value
     if isinstance(value, (tuple, list)):
-        return tuple(map(plain_value, value))
+        if not value or depth == 8:
+            raise Error("A tuple of values can't be empty, or nest deeper than the limit of 8.")
+        return tuple(plain_value(item, depth + 1) for item in value)
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(
             f"A value is a string, a number or a tuple of them, not {value!r}. "

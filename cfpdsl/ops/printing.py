@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cfpdsl.errors import printable
 from cfpdsl.ops.atoms import Atom, Value
 from cfpdsl.ops.formula import Formula
 
@@ -17,13 +18,6 @@ _RESERVED = re.compile(
     r"|did|soft|at_least|at_most|reward|return|in"
 )
 _TEX = {c: "\\" + c for c in "_&%$#{} "} | {"\\": r"\backslash{}", "^": r"\hat{}", "~": r"\sim{}"}
-
-
-def printable(text: str) -> str:
-    """The text with an escape for each character that a terminal would obey or hide."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
 
 
 def quote(name: str) -> str:
