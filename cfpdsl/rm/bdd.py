@@ -1,0 +1,90 @@
+"""Reduced ordered binary decision diagrams. A function is an int: 0 is false and 1 is true."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from cfpdsl.rm.limits import MAX_NODES, too_many_nodes
+
+Node = tuple[int, int, int]
+"""A test: (the variable's level, where to go if it is false, where to go if it is true)."""
+
+BOTTOM = 1 << 60
+CONNECTIVES = frozenset({"true", "false", "not", "and", "or", "xor", "implies", "iff"})
+
+
+class Bdd:
+    """A store of functions, in which equal functions are the same int. One thread uses it."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = [(BOTTOM, 0, 0), (BOTTOM, 1, 1)]
+        self._unique: dict[Node, int] = {}
+        self._done: dict[tuple[int, int, int], int] = {}
+
+    def node(self, level: int, low: int = 0, high: int = 1) -> int:
+        """The function that tests `level`, which lies above all that `low` and `high` test."""
+        if low == high:
+            return low
+        key = (level, low, high)
+        found = self._unique.get(key)
+        if found is None:
+            found = self._unique[key] = len(self.nodes)
+            self.nodes.append(key)
+            if len(self._done) > MAX_NODES:
+                raise too_many_nodes()
+        return found
+
+    def ite(self, f: int, g: int, h: int) -> int:
+        """If f then g, else h."""
+        if f < 2:
+            return g if f else h
+        if g == h:
+            return g
+        if g == 1 and h == 0:
+            return f
+        key = (f, g, h)
+        found = self._done.get(key)
+        if found is None:
+            nodes = self.nodes
+            fv, f0, f1 = nodes[f]
+            gv, g0, g1 = nodes[g]
+            hv, h0, h1 = nodes[h]
+            top = fv if fv < gv else gv
+            if hv < top:
+                top = hv
+            if fv != top:
+                f0 = f1 = f
+            if gv != top:
+                g0 = g1 = g
+            if hv != top:
+                h0 = h1 = h
+            found = self._done[key] = self.node(top, self.ite(f0, g0, h0), self.ite(f1, g1, h1))
+        return found
+
+    def negate(self, f: int) -> int:
+        return self.ite(f, 0, 1)
+
+    def both(self, f: int, g: int) -> int:
+        return self.ite(f, g, 0)
+
+    def either(self, f: int, g: int) -> int:
+        return self.ite(f, 1, g)
+
+    def connect(self, op: str, args: Sequence[int]) -> int:
+        """Apply one of the `CONNECTIVES`."""
+        if op == "and" or op == "true":
+            return self._fold(self.both, 1, args)
+        if op == "or" or op == "false":
+            return self._fold(self.either, 0, args)
+        if op == "not":
+            return self.negate(args[0])
+        f, g = args
+        if op == "implies":
+            return self.ite(f, g, 1)
+        return self.ite(f, g, self.negate(g)) if op == "iff" else self.ite(f, self.negate(g), g)
+
+    @staticmethod
+    def _fold(join: Callable[[int, int], int], result: int, args: Sequence[int]) -> int:
+        for f in reversed(args):  # later operands tend to lie lower, so each join is short
+            result = join(f, result)
+        return result

@@ -1,0 +1,90 @@
+"""The minimal DFA of a formula."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cfpdsl.ops import Atom, Formula, Trace, as_trace
+from cfpdsl.rm.drawable import Drawable
+from cfpdsl.rm.limits import bounded_depth
+from cfpdsl.rm.minimise import Automaton
+from cfpdsl.rm.progression import Compiler
+from cfpdsl.rm.table import Table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DFA(Drawable):
+    """A minimal complete DFA over non-empty traces. A letter is a set of atoms' labels."""
+
+    table: Table
+    accepting: frozenset[int]
+    formula: Formula | None = None
+    given_name: str | None = None
+    initial: int = field(default=0, init=False)
+
+    @classmethod
+    def of(cls, atoms: tuple[Atom, ...], minimal: Automaton, formula: Formula | None = None) -> DFA:
+        """The DFA of a minimal automaton whose levels test `atoms`."""
+        nodes, roots, accepting = minimal
+        final = frozenset(state for state, yes in enumerate(accepting) if yes)
+        if ~0 not in roots and not any(low == ~0 or high == ~0 for _, low, high in nodes):
+            # Only the empty trace ends in state 0. A safe formula reads best if that is accepted.
+            undecided = [accepting[s] for s in range(1, len(roots)) if roots[s] != ~s]
+            final = final | {0} if undecided and all(undecided) else final - {0}
+        return cls(Table(atoms, nodes, roots), final, formula)
+
+    @property
+    def name(self) -> str:
+        """The given name, else the formula's text."""
+        return self.given_name or ("automaton" if self.formula is None else str(self.formula))
+
+    @property
+    def atoms(self) -> tuple[Atom, ...]:
+        return self.table.atoms
+
+    @property
+    def states(self) -> range:
+        return range(len(self.table.roots))
+
+    @cached_property
+    def sinks(self) -> frozenset[int]:
+        """The states whose verdict is final: at most one accepting and one rejecting."""
+        return frozenset(s for s, root in enumerate(self.table.roots) if root == ~s)
+
+    @cached_property
+    def kind(self) -> str:
+        """It is "safe" if a violation is final, "co-safe" if success is, "both" or "neither"."""
+        undecided = self.table.leaves() - self.sinks
+        safe, co_safe = undecided <= self.accepting, undecided.isdisjoint(self.accepting)
+        return ("both" if co_safe else "safe") if safe else "co-safe" if co_safe else "neither"
+
+    def step(self, state: int, letter: Container[str]) -> int:
+        """The state after reading one letter."""
+        return self.table.leaf(state, letter)
+
+    def run(self, trace: Trace) -> list[int]:
+        """The state after each letter."""
+        state = self.initial
+        return [state := self.step(state, letter) for letter in as_trace(trace)]
+
+    def accepts(self, trace: Trace) -> bool:
+        """Whether the trace satisfies the formula."""
+        return self.run(trace)[-1] in self.accepting
+
+    def to_hoa(self) -> str:
+        """The automaton in the Hanoi Omega-Automata format, to be read on finite words."""
+        from cfpdsl.rm.hoa import to_hoa
+
+        return to_hoa(self)
+
+    def __repr__(self) -> str:
+        count = len(self.states)
+        return f"<DFA of {self.name}: {count:,} state{'s' * (count != 1)}>"
+
+
+def compile_formula(formula: Formula) -> DFA:
+    """The minimal DFA, with no cache."""
+    with bounded_depth():
+        return DFA.of(formula.atoms, Compiler(formula.atoms).automaton(formula), formula)

@@ -1,0 +1,47 @@
+"""What DFAs and reward machines share: they draw themselves."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cfpdsl.files import StrPath
+    from cfpdsl.ops import Trace
+
+
+class Drawable:
+    """In each method, `trace` is highlighted, and `title` replaces the name ("" for none).
+
+    The other options are those of `cfpdsl.show.diagram.render`.
+    """
+
+    def to_dot(self, trace: Trace | None = None, **options: Any) -> str:
+        """The diagram as Graphviz DOT."""
+        return self._render("dot", trace, options).decode()
+
+    def to_mermaid(self, trace: Trace | None = None, **options: Any) -> str:
+        """The diagram as a Mermaid flowchart."""
+        return self._render("mermaid", trace, options).decode()
+
+    def to_svg(self, trace: Trace | None = None, **options: Any) -> str:
+        """The diagram as an `<svg>` element. State 3 is the group with id `{prefix}state-3`."""
+        return self._render("svg", trace, options).decode()
+
+    def save(self, path: StrPath, trace: Trace | None = None, **options: Any) -> None:
+        """Write the diagram in the format that the suffix names: svg, png, pdf, dot, mmd or hoa."""
+        from cfpdsl.show.diagram import save
+
+        save(self, path, trace=trace, **options)
+
+    def _render(self, format: str, trace: Trace | None, options: dict[str, Any]) -> bytes:
+        from cfpdsl.show.diagram import render
+
+        return render(self, format, trace=trace, **options)
+
+    def _repr_svg_(self) -> str | None:
+        from cfpdsl.errors import LimitError
+
+        try:
+            return self.to_svg()
+        except LimitError:
+            return None  # the notebook shows the repr, which gives the size

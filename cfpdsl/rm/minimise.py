@@ -1,0 +1,166 @@
+"""Products and minimisation of automata whose leaves are states, and whose state 0 is initial."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cfpdsl.rm.bdd import BOTTOM, Node
+from cfpdsl.rm.limits import MAX_NODES, MAX_STATES, too_many_nodes, too_many_states
+
+
+class Automaton(NamedTuple):
+    nodes: Sequence[Node]
+    roots: Sequence[int]
+    accepting: Sequence[bool]
+
+    def negated(self) -> Automaton:
+        return Automaton(self.nodes, self.roots, [not yes for yes in self.accepting])
+
+    def sink(self, verdict: bool) -> int | None:
+        """The state that has this verdict and is never left, if there is one."""
+        for state, root in enumerate(self.roots):
+            if root == ~state and self.accepting[state] == verdict:
+                return state
+        return None
+
+
+def product(a: Automaton, b: Automaton, differ: bool = False) -> Automaton:
+    """The minimal automaton of the traces that both accept, or with `differ` exactly one."""
+    a_nodes, b_nodes = a.nodes, b.nodes
+    a_dead, b_dead = (None if differ or (s := x.sink(False)) is None else ~s for x in (a, b))
+    nodes: list[Node] = []
+    pairs = [(0, 0)]
+    done: dict[tuple[int, int], int] = {}
+    known = done.get
+    dead: list[int] = []
+
+    def join(x: int, y: int) -> int:
+        if x == a_dead or y == b_dead:
+            if not dead:
+                dead.append(~len(pairs))
+                pairs.append((~x, 0) if x == a_dead else (0, ~y))
+            return dead[0]
+        key = (x, y)
+        found = known(key)
+        if found is not None:
+            return found
+        if x >= 0:
+            level, x0, x1 = a_nodes[x]
+            other, y0, y1 = b_nodes[y] if y >= 0 else (BOTTOM, y, y)
+            if level < other:
+                nodes.append((level, join(x0, y), join(x1, y)))
+            elif level > other:
+                nodes.append((other, join(x, y0), join(x, y1)))
+            else:
+                nodes.append((level, join(x0, y0), join(x1, y1)))
+        elif y >= 0:
+            other, y0, y1 = b_nodes[y]
+            nodes.append((other, join(x, y0), join(x, y1)))
+        else:
+            if len(pairs) > MAX_STATES:
+                raise too_many_states()
+            found = done[key] = ~len(pairs)
+            pairs.append((~x, ~y))
+            return found
+        found = done[key] = len(nodes) - 1
+        if found > MAX_NODES:
+            raise too_many_nodes()
+        return found
+
+    a_roots, b_roots, a_yes, b_yes = a.roots, b.roots, a.accepting, b.accepting
+    roots = [join(a_roots[p], b_roots[q]) for p, q in pairs]  # `pairs` grows meanwhile
+    accepting = [a_yes[p] != b_yes[q] if differ else a_yes[p] and b_yes[q] for p, q in pairs]
+    return minimise(Automaton(nodes, roots, accepting))
+
+
+def minimise(raw: Automaton) -> Automaton:
+    """The minimal automaton, given one whose states are all reachable and whose 0 is never entered.
+
+    Traces are not empty, so state 0 merges with any state that moves as it does.
+    """
+    nodes, roots, accepting = raw
+    blocks, moves = _refine(raw)
+    twin = next((s for s in range(1, len(roots)) if moves[s] == moves[0]), 0)
+    number = {blocks[twin]: 0}
+    members = [twin]
+    for state in range(1, len(roots)):
+        if blocks[state] not in number:
+            number[blocks[state]] = len(members)
+            members.append(state)
+    blocks[0] = blocks[twin]
+    renamed, reduced = _relabel(nodes, [number[block] for block in blocks])
+    return Automaton(
+        list(reduced), [renamed[roots[s]] for s in members], [accepting[s] for s in members]
+    )
+
+
+def _relabel(nodes: Sequence[Node], leaves: list[int]) -> tuple[list[int], dict[Node, int]]:
+    """Rename the leaves and reduce. Gives each old reference's new one, and the new nodes."""
+    renamed = [0] * len(nodes) + [~leaf for leaf in reversed(leaves)]
+    unique: dict[Node, int] = {}
+    intern = unique.setdefault
+    for at, (level, low, high) in enumerate(nodes):
+        low, high = renamed[low], renamed[high]
+        renamed[at] = low if low == high else intern((level, low, high), len(unique))
+    return renamed, unique
+
+
+def _refine(raw: Automaton) -> tuple[list[int], list[int]]:
+    """Each state's block of equivalent states, and a number that stands for how it moves."""
+    nodes, roots, accepting = raw
+    blocks = [0, *(1 + yes for yes in accepting[1:])]
+    count = len(set(blocks))
+    for _ in range(5):  # most automata settle in a few of Moore's rounds
+        renamed, unique = _relabel(nodes, blocks)
+        moves = [renamed[root] for root in roots]
+        split: dict[tuple[int, int], int] = {}
+        finer = [split.setdefault(key, len(split)) for key in zip(blocks, moves)]
+        if len(split) == count:
+            return blocks, moves
+        blocks, count = finer, len(split)
+    return _refine_locally(raw, blocks)
+
+
+def _refine_locally(raw: Automaton, blocks: list[int]) -> tuple[list[int], list[int]]:
+    """The same, revisiting only what leads to a state that changed block: long chains stay cheap."""
+    nodes, roots, _ = raw
+    renamed, unique = _relabel(nodes, blocks)
+    parents: list[list[int]] = [[] for _ in renamed]
+    owners: dict[int, list[int]] = {}
+    for at, (_, low, high) in enumerate(nodes):
+        parents[low].append(at)
+        parents[high].append(at)
+    sizes = [0] * (max(blocks) + 1)
+    for state, root in enumerate(roots):
+        owners.setdefault(root, []).append(state)
+        sizes[blocks[state]] += 1
+    touched: Sequence[int] = range(len(roots))
+    while touched:
+        splits: dict[int, dict[int, list[int]]] = {}
+        for state in touched:
+            splits.setdefault(blocks[state], {}).setdefault(renamed[roots[state]], []).append(state)
+        stale: list[int] = []
+        for block, split in splits.items():
+            parts = sorted(split.values(), key=len)
+            if sum(map(len, parts)) == sizes[block]:
+                parts.pop()  # the largest part keeps the block, unless untouched states do
+            for part in parts:
+                for state in part:
+                    blocks[state] = len(sizes)
+                    renamed[~state] = ~len(sizes)
+                    stale.append(~state)
+                sizes[block] -= len(part)
+                sizes.append(len(part))
+        above: set[int] = set()
+        for at in stale:  # grows meanwhile
+            for parent in parents[at]:
+                if parent not in above:
+                    above.add(parent)
+                    stale.append(parent)
+        for at in sorted(above):
+            level, low, high = nodes[at]
+            low, high = renamed[low], renamed[high]
+            renamed[at] = low if low == high else unique.setdefault((level, low, high), len(unique))
+        touched = [state for at in stale for state in owners.get(at, ())]
+    return blocks, [renamed[root] for root in roots]

@@ -1,0 +1,206 @@
+"""LTLf to a minimal automaton, by progression.
+
+A formula unfolds into one BDD: on top the atoms of the present letter, then `more` (whether the
+trace goes on), then a variable for each subformula that the next position may be asked to satisfy.
+What hangs below the atoms is a state. The operands of a top-level connective compile apart.
+"""
+
+from __future__ import annotations
+
+from heapq import heapify, heappop, heappush
+from typing import TYPE_CHECKING
+
+from cfpdsl.rm.bdd import BOTTOM, CONNECTIVES, Bdd, Node
+from cfpdsl.rm.limits import MAX_STATES, too_many_states
+from cfpdsl.rm.minimise import Automaton, minimise, product
+from cfpdsl.rm.table import cutter
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from cfpdsl.ops import Atom, Formula
+
+Term = tuple[str, tuple[int, ...], int]
+"""A subformula: its operator, its operands' numbers, and its bound or its atom's level."""
+
+# "within" and "at_least" come in families that differ only in their bound. A family's variables
+# lie next to each other, each implying those below it, and share their level's high bits.
+_FAMILY = 20
+
+
+class Compiler:
+    """Compiles formulas over the given atoms."""
+
+    def __init__(self, atoms: Sequence[Atom]) -> None:
+        self.bdd = Bdd()
+        self.levels = {atom.label: level for level, atom in enumerate(atoms)}
+        self.more = len(atoms)
+        self._terms: list[Term] = []
+        self._temporal: list[bool] = []
+        self._numbers: dict[Term, int] = {}
+        self._now: dict[int, int] = {}
+        self._later: dict[int, int] = {}
+        self._families: dict[object, int] = {}
+        self._meaning: dict[int, int] = {}
+        self._advanced = {0: 0, 1: 1}
+        self._tidied: dict[int, int] = {}
+
+    def automaton(self, formula: Formula) -> Automaton:
+        return self._compose(formula.fold(self._read))
+
+    def condition(self, guard: Formula) -> int:
+        """The BDD of a formula with no temporal operator."""
+        return self._unfold(guard.fold(self._read))
+
+    def _term(self, op: str, args: tuple[int, ...] = (), bound: int = 0) -> int:
+        key = (op, args, bound)
+        found = self._numbers.get(key)
+        if found is None:
+            found = self._numbers[key] = len(self._terms)
+            self._terms.append(key)
+            temporal = self._temporal
+            temporal.append(any(temporal[a] for a in args) if op in CONNECTIVES else op != "atom")
+        return found
+
+    def _read(self, formula: Formula, operands: list[int]) -> int:
+        op, args, bound = formula.op, tuple(operands), formula.bound
+        if formula.atom is not None:
+            return self._term(op, args, self.levels[formula.atom.label])
+        if bound is None:
+            return self._term(op, args)
+        if bound >= MAX_STATES - 2:
+            raise too_many_states()
+        if op == "F":
+            return self._term("within", args, bound)
+        if op == "G":
+            return self._term("not", (self._term("within", (self._term("not", args),), bound),))
+        if op == "at_least":
+            return self._term(op, args, bound) if bound else self._term("true")
+        return self._term("not", (self._term("at_least", args, bound + 1),))
+
+    def _compose(self, term: int) -> Automaton:
+        op, args, _ = self._terms[term]
+        if op not in CONNECTIVES or sum(self._temporal[arg] for arg in args) < 2:
+            return self._compose(args[0]).negated() if op == "not" else self._progress(term)
+        parts = [self._compose(arg) for arg in args]
+        if op in ("xor", "iff"):
+            differ = product(parts[0], parts[1], differ=True)
+            return differ if op == "xor" else differ.negated()
+        if op != "and":
+            parts = [p if op == "implies" and not i else p.negated() for i, p in enumerate(parts)]
+        heap = [(len(part.roots), i, part) for i, part in enumerate(parts)]
+        heapify(heap)
+        while len(heap) > 1:
+            (_, i, a), (_, _, b) = heappop(heap), heappop(heap)
+            both = product(a, b)
+            heappush(heap, (len(both.roots), i, both))
+        return heap[0][2] if op == "and" else heap[0][2].negated()
+
+    def _progress(self, term: int) -> Automaton:
+        source = self.bdd.nodes
+        nodes: list[Node] = []
+        unfolded, accepting = [self._unfold(term)], [False]
+        states: dict[tuple[int, bool], int] = {}
+
+        def state(f: int) -> int:
+            level, ending, going = source[f]
+            if level != self.more:
+                ending = going = f
+            key = (self._advance(self._tidy(going)), ending == 1)
+            if key not in states:
+                if len(unfolded) > MAX_STATES:
+                    raise too_many_states()
+                states[key] = len(unfolded)
+                unfolded.append(key[0])
+                accepting.append(key[1])
+            return states[key]
+
+        cut = cutter(self.bdd, self.more, state, nodes)
+        roots = [cut(f) for f in unfolded]  # `unfolded` grows meanwhile
+        return minimise(Automaton(nodes, roots, accepting))
+
+    def _unfold(self, term: int) -> int:
+        """What the term asks of this letter and of the next position."""
+        found = self._now.get(term)
+        if found is not None:
+            return found
+        bdd, (op, args, bound) = self.bdd, self._terms[term]
+        if op == "atom":
+            found = bdd.node(bound)
+        elif op == "last":
+            found = bdd.node(self.more, 1, 0)
+        elif op in ("X", "WX"):
+            found = self._next(args[0], op == "WX")
+        else:
+            now = list(map(self._unfold, args))
+            if op in CONNECTIVES:
+                found = bdd.connect(op, now)
+            elif op == "F":
+                found = bdd.either(now[0], self._next(term, False))
+            elif op == "G":
+                found = bdd.both(now[0], self._next(term, True))
+            elif op == "R":
+                found = bdd.both(now[1], bdd.either(now[0], self._next(term, True)))
+            elif op == "within":
+                rest = self._next(self._term(op, args, bound - 1), False) if bound else 0
+                found = bdd.either(now[0], rest)
+            elif op == "at_least":
+                rest = self._next(self._term(op, args, bound - 1), False) if bound > 1 else 1
+                found = bdd.ite(now[0], rest, self._next(term, False))
+            else:
+                found = bdd.either(now[1], bdd.both(now[0], self._next(term, op == "W")))
+        self._now[term] = found
+        return found
+
+    def _next(self, term: int, weak: bool) -> int:
+        return self.bdd.node(self.more, int(weak), self._postpone(term))
+
+    def _postpone(self, term: int) -> int:
+        """The term at the next position, given that there is one."""
+        found = self._later.get(term)
+        if found is not None:
+            return found
+        bdd, (op, args, bound) = self.bdd, self._terms[term]
+        if op in CONNECTIVES:
+            found = bdd.connect(op, list(map(self._postpone, args)))
+        else:
+            counted = op in ("within", "at_least")
+            family = self._families.setdefault((op, args) if counted else term, len(self._families))
+            level = (self.more + 1 + family) << _FAMILY
+            if counted:
+                level += bound if op == "within" else MAX_STATES - bound
+            self._meaning[level] = term
+            found = bdd.node(level)
+            # Spelling out that `b` implies `a U b` keeps nested untils from making a state per subset.
+            inner = self._terms[args[-1]][0] if args else ""
+            if op in ("U", "W") and inner in ("U", "W", "F"):
+                found = bdd.either(found, self._postpone(args[-1]))
+            elif op == "R" and inner in ("R", "G"):
+                found = bdd.both(found, self._postpone(args[-1]))
+        self._later[term] = found
+        return found
+
+    def _advance(self, f: int) -> int:
+        """Move on by one position: put each variable's unfolding in its place."""
+        found = self._advanced.get(f)
+        if found is None:
+            level, low, high = self.bdd.nodes[f]
+            test = self._unfold(self._meaning[level])
+            found = self._advanced[f] = self.bdd.ite(test, self._advance(high), self._advance(low))
+        return found
+
+    def _tidy(self, f: int) -> int:
+        """Drop the tests that another of their family decides: of two deadlines, the later one."""
+        nodes = self.bdd.nodes
+        level, low, high = nodes[f]
+        if level == BOTTOM:
+            return f
+        found = self._tidied.get(f)
+        if found is None:
+            family = level >> _FAMILY
+            while nodes[high][0] >> _FAMILY == family:
+                high = nodes[high][2]
+            low, high = self._tidy(low), self._tidy(high)
+            needless = nodes[low][0] >> _FAMILY == family and nodes[low][2] == high
+            found = self._tidied[f] = low if needless else self.bdd.node(level, low, high)
+        return found

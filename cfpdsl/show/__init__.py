@@ -1,0 +1,1 @@
+"""Views: diagrams, tables, plots and reports. Each module loads on first use."""

@@ -1,0 +1,183 @@
+"""DFAs and reward machines agree with the definition of LTLf."""
+
+import csv
+import json
+import pickle
+import random
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from sampling import formulas, letters, traces
+
+from cfpdsl.errors import Error, LimitError
+from cfpdsl.ops import FALSE, TRUE, WX, F, G, U, X, all_of, any_of, at_least, at_most, props, var
+from cfpdsl.rm import PolicyMachine, RewardMachine, to_dfa, to_rm
+from cfpdsl.rm.dfa import compile_formula
+
+a, b, safe = props("a b safe")
+ALPHABET = letters("ab")
+with open(Path(__file__).parent / "cases" / "formulas.tsv") as file:
+    CASES = list(csv.DictReader(file, delimiter="\t"))
+
+
+def some_traces(rng):
+    longer = [rng.choices(ALPHABET, k=rng.randrange(3, 12)) for _ in range(25)]
+    return traces(ALPHABET, 2) + longer
+
+
+def fewest_states(dfa):
+    """Moore's algorithm on explicit letters, for each verdict on the empty trace."""
+    moves = {s: [dfa.step(s, letter) for letter in ALPHABET] for s in dfa.states}
+    moves["start"] = moves[0]
+    reached = ["start"]
+    for state in reached:
+        reached += [t for t in dict.fromkeys(moves[state]) if t not in reached]
+    counts = []
+    for empty in (False, True):
+        block = {s: empty if s == "start" else s in dfa.accepting for s in reached}
+        for _ in reached:
+            keys = {s: (block[s], *(block[t] for t in moves[s])) for s in reached}
+            numbers = {key: i for i, key in enumerate(keys.values())}
+            block = {s: numbers[keys[s]] for s in reached}
+        counts.append(len(set(block.values())))
+    return min(counts)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def test_known_state_counts(case):
+    assert len(to_dfa(case["formula"]).states) == int(case["states"])
+
+
+def test_dfas_are_right_and_minimal():
+    rng = random.Random(0)
+    for f in formulas(400, depth=4):
+        dfa = to_dfa(f)
+        for trace in some_traces(rng):
+            assert dfa.accepts(trace) == f.holds(trace), (f, trace)
+        if len(dfa.states) < 60:
+            assert len(dfa.states) == fewest_states(dfa), f
+
+
+def test_long_chains_are_minimal():
+    for f in formulas(25, depth=2, seed=3):
+        for g in (G(a.implies(F(f, within=9))), at_least(9, f) | at_most(7, b)):
+            dfa = to_dfa(g)
+            if len(dfa.states) < 100:
+                assert len(dfa.states) == fewest_states(dfa), g
+
+
+def test_the_total_tells_the_verdict_and_the_kind_is_right():
+    rng = random.Random(1)
+    for f in formulas(200, seed=1):
+        machine, totals = to_rm(f), {True: set(), False: set()}
+        for trace in some_traces(rng):
+            holds = f.holds(trace)
+            totals[holds].add(machine.total(trace))
+            assert machine.holds(trace) == holds
+            assert {machine.verdict(s) for s in machine.run(trace)} <= {None, holds}
+            if len(trace) > 1 and holds != f.holds(trace[:-1]):
+                assert machine.kind in ("neither", "co-safe" if holds else "safe"), f
+        assert len(totals[True]) <= 1 and len(totals[False]) <= 1, f
+        assert all(good > bad for good in totals[True] for bad in totals[False]), f
+
+
+@pytest.mark.parametrize(
+    ("f", "kind"),
+    [
+        (F(a), "co-safe"),
+        (U(a, b), "co-safe"),
+        (X(a), "co-safe"),
+        (G(a), "safe"),
+        (WX(a), "safe"),
+        (at_most(2, a), "safe"),
+        (a, "both"),
+        (TRUE, "both"),
+        (FALSE, "both"),
+        (G(F(a)), "neither"),
+        (F(a) & G(b), "neither"),
+    ],
+    ids=str,
+)
+def test_kinds(f, kind):
+    assert to_rm(f).kind == kind
+
+
+def test_the_papers_figure_2():
+    weak, strong = to_rm(G(safe | WX(safe))), to_rm(G(safe | X(safe)))
+    for machine in (weak, strong):
+        assert [[machine.step(s, letter) for letter in ({"safe"}, ())] for s in machine.states] == [
+            [(0, 0), (1, 0)],
+            [(0, 0), (2, -1)],
+            [(2, 0), (2, 0)],
+        ]
+    assert (weak.end_rewards, strong.end_rewards) == ((0, 0, 0), (0, -1, 0))
+
+
+def test_the_end_of_the_trace():
+    assert to_dfa(G(a.implies(WX(b)))).accepts([set(), {"a"}])
+    assert not to_dfa(G(a.implies(X(b)))).accepts([{"a"}])
+    never = to_dfa(G(F(a) & F(~a)))
+    assert (len(never.states), never.accepting) == (1, frozenset())
+
+
+def test_large_bounds_and_long_sequences():
+    places = props([f"p{i}" for i in range(20)])
+    tour = F(places[-1])
+    for place in reversed(places[:-1]):
+        tour = F(place & X(tour))
+    assert len(to_dfa(tour).states) == 21
+    response = to_dfa(G(a.implies(F(b, within=700))))
+    assert len(response.states) == 702
+    assert response.accepts([{"a"}] * 700 + [{"b"}])
+    assert not response.accepts([{"a"}] * 701 + [{"b"}])
+    assert len(to_dfa(G(a.implies(G(b, within=500)))).states) == 502
+    assert len(to_dfa(at_most(5000, a)).states) == 5002
+    assert len(to_dfa(F(any_of(props([f"p{i}" for i in range(400)])))).states) == 2
+
+
+def test_limits_are_named(monkeypatch):
+    with pytest.raises(LimitError, match="100,000 states"):
+        to_dfa(F(a, within=100_000))
+    with pytest.raises(LimitError, match="too many propositions"):
+        to_dfa(G(~any_of(props([f"p{i}" for i in range(3000)]))))
+    monkeypatch.setattr("cfpdsl.rm.minimise.MAX_STATES", 100)
+    with pytest.raises(LimitError, match="states"):
+        compile_formula(all_of(map(F, props("c d e f g h i"))))
+
+
+def test_threads_get_their_own_dfa():
+    with ThreadPoolExecutor(8) as pool:
+        sizes = pool.map(lambda n: len(to_dfa(at_least(n, a & safe)).states), range(1, 65))
+        assert list(sizes) == list(range(2, 66))
+
+
+def test_the_cache_keeps_names_and_domains_apart():
+    assert [to_rm(F(a).named(name)).name for name in "xy"] == ["x", "y"]
+    assert to_rm(F(a)).name == "F(a)"
+    assert to_rm(F(var("v", "p q") == "p")).atoms[0].domain == ("p", "q")
+    assert to_rm(F(var("v") == "p")).atoms[0].domain == ()
+    assert to_rm(F(a)) is to_rm("F a")
+
+
+def test_machines_survive_pickle_and_json():
+    for f in formulas(30, seed=2):
+        machine = to_rm(f.named("mine"))
+        data = json.loads(json.dumps(machine.to_data()))
+        for copy in (pickle.loads(pickle.dumps(machine)), RewardMachine.from_data(data)):
+            assert (copy.name, copy.source, copy.to_data()) == ("mine", f, data)
+            assert all(copy.total(t) == machine.total(t) for t in traces(ALPHABET, 2))
+
+
+def test_what_has_no_machine_is_refused():
+    with pytest.raises(Error, match="no machine"):
+        to_rm(3)
+    with pytest.raises(Error, match="to_rm"):
+        to_dfa("soft(G a)")
+
+
+def test_the_policy_machine():
+    assert [PolicyMachine().reward(action, 1) for action in (1, 2)] == [0, -1]
+    assert PolicyMachine(1, -5).total(steps=10, deviations=2) == -2
+    with pytest.raises(Error):
+        PolicyMachine(0, 1)
