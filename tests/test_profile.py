@@ -6,7 +6,7 @@ import pytest
 from gymnasium import wrappers
 
 from cfpdsl.envs import Cliffwalking, ready
-from cfpdsl.model.profile import Profile, freeze, profile_of
+from cfpdsl.model.profile import Profile, profile_of
 
 
 class Bare(gym.Env):
@@ -134,9 +134,3 @@ def test_a_subclass_with_its_own_step_needs_its_own_snapshot():
 
     assert profile_of(Windy()).snapshot is None
     assert profile_of(Saved()).snapshot is not None
-
-
-def test_freeze():
-    one = {"a": np.array([1, 2]), "b": [3, "x"]}
-    assert {freeze(one)} == {freeze({"b": [3, "x"], "a": np.array([1, 2])})}
-    assert freeze(one) != freeze({**one, "a": np.array([2, 1])})

@@ -10,7 +10,8 @@ import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
 from cfpdsl.envs import ready
-from cfpdsl.model.profile import Step, freeze, profile_of
+from cfpdsl.model.observations import freeze
+from cfpdsl.model.profile import Step, profile_of
 
 TAXI = next(name for name in gym.registry if name.startswith("Taxi"))
 STOCK = [TAXI, "CliffWalking-v1", "FrozenLake-v1", "FrozenLake8x8-v1", "CartPole-v1"]

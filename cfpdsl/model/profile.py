@@ -176,19 +176,11 @@ def _seen_through(changed: Collection[str], profile: Profile) -> Profile:
         goal = None if profile.default_goal in profile.step_labels else profile.default_goal
         profile = replace(profile, step_labels=None, default_goal=goal, dropped=why)
     if "obs" in changed and (key := profile.state_key):
+        from cfpdsl.model.observations import freeze
+
         # The wrapper may remember things, such as earlier frames, that the policy acts on.
         profile = replace(profile, state_key=lambda obs: (key(obs), freeze(obs)))
     return profile
-
-
-def freeze(obs: Any) -> Hashable:
-    """A hashable value that is equal for equal observations."""
-    if isinstance(obs, Mapping):
-        return tuple((name, freeze(obs[name])) for name in sorted(obs))
-    if isinstance(obs, tuple | list):
-        return tuple(map(freeze, obs))
-    frozen: Hashable = obs.tobytes() if hasattr(obs, "tobytes") else obs
-    return frozen
 
 
 def _fed(function: Any, observe: Callable[[], Any]) -> Any:
