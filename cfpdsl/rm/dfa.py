@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cfpdsl.ops import Atom, Formula, Trace, as_trace
+from cfpdsl.ops.atoms import plain_name
 from cfpdsl.rm.drawable import Drawable
 from cfpdsl.rm.limits import bounded_depth
 from cfpdsl.rm.minimise import Automaton
@@ -39,6 +40,10 @@ class DFA(Drawable):
     def name(self) -> str:
         """The given name, else the formula's text."""
         return self.given_name or ("automaton" if self.formula is None else str(self.formula))
+
+    def named(self, name: str) -> DFA:
+        """The same automaton, shown under this name."""
+        return replace(self, given_name=plain_name(name))
 
     @property
     def atoms(self) -> tuple[Atom, ...]:

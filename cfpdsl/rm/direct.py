@@ -12,7 +12,7 @@ from cfpdsl.rm.progression import Compiler
 from cfpdsl.rm.table import Table, cutter
 
 Choice = tuple[Iterable[tuple[Formula, int]], int]
-"""A state's (guard, leaf) pairs, of which the first that matches wins, and the leaf if none does."""
+"""A state's (guard, leaf) pairs, where the first match wins, and the leaf if none matches."""
 
 
 def tabulate(atoms: tuple[Atom, ...], choices: Sequence[Choice]) -> Table:

@@ -45,9 +45,9 @@ def _options(group: dict[int, Atom], first: bool) -> tuple[int, ...]:
     return (*group,) if all_named else (0, *group)
 
 
-def possible(atoms: Sequence[Atom], bdd: Bdd) -> int:
-    """The letters that can occur anywhere in a trace, as a BDD whose level i tests `atoms[i]`."""
-    allowed = 1
+def possible(atoms: Sequence[Atom], bdd: Bdd) -> dict[int, int]:
+    """For each group's mask, what can occur anywhere in a trace. Level i tests `atoms[i]`."""
+    allowed = {}
     for group, at_first in zip(groups(atoms), groups(atoms, first=True)):
         levels = [i for i in reversed(range(len(atoms))) if group.mask >> i & 1]
         cubes = []
@@ -56,5 +56,5 @@ def possible(atoms: Sequence[Atom], bdd: Bdd) -> int:
             for i in levels:
                 cube = bdd.node(i, 0, cube) if option >> i & 1 else bdd.node(i, cube, 0)
             cubes.append(cube)
-        allowed = bdd.both(allowed, bdd.connect("or", cubes))
+        allowed[group.mask] = bdd.connect("or", cubes)
     return allowed

@@ -9,7 +9,8 @@ from cfpdsl.errors import LimitError
 
 MAX_STATES = 100_000
 MAX_NODES = 1_000_000
-MAX_FILE_BYTES = 5_000_000
+MAX_MACHINE_BYTES = 1_000_000
+MAX_DOT_BYTES = 200_000
 
 _WAY_OUT = "Split the preference into smaller ones, or lower its bounds."
 

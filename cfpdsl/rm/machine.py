@@ -42,8 +42,7 @@ class RewardMachine(Drawable):
 
     def named(self, name: str) -> RewardMachine:
         """The same machine, shown under this name."""
-        dfa = self.dfa and replace(self.dfa, given_name=name)
-        return replace(self, given_name=plain_name(name), dfa=dfa)
+        return replace(self, given_name=plain_name(name), dfa=self.dfa and self.dfa.named(name))
 
     @property
     def formula(self) -> Formula | None:

@@ -112,7 +112,7 @@ def _refine(raw: Automaton) -> tuple[list[int], list[int]]:
     blocks = [0, *(1 + yes for yes in accepting[1:])]
     count = len(set(blocks))
     for _ in range(5):  # most automata settle in a few of Moore's rounds
-        renamed, unique = _relabel(nodes, blocks)
+        renamed, _ = _relabel(nodes, blocks)
         moves = [renamed[root] for root in roots]
         split: dict[tuple[int, int], int] = {}
         finer = [split.setdefault(key, len(split)) for key in zip(blocks, moves)]
@@ -123,7 +123,7 @@ def _refine(raw: Automaton) -> tuple[list[int], list[int]]:
 
 
 def _refine_locally(raw: Automaton, blocks: list[int]) -> tuple[list[int], list[int]]:
-    """The same, revisiting only what leads to a state that changed block: long chains stay cheap."""
+    """The same, revisiting only what leads to a state that changed block: chains stay cheap."""
     nodes, roots, _ = raw
     renamed, unique = _relabel(nodes, blocks)
     parents: list[list[int]] = [[] for _ in renamed]
@@ -164,3 +164,23 @@ def _refine_locally(raw: Automaton, blocks: list[int]) -> tuple[list[int], list[
             renamed[at] = low if low == high else unique.setdefault((level, low, high), len(unique))
         touched = [state for at in stale for state in owners.get(at, ())]
     return blocks, [renamed[root] for root in roots]
+
+
+def reachable(raw: Automaton) -> Automaton:
+    """The part that can be reached from state 0, which stays as a start that is never entered."""
+    nodes: list[Node] = []
+    states, copied = [0], dict[int, int]()
+
+    def copy(at: int) -> int:
+        if at not in copied:
+            if at < 0:
+                copied[at] = ~len(states)
+                states.append(~at)
+            else:
+                level, low, high = raw.nodes[at]
+                nodes.append((level, copy(low), copy(high)))
+                copied[at] = len(nodes) - 1
+        return copied[at]
+
+    roots = [copy(raw.roots[state]) for state in states]  # `states` grows meanwhile
+    return Automaton(nodes, roots, [raw.accepting[state] for state in states])

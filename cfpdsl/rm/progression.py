@@ -171,7 +171,7 @@ class Compiler:
                 level += bound if op == "within" else MAX_STATES - bound
             self._meaning[level] = term
             found = bdd.node(level)
-            # Spelling out that `b` implies `a U b` keeps nested untils from making a state per subset.
+            # `b` implies `a U b`. Unless that is spelt out, nested untils make a state per subset.
             inner = self._terms[args[-1]][0] if args else ""
             if op in ("U", "W") and inner in ("U", "W", "F"):
                 found = bdd.either(found, self._postpone(args[-1]))

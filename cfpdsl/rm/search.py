@@ -161,18 +161,26 @@ def _solve(goals: tuple[Goal, ...], shortest: int) -> Letters | None:
     """A shortest trace of at least `shortest` letters that meets the goals."""
     if len(goals) <= 2:
         return _search(goals, shortest, MAX_SEARCH)
+    budget = 30 * len(goals)
     with suppress(LimitError):
-        return _search(goals, shortest, 30 * len(goals))
-    # A conflict is usually among a few. Add goals one at a time, first those that were just broken.
-    chosen, unmet = goals[:1], list(goals)
-    while trace := _search(chosen, shortest, MAX_SEARCH):
-        before = set(unmet)
-        unmet = [(dfa, verdict) for dfa, verdict in goals if _accepts(dfa, trace) != verdict]
-        if not unmet:
-            break
-        chosen = (next((goal for goal in unmet if goal not in before), unmet[0]), *chosen)
-        shortest = len(trace)
-    return trace
+        return _search(goals, shortest, budget)
+    # A conflict is usually among a few. Add the goals that the last trace missed, one at a time,
+    # and when one makes the search hard, start again from it.
+    hard: tuple[Goal, ...] = ()
+    chosen = goals[:1]
+    while True:
+        try:
+            trace = _search(chosen, shortest, budget)
+        except LimitError:
+            if budget == MAX_SEARCH:
+                raise
+            chosen = hard = tuple(dict.fromkeys((chosen[0], *hard)))
+            budget = min(3 * budget, MAX_SEARCH)
+            continue
+        missed = trace and next((g for g in goals if _accepts(g[0], trace) != g[1]), None)
+        if not trace or not missed:
+            return trace
+        chosen, shortest = (missed, *chosen), len(trace)
 
 
 def _accepts(dfa: DFA, trace: Letters) -> bool:
