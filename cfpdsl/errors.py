@@ -63,7 +63,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Span:
-    """A stretch of a source. The empty span at its start stands for the whole file."""
+    """A stretch of a source. An empty one gives a place, with nothing to underline."""
 
     source: Source
     start: int = 0
@@ -115,7 +115,7 @@ class Finding:
 
     def __str__(self) -> str:
         lines = [printable(f"{self.span}: {self.code} {self.message}")]
-        if self.span.end:
+        if self.span.end > self.span.start:
             lines += self.span.excerpt()
         if self.help:
             lines.append(" " * len(str(self.span.line)) + f" = help: {printable(self.help)}")

@@ -10,7 +10,7 @@ from enum import Enum
 from numbers import Integral, Real
 from typing import Any
 
-from cfpdsl.errors import Error
+from cfpdsl.errors import Error, LimitError
 
 Value = str | int | float | tuple[Any, ...]
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -85,8 +85,10 @@ def plain_value(value: Any, depth: int = 0) -> Value:
     if isinstance(value, str):
         return value
     if isinstance(value, (tuple, list)):
-        if not value or depth == 8:
-            raise Error("A tuple of values can't be empty, or nest deeper than the limit of 8.")
+        if not value:
+            raise Error("A tuple of values can't be empty.")
+        if depth == 8:
+            raise LimitError("A tuple of values nests deeper than the limit of 8.")
         return tuple(plain_value(item, depth + 1) for item in value)
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(

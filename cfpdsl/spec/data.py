@@ -24,6 +24,7 @@ class Entry:
     span: Span
     parts: dict[int, Span] = field(default_factory=dict, repr=False)
     edges: tuple[Span, ...] = ()
+    says_missing: bool = False  # whether a machine's writer chose what a missing edge does
 
     @property
     def title(self) -> str:

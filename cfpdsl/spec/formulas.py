@@ -180,7 +180,7 @@ class Reader:
             hint = f"Write `{quote(variable.name)}` or `!{quote(variable.name)}`."
             self.fail("E103", "a proposition is not compared with true or false", value, hint)
         try:
-            return variable == value.value
+            return variable.isin([value.value])
         except Error as error:
             message, _, hint = str(error).rpartition(". Its")
             self.fail("E102", message, value, f"Its{hint}")
@@ -258,6 +258,14 @@ class Reader:
         signs, join = [items[i] for i in cuts], partial(self.make, self._binary)
         if cuts and names in ("and", "or"):
             return join(terms[0], *(item for pair in zip(signs, terms[1:]) for item in pair))
+        if len(cuts) > 1 and names == "iff":
+            if self.dialect != "ltlf2dfa":
+                hint = (
+                    "Tools disagree on what it means. Write (a <-> b) & (b <-> c) if all are equal."
+                )
+                self.fail("E101", "a chain of `<->` needs parentheses", signs[1], hint)
+            links = [join(*link) for link in zip(terms, signs, terms[1:])]
+            return self.make(lambda *links: ops.all_of(link.value for link in links), *links)
         if side == "left":
             return reduce(lambda left, pair: join(left, *pair), zip(signs, terms[1:]), terms[0])
         pairs = reversed(list(zip(terms, signs)))

@@ -177,12 +177,13 @@ def _explain(source: Source, tokens: list[Token], i: int, expected: set[str]) ->
     if ended:
         fail("E101", f"something is missing after `{prior}`", span, hint)
     if in_formula and "BINARY" in expected and "NAME" not in expected:
-        if meant := _MEANT.get(prior.lower()) or _MEANT.get(text.lower()):
-            hint = f"Did you mean the operator `{meant}`?"
-        elif kind == "FORMULA" and i == 2 and token.type == "_COLON":
+        opening, meant = kind == "FORMULA" and i == 2, _MEANT.get(prior.lower())
+        if opening and token.type == "_COLON":
             hint = f"To name a preference in a file, write `pref {prior}: ...`."
-        elif kind == "FORMULA" and i == 2 and (close := did_you_mean(prior, HEADS)):
+        elif opening and not meant and (close := did_you_mean(prior, HEADS)):
             hint = close.strip()
+        elif meant := meant or _MEANT.get(text.lower()):
+            hint = f"Did you mean the operator `{meant}`?"
         elif before.type == "NAME" and token.type == "LPAR":
             hint = "The functions are did, at_least, at_most and soft."
         else:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cfpdsl import ops
-from cfpdsl.errors import Error, Finding, Source, Span, SpecError, did_you_mean
+from cfpdsl.errors import Error, Finding, LimitError, Source, Span, SpecError, did_you_mean
 from cfpdsl.spec.data import Entry, Expectation, Spec
 from cfpdsl.spec.formulas import Item, Reader
 from cfpdsl.spec.grammar import FORMS, QUOTE_IT
@@ -124,12 +124,12 @@ class _File:
             reader.fail("E103", f"`{name}` is already defined on line {line}", item)
         return name
 
-    def add(self, role: str, name: str | None, value: Any, span: Span, *edges: Span) -> None:
+    def add(self, role: str, name: str | None, value: Any, span: Span, *more: Any) -> None:
         parts = self.reader.parts
         if name:
             value = value.named(name)
             parts[id(value)] = span
-        self.entries.append(Entry(role, name, value, span, parts, edges))
+        self.entries.append(Entry(role, name, value, span, parts, *more))
         if name:
             self.named[name] = self.entries[-1]
 
@@ -227,18 +227,24 @@ class _File:
         reader, where = self.reader, machine.file or machine.name
         if machine.file:
             # The one import from a later layer: the file formats of machines live with machines.
-            from cfpdsl.rm import load_machine
+            from cfpdsl.rm import load_machine, to_rm
 
             path = Path(reader.source.path).parent / reader.text(machine.file)
             try:
                 value: Any = load_machine(path, **machine.options)
+                value = value if isinstance(value, ops.MachineSpec) else to_rm(value)
             except Error as error:
-                reader.fail("E106", str(error).partition("\n")[0], where)
+                reader.fail(
+                    "E104" if isinstance(error, LimitError) else "E106",
+                    str(error).partition("\n")[0],
+                    where,
+                )
         else:
             value = reader.make(
                 lambda _: ops.machine(machine.edges, **machine.options), where
             ).value
-        self.add("pref", str(machine.name.value), value, reader.span(where), *machine.spans)
+        name, says_missing = str(machine.name.value), "missing" in machine.options
+        self.add("pref", name, value, reader.span(where), tuple(machine.spans), says_missing)
 
 
 def _is_name(word: Reader) -> bool:

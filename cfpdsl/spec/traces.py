@@ -23,7 +23,9 @@ def labels_of(steps: Steps, atoms: Collection[Atom]) -> list[frozenset[str]]:
 
 def format_trace(trace: Iterable[Collection[str]], atoms: Collection[Atom]) -> str:
     """The trace, as far as it concerns `atoms`, in the form that `expect` reads."""
-    written = []
+    variables = {atom.name: atom.domain for atom in atoms if atom.domain}
+    values = [Atom("value", name, value) for name in variables for value in variables[name]]
+    atoms, written = dict.fromkeys([*atoms, *values]), []
     for letter, run in groupby(_format_letter(letter, atoms) for letter in trace):
         count = sum(1 for _ in run)
         written += [f"{letter} * {count}"] if count > 3 else [letter] * count

@@ -1,0 +1,5 @@
+"""`python -m cfpdsl`."""
+
+from cfpdsl.cli import main
+
+main()

@@ -1,0 +1,175 @@
+"""The rules about one formula."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cfpdsl import ops
+from cfpdsl.errors import Finding, LimitError, Span, shorten
+from cfpdsl.ops import FALSE, TRUE, WX, F, Formula, G, Soft, X, polarities, weaken
+from cfpdsl.rm import to_dfa, witness
+from cfpdsl.spec import Entry, format_trace
+
+MAX_TRIAL_WORK = 30_000
+"""How much the search for parts with no effect may compile: each trial's states and operators."""
+
+Path = tuple[int, ...]
+_OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+_NO_STEP = "No step leads to the first letter, so did() and `reward` comparisons are false there."
+
+
+def mention(entry: Entry) -> str:
+    """The entry, as a message names it."""
+    return "the goal" if entry.role == "goal" else f"`{shorten(entry.title)}`"
+
+
+def conjuncts(formula: Formula) -> tuple[Formula, ...]:
+    return formula.args if formula.op == "and" else (formula,)
+
+
+def unsatisfiable(entry: Entry, formula: Formula | None) -> Finding:
+    """The error for a preference that no trace satisfies, at the narrowest place to blame."""
+    message = f"no trace satisfies {mention(entry)}"
+    if formula is None:
+        return Finding("E201", message, entry.span)
+    part = next((part for part in conjuncts(formula) if not witness(part)), formula)
+    hint = _first_letter_fix(part)
+    if not hint and witness(weaken(formula)):
+        hint = f"Every episode ends, and X fails at its last step. Try {_quoted(weaken(formula))}."
+    elif not hint and part.op == "G":
+        hint = "G includes the last step, where nothing can be left for later."
+        hint *= part.args[0].temporal
+    return Finding("E201", message, _place(entry, part), hint)
+
+
+def always_true(entry: Entry, formula: Formula | None) -> Finding:
+    hint = "It rules nothing out."
+    if formula is not None and _of_steps(formula) and witness(X(~formula)):
+        hint = f"{_NO_STEP} To start after it, write {_quoted(X(formula))}."
+    return Finding("W201", f"every trace satisfies {mention(entry)}", entry.span, hint)
+
+
+def soft_findings(entry: Entry, soft: Soft) -> Iterator[Finding]:
+    if not witness(soft.body) and _of_steps(soft.body) and witness(X(soft.body)):
+        opposite = _opposite(soft.body)
+        fix = "what must not happen, as in `soft(G !did(up))`"
+        if opposite is not None:
+            fix = _quoted(ops.soft(G(opposite)))
+        message = f"{mention(entry)} counts a violation at the first step of every run"
+        yield Finding("W207", message, entry.span, f"{_NO_STEP} Write {fix}.")
+    elif not witness(soft.body):
+        message = f"every step of every run violates {mention(entry)}"
+        yield Finding("E201", message, entry.span)
+    else:
+        yield from strong_next(entry, G(soft.body))
+
+
+def first_state_only(entry: Entry, formula: Formula) -> Finding:
+    hint = f"For every step write {_quoted(G(formula))}, and for some step {_quoted(F(formula))}."
+    message = f"{mention(entry)} has no temporal operator, so it speaks only of the first state"
+    return Finding("W206", message, entry.span, hint)
+
+
+def strong_next(entry: Entry, formula: Formula) -> Iterator[Finding]:
+    """Where a strong X fails a trace only because it ends.
+
+    A part that asks for something to be achieved, like F(a & X b), means just that, and is left be.
+    """
+    parts = conjuncts(formula)
+    for i, part in enumerate(parts):
+        weak = weaken(part)
+        if weak is part or to_dfa(part).kind in ("co-safe", "both"):
+            continue
+        if trace := witness(weak, *parts[:i], *parts[i + 1 :], failing=[part]):
+            nexts = (node for _, node, sign in _occurrences(part) if (node.op, sign) == ("X", 1))
+            span = next((entry.parts[id(n)] for n in nexts if id(n) in entry.parts), entry.span)
+            message = f"{mention(entry)} can fail only because the episode ends"
+            hint = (
+                f"X needs a next step, so {shorten(format_trace(trace, formula.atoms))} fails. "
+                "If the episode may end there, write WX."
+            )
+            yield Finding("N201", message, span, hint)
+            return
+
+
+def idle_parts(entry: Entry, formula: Formula) -> Iterator[Finding]:
+    """Operands that a constant can replace with no change of meaning, the largest ones only."""
+    parts, work = list(conjuncts(formula)), 0
+    for i in reversed(range(len(parts))):
+        others, idle = parts[:i] + parts[i + 1 :], set[Path]()
+        cost = len(to_dfa(parts[i]).states) + parts[i].size
+        for path, node, sign in _occurrences(parts[i]):
+            if path[:-1] in idle or (path and id(node) not in entry.parts):
+                idle.add(path)  # reported already, or written elsewhere under a `let`
+                continue
+            parent = _along(parts[i], path)[-2] if path else formula
+            if len(parent.args) < 2 or node is formula or node.op in ("true", "false"):
+                continue
+            for constant in {"and": [TRUE], "or": [FALSE]}.get(parent.op, [TRUE, FALSE]):
+                if (work := work + (cost if path else 1) + len(others)) > MAX_TRIAL_WORK:
+                    raise LimitError(f"it is past the limit of {MAX_TRIAL_WORK:,} steps.")
+                changed = _replace(parts[i], path, constant)
+                looser = sign * (1 if constant is TRUE else -1)  # 0 if it may go either way
+                if (looser >= 0 and witness(changed, *others, failing=[parts[i]])) or (
+                    looser <= 0 and witness(parts[i], *others, failing=[changed])
+                ):
+                    continue
+                hint = f"It means the same with `{constant}` in its place."
+                hint += f" {_first_letter_fix(node)}".rstrip()
+                message = f"this part of {mention(entry)} has no effect"
+                yield Finding("W205", message, _place(entry, node), hint)
+                parts[i] = changed
+                idle.add(path)
+                break
+
+
+def _occurrences(formula: Formula) -> Iterator[tuple[Path, Formula, int]]:
+    """Each subformula with its path and polarity: parents first, and later operands first."""
+    stack: list[tuple[Path, Formula, int]] = [((), formula, 1)]
+    while stack:
+        yield (found := stack.pop())
+        path, node, sign = found
+        for i, (arg, polarity) in enumerate(zip(node.args, polarities(node))):
+            stack.append(((*path, i), arg, sign * polarity))
+
+
+def _along(formula: Formula, path: Path) -> list[Formula]:
+    return [formula, *(formula := formula.args[i] for i in path)]
+
+
+def _replace(formula: Formula, path: Path, new: Formula) -> Formula:
+    for node, i in reversed(list(zip(_along(formula, path), path))):
+        new = node.with_args([*node.args[:i], new, *node.args[i + 1 :]])
+    return new
+
+
+def _place(entry: Entry, part: Formula) -> Span:
+    return entry.parts.get(id(part), entry.span)
+
+
+def _quoted(pref: Formula | Soft) -> str:
+    return f"`{shorten(str(pref), 100)}`"
+
+
+def _of_steps(formula: Formula) -> bool:
+    return any(atom.of_step for atom in formula.atoms)
+
+
+def _opposite(formula: Formula) -> Formula | None:
+    """For `reward > n`, the form that also holds in the first letter: `!(reward <= n)`."""
+    atom = formula.atom
+    if atom is None or atom.kind != "reward" or atom.name not in _OPPOSITE:
+        return None
+    negated: Formula = ops.COMPARISONS[_OPPOSITE[atom.name]](ops.reward, atom.value)
+    return ~negated
+
+
+def _first_letter_fix(formula: Formula) -> str:
+    """The way out, if the formula is false only because it asks for a step before the first."""
+    if not _of_steps(formula) or witness(formula) or not witness(X(formula)):
+        return ""
+    if formula.op != "G":
+        return f"{_NO_STEP} To start after it, write {_quoted(X(formula))}."
+    opposite = _opposite(formula.args[0])
+    other = f"{_quoted(formula.with_args([opposite]))} or " if opposite is not None else ""
+    return f"{_NO_STEP} Write {other}{_quoted(WX(formula))}."

@@ -1,0 +1,165 @@
+"""The rules about the formulas of one file together: which imply others, and which conflict.
+
+A pool of sample traces settles most pairs with a bit operation; only the rest need a search.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, reduce
+from random import Random
+
+from cfpdsl.check.formulas import mention
+from cfpdsl.errors import Finding
+from cfpdsl.ops import LAST, TRUE, F, Formula, G
+from cfpdsl.rm import DFA, witness
+from cfpdsl.rm.letters import groups
+from cfpdsl.spec import Entry
+
+MAX_PARTNERS = 3  # conflicts reported for one preference
+MAX_POOL = 2_000
+Letters = list[frozenset[str]]
+
+
+@dataclass(eq=False)
+class Member:
+    """A formula that some traces satisfy and others don't. `samples` has a bit for each pooled."""
+
+    entry: Entry
+    formula: Formula | DFA
+    dfa: DFA
+    example: Letters
+    samples: int = 0
+
+    @property
+    def hard(self) -> bool:
+        return self.entry.role != "pref"
+
+    @cached_property
+    def subjects(self) -> frozenset[object]:
+        return frozenset(a.kind if a.of_step else (a.kind, a.name) for a in self.dfa.atoms)
+
+    def __str__(self) -> str:
+        return f"{mention(self.entry)} (line {self.entry.span.line})"
+
+
+class Relations:
+    def __init__(self, members: Sequence[Member]) -> None:
+        self.members = sorted(members, key=lambda member: not member.hard)
+        atoms = list(dict.fromkeys(atom for member in members for atom in member.dfa.atoms))
+        self.free = [atom.label for atom in atoms if atom.kind == "prop"]
+        self.choices = [
+            [
+                [frozenset(a.label for i, a in enumerate(atoms) if o >> i & 1) for o in g.options]
+                for g in groups(atoms, first)
+            ]
+            for first in (True, False)
+        ]
+        self.random, self.pooled = Random(0), 0
+        self.can_fail_at = cache(self._can_fail_at)
+        for _ in range(min(len(members), 200)):
+            rate, length = self.random.random() ** 2, self.random.randint(1, 8)
+            self.pool([self._letter(rate) for _ in range(length)])
+
+    def _letter(self, rate: float) -> frozenset[str]:
+        return frozenset(label for label in self.free if self.random.random() < rate)
+
+    def pool(self, trace: Letters | None) -> bool:
+        """Keep the trace, if any, filled in so that it can occur over all of the file's atoms."""
+        if trace and self.pooled < MAX_POOL and len(trace) < 100:
+            whole = [self._fill(letter, later=i > 0) for i, letter in enumerate(trace)]
+            for member in self.members:
+                if reduce(member.dfa.table.leaf, whole, 0) in member.dfa.accepting:
+                    member.samples |= 1 << self.pooled
+            self.pooled += 1
+        return trace is not None
+
+    def _fill(self, letter: frozenset[str], later: bool) -> frozenset[str]:
+        for options in self.choices[later]:
+            group = frozenset[str]().union(*options)
+            fitting = [option for option in options if letter & group <= option]
+            letter = letter - group | self.random.choice(fitting or options)
+        return letter
+
+    @staticmethod
+    def _can_fail_at(member: Member, length: int) -> bool:
+        long_enough = G(~LAST, within=length - 2) if length > 1 else TRUE
+        return bool(witness(long_enough & F(LAST, within=length - 1), failing=[member.dfa]))
+
+    def implies(self, f: Member, g: Member) -> bool:
+        if f.samples & ~g.samples:
+            return False
+        if f.subjects.isdisjoint(g.subjects) and self.can_fail_at(g, len(f.example)):
+            return False
+        return not self.pool(witness(f.dfa, failing=[g.dfa]))
+
+    def redundancies(self) -> Iterator[Finding]:
+        """For each formula, one other that makes it say nothing new."""
+        for i, member in enumerate(self.members):
+            if member.entry.role == "goal":
+                continue
+            finding, name, span = None, mention(member.entry), member.entry.span
+            for j, other in enumerate(self.members):
+                if i == j or member.hard > other.hard or not self.implies(other, member):
+                    continue
+                if not self.implies(member, other):
+                    hint = "Every run that counts satisfies it." * other.hard
+                    hint = hint or "It still tells runs apart where the stronger one fails."
+                    finding = finding or Finding(
+                        "W203", f"{name} is implied by {other}", span, hint
+                    )
+                elif j < i:
+                    hint = "The same traces satisfy both. Remove one."
+                    finding = Finding("W202", f"{name} is equivalent to {other}", span, hint)
+                    break
+            if finding:
+                yield finding
+
+    def conflicts(self) -> Iterator[Finding]:
+        """Minimal sets that can't hold together, until what is left of the file can."""
+        left = []
+        for i, member in enumerate(self.members):
+            partners = 0
+            for other in self.members[:i]:
+                if member.samples & other.samples or member.subjects.isdisjoint(other.subjects):
+                    continue
+                if not self.pool(witness(other.dfa, member.dfa)):
+                    yield _conflict(member, [other])
+                    if (partners := partners + 1) == MAX_PARTNERS:
+                        break
+            if not partners:
+                left.append(member)
+        while core := _minimal_conflict(left):
+            yield _conflict(core[0], core[:0:-1])
+            left.remove(core[0])
+
+
+def _clash(members: Sequence[Member]) -> bool:
+    if reduce(int.__and__, (member.samples for member in members), -1):
+        return False
+    return witness(*(member.formula for member in members)) is None
+
+
+def _minimal_conflict(members: list[Member]) -> list[Member]:
+    """A set that can't hold, though it can without any one member, latest first; or nothing."""
+    core: list[Member] = []
+    if _clash(members):
+        while not _clash(core):  # the shortest prefix that clashes ends in a member of the set
+            last = bisect_left(
+                range(len(members) - 1), True, key=lambda n: _clash(core + members[: n + 1])
+            )  # fmt: skip
+            core.append(members[last])
+            members = members[:last]
+    return core
+
+
+def _conflict(member: Member, others: Sequence[Member]) -> Finding:
+    message = f"{mention(member.entry)} can't hold together with {' and '.join(map(str, others))}"
+    if member.hard:
+        return Finding("E203", message, member.entry.span, "No run can count.")
+    hint = "No answer will satisfy " + ("both." if len(others) == 1 else "all of them.")
+    if all(other.hard for other in others):
+        hint = "No run that counts can satisfy it."
+    return Finding("W204", message, member.entry.span, hint)
