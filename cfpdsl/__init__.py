@@ -1,1 +1,63 @@
 """What if my RL agent had also cared about this?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cfpdsl.errors import CfpWarning, Error
+from cfpdsl.ops import (
+    FALSE,
+    LAST,
+    RETURN,
+    TRUE,
+    WX,
+    F,
+    Formula,
+    G,
+    R,
+    U,
+    W,
+    X,
+    at_least,
+    at_most,
+    did,
+    machine,
+    props,
+    reward,
+    soft,
+    var,
+)
+
+if TYPE_CHECKING:
+    from cfpdsl.api import explore, query
+    from cfpdsl.learn.ending import SURVIVE
+    from cfpdsl.model.budget import Budget
+    from cfpdsl.model.profile import on_step
+    from cfpdsl.rm import to_dfa, to_rm
+    from cfpdsl.spec import load, parse
+
+# These load on first use, so that `import cfpdsl` stays quick.
+_LAZY = {
+    "api": ("explore", "query"),
+    "learn.ending": ("SURVIVE",),
+    "model.budget": ("Budget",),
+    "model.profile": ("on_step",),
+    "rm": ("to_dfa", "to_rm"),
+    "spec": ("load", "parse"),
+}
+
+__all__ = [
+    "FALSE", "LAST", "RETURN", "SURVIVE", "TRUE", "WX", "Budget", "CfpWarning", "Error", "F",
+    "Formula", "G", "R", "U", "W", "X", "at_least", "at_most", "did", "explore", "load", "machine",
+    "on_step", "parse", "props", "query", "reward", "soft", "to_dfa", "to_rm", "var",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _LAZY.items():
+        if name in names:
+            return globals().setdefault(name, getattr(import_module(f"cfpdsl.{module}"), name))
+    raise AttributeError(f"module 'cfpdsl' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,1 +1,1 @@
-"""A black-box environment and policy to a table of transitions."""
+"""From a black-box environment and policy to a table of transitions."""

@@ -1,0 +1,1 @@
+"""Results, their answers, and what can be said about them."""

@@ -1,0 +1,59 @@
+"""What the answers of one result have in common."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from cfpdsl.learn.product import Product
+from cfpdsl.learn.task import Task
+from cfpdsl.model.actions import Actions
+from cfpdsl.model.profile import Cell
+from cfpdsl.model.run import Run
+from cfpdsl.model.table import Table
+from cfpdsl.model.world import World
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A map, one character for each cell, and the thin walls between cells."""
+
+    rows: tuple[str, ...]
+    walls: tuple[tuple[Cell, Cell], ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    task: Task
+    actions: Actions
+    reference: Run
+    environment: str
+    """The environment's name."""
+    seed: int
+    grid: Grid | None = None
+    table: Table | None = field(default=None, repr=False)
+    """What was explored. The runs' state numbers are its own."""
+    world: World | None = field(default=None, repr=False)
+    """The live environment and policy, which a loaded result doesn't have."""
+    memory: float | None = None
+    """The memory budget, for later sweeps."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The name of each preference."""
+        return tuple(pref.name for pref in self.task.prefs)
+
+    def product(self, task: Task | None = None) -> Product:
+        """The product of the table with this task, or with a variation on it."""
+        assert self.table is not None
+        return Product(self.table, self.actions, task or self.task, self.memory)
+
+
+def grid_of(world: World) -> Grid | None:
+    """The environment's map at the start of an episode."""
+    profile = world.profile
+    if not (profile.grid_map and profile.locate):
+        return None
+    world.reset()
+    return Grid(
+        tuple(profile.grid_map()), tuple(profile.grid_walls() if profile.grid_walls else ())
+    )

@@ -1,0 +1,152 @@
+"""The answers to a query, with all that is known about them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, overload
+
+from cfpdsl.answers.answer import Answer
+from cfpdsl.answers.question import Question
+from cfpdsl.errors import Error, did_you_mean
+from cfpdsl.files import StrPath, write_atomic
+from cfpdsl.learn.task import request
+from cfpdsl.ops import Return
+
+if TYPE_CHECKING:
+    from cfpdsl.answers.conflicts import Conflict
+
+
+class Result(Sequence[Answer]):
+    """A sequence of answers, sorted by deviations and then by steps."""
+
+    def __init__(
+        self,
+        question: Question,
+        answers: Iterable[Answer],
+        exact_up_to: int | None = None,
+        stopped: str | None = None,
+        training: Any = None,
+    ) -> None:
+        self.question = question
+        self._answers = sorted(answers, key=lambda a: (a.deviations, a.steps, a.scores))
+        self.exact_up_to = exact_up_to
+        """The deviations up to which the front is proven; -1 for none, and None for all."""
+        self.stopped = stopped
+        """Why the result is not exact."""
+        self.training = training
+        """What an online learner kept of its training."""
+
+    @property
+    def exact(self) -> bool:
+        """Whether nothing unexplored could change the front."""
+        return self.exact_up_to is None
+
+    @cached_property
+    def reference(self) -> Answer:
+        """The reference's own run, whether or not it counts as an answer."""
+        if self._answers and self._answers[0].deviations == 0:
+            return self._answers[0]
+        return Answer(self.question, self.question.reference)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The name of each preference."""
+        return self.question.names
+
+    @property
+    def horizon(self) -> int | None:
+        """The horizon in force."""
+        return self.question.task.horizon
+
+    @property
+    def rule(self) -> str:
+        """What a run had to do to finish the task."""
+        return self.question.task.ending.text
+
+    def satisfying(self, *prefs: Any) -> list[Answer]:
+        """The answers that satisfy all these preferences, fewest deviations first.
+
+        Name each by its formula, text, name or position.
+        """
+        wanted = [self._position(pref) for pref in prefs]
+        return [answer for answer in self if all(answer.satisfied[i] for i in wanted)]
+
+    def _position(self, pref: Any) -> int:
+        prefs, names = self.question.task.prefs, self.names
+        if isinstance(pref, int) and -len(prefs) <= pref < len(prefs):
+            position = pref
+        elif isinstance(pref, str) and pref in names:
+            position = names.index(pref)
+        else:
+            try:
+                (asked,) = request([pref]).prefs
+                position = [_identity(p) for p in prefs].index(_identity(asked))
+            except (Error, TypeError, ValueError):
+                raise Error(
+                    f"{pref} is not one of this query's preferences.{did_you_mean(str(pref), names)} "
+                    f"They are: {', '.join(names)}."
+                ) from None
+        if getattr(prefs[position], "kind", "numeric") == "numeric":
+            raise Error(f"{names[position]} is a sum, with no verdict. See `answer.scores`.")
+        return position
+
+    @cached_property
+    def conflicts(self) -> list[Conflict]:
+        """Each minimal set of preferences that no answer satisfies together, smallest first."""
+        from cfpdsl.answers.conflicts import conflicts
+
+        return conflicts(self)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What a reader of the table should also know."""
+        from cfpdsl.answers.notes import notes
+
+        return notes(self)
+
+    def save(self, path: StrPath) -> None:
+        """Write the result as JSON, for `load_result`."""
+        from cfpdsl.answers.store import save_result
+
+        save_result(self, path)
+
+    def to_html(self, path: StrPath | None = None) -> str:
+        """One self-contained page, which is also written to `path` if there is one."""
+        from cfpdsl.show.page import page
+
+        html = page(self)
+        if path is not None:
+            write_atomic(path, html)
+        return html
+
+    @overload
+    def __getitem__(self, index: int) -> Answer: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Answer]: ...
+    def __getitem__(self, index: int | slice) -> Answer | list[Answer]:
+        try:
+            return self._answers[index]
+        except IndexError:
+            why = f"there are {len(self)}" if self._answers else self.conflicts[0]
+            raise IndexError(f"There is no answer {index}: {why}") from None
+
+    def __len__(self) -> int:
+        return len(self._answers)
+
+    def __iter__(self) -> Iterator[Answer]:
+        return iter(self._answers)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Result):
+            return NotImplemented
+        return (self._answers, self.exact_up_to) == (other._answers, other.exact_up_to)
+
+    def __repr__(self) -> str:
+        from cfpdsl.show.table import result_text
+
+        return result_text(self)
+
+
+def _identity(pref: Any) -> Any:
+    return pref if isinstance(pref, Return) else pref.source or pref.table

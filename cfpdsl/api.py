@@ -1,0 +1,136 @@
+"""`query` and `explore`: the pipeline from preferences to answers."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from cfpdsl.answers.answer import Answer
+from cfpdsl.answers.question import Question, grid_of
+from cfpdsl.answers.result import Result
+from cfpdsl.envs import ready
+from cfpdsl.errors import CfpWarning
+from cfpdsl.learn.exact import Exact, Known, look_beyond
+from cfpdsl.learn.front import Learner
+from cfpdsl.learn.product import check_rewards
+from cfpdsl.learn.task import Request, request
+from cfpdsl.model.budget import Budget, Meter
+from cfpdsl.model.explorer import Explorer
+from cfpdsl.model.probe import Probe
+from cfpdsl.model.profile import Labels
+from cfpdsl.model.replay import Replayer
+from cfpdsl.model.table import FAR
+from cfpdsl.model.world import World
+
+
+def query(
+    env: Any,
+    policy: Any,
+    *prefs: Any,
+    labels: Labels | None = None,
+    goal: Any = None,
+    require: Any = (),
+    horizon: int | None = None,
+    seed: int = 0,
+    state: Callable[[Any], Hashable] | None = None,
+    max_deviations: int | None = None,
+    learner: Learner | None = None,
+    actions: Any = None,
+    budget: Budget | None = None,
+) -> Result:
+    """The policies that satisfy each achievable subset of `prefs` with the fewest deviations."""
+    asked = request(prefs, require, goal, horizon, max_deviations)
+    world = World(env, policy, ready=ready, labels=labels, state=state, actions=actions, seed=seed)
+    return Model(world, budget or Budget()).answer(asked, learner or Exact())
+
+
+def explore(
+    env: Any,
+    policy: Any,
+    *,
+    labels: Labels | None = None,
+    horizon: int | None = None,
+    seed: int = 0,
+    state: Callable[[Any], Hashable] | None = None,
+    actions: Any = None,
+    budget: Budget | None = None,
+) -> Model:
+    """Learn the whole reachable model once, to ask it many questions."""
+    world = World(env, policy, ready=ready, labels=labels, state=state, actions=actions, seed=seed)
+    model = Model(world, budget or Budget(states=5_000_000, seconds=None))
+    model.learn(request((), horizon=horizon))
+    return model
+
+
+class Model:
+    """What is known of an environment and a policy, from one start."""
+
+    def __init__(self, world: World, budget: Budget, probe: Probe | None = None) -> None:
+        self.world, self.budget, self.probe = world, budget, probe or Probe(world)
+        self.explorer, self.replayer = Explorer(self.probe), Replayer(self.probe)
+        self.horizon: int | None = None
+        self.stopped: str | None = None
+
+    def learn(self, asked: Request) -> None:
+        """Explore everything within the horizon."""
+        meter, self.horizon = Meter(self.budget, self.probe), asked.horizon
+        with self.world as world:
+            self.replayer.reference(asked.horizon_in(world))
+            with meter.spending():
+                self.explorer.explore(FAR, asked.horizon_in(world), meter)
+            self.stopped = meter.stopped
+            look_beyond(self.explorer, asked.horizon_in(world), meter)
+            self.replayer.audit(asked.horizon_in(world), meter)
+
+    def query(
+        self,
+        *prefs: Any,
+        goal: Any = None,
+        require: Any = (),
+        horizon: int | None = None,
+        max_deviations: int | None = None,
+    ) -> Result:
+        """As `cfpdsl.query`, with no environment step beyond replaying the answers."""
+        horizon = self.horizon if horizon is None else horizon
+        return self.answer(request(prefs, require, goal, horizon, max_deviations), Known())
+
+    def answer(self, asked: Request, learner: Learner) -> Result:
+        table, replayer = self.probe.table, self.replayer
+        meter = Meter(self.budget, self.probe)
+        with self.world as world:
+            world.labeller.check(asked.atoms, world.actions)
+            while True:
+                reference = replayer.reference(asked.horizon_in(world))
+                revisions, task = table.revisions, asked.task(world, reference)
+                front = learner.learn(self.explorer, task, meter)
+                replayer.audit(task.horizon, meter)
+                runs = replayer.confirm(
+                    [plan.moves for plan in front.plans], not isinstance(learner, Known)
+                )
+                if table.revisions == revisions:
+                    break
+                self.explorer.doubt()  # say, a replay came upon a hidden time limit
+            check_rewards(table, task)
+            grid = grid_of(world)
+        for atom in world.labeller.unseen(asked.atoms, table.letters):
+            text = f"{atom} is never true in any of the {len(table):,} states explored."
+            warnings.warn(text, CfpWarning, stacklevel=3)
+        question = Question(
+            task,
+            world.actions,
+            reference,
+            world.title,
+            world.seed,
+            grid,
+            table,
+            world,
+            self.budget.memory,
+        )
+        answers = [
+            Answer(question, run, plan.deviations <= front.proven, plan.failed)
+            for plan, run in zip(front.plans, runs)
+        ]
+        if front.exact:
+            return Result(question, answers)
+        return Result(question, answers, front.proven, meter.stopped or self.stopped, front.record)

@@ -1,0 +1,5 @@
+"""From a model and machines to Q-sets and runs."""
+
+from cfpdsl.learn.exact import Exact
+
+__all__ = ["Exact"]

@@ -1,0 +1,111 @@
+"""The default learner: explore by deviations, and back up to the fixed point."""
+
+from __future__ import annotations
+
+import random
+from dataclasses import dataclass
+
+from cfpdsl.learn.front import Front, Plan
+from cfpdsl.learn.product import Product
+from cfpdsl.learn.task import Task
+from cfpdsl.model.budget import Meter
+from cfpdsl.model.explorer import Explorer
+from cfpdsl.model.table import FAR
+
+FIRST_LOOK = 2_500, 0.25
+"""The steps and seconds explored before the first sweep, so that a small model is known whole."""
+
+
+@dataclass(frozen=True)
+class Exact:
+    """PQL-RM with directed exploration. It stops once nothing unexplored can change the front."""
+
+    def learn(self, explorer: Explorer, task: Task, meter: Meter) -> Front:
+        most = FAR if task.max_deviations is None else task.max_deviations
+        table, front, solved, scouted = explorer.table, None, 0, False
+        with meter.spending():
+            with meter.at_most(*FIRST_LOOK):
+                while explorer.widen(task.horizon, most, meter):
+                    pass
+            while True:
+                hopeless = explorer.forecast() > 4 * (meter.budget.states or FAR)
+                if front is None or table.known >= 2 * solved or hopeless:
+                    front, solved = solve(explorer, task, meter), table.known
+                    if front.exact:
+                        break
+                if hopeless and not scouted and explorer.known(task.horizon) < most:
+                    scouted = True
+                    _scout(explorer, task, meter, front)
+                if not explorer.widen(task.horizon, most, meter):
+                    break
+        if front is None or not (front.exact or table.known == solved):
+            front = solve(explorer, task, meter)
+        if front.exact and all(plan.failed for plan in front.plans) and most == FAR:
+            look_beyond(explorer, task.horizon, meter)
+        return front
+
+
+@dataclass(frozen=True)
+class Known:
+    """The same backups on the table as it stands, with no step in the environment."""
+
+    def learn(self, explorer: Explorer, task: Task, meter: Meter) -> Front:
+        return solve(explorer, task, meter)
+
+
+def solve(explorer: Explorer, task: Task, meter: Meter) -> Front:
+    product = Product(explorer.table, explorer.probe.world.actions, task, meter.budget.memory)
+    return product.front(explorer.probe.start, explorer.known(task.horizon))
+
+
+def look_beyond(explorer: Explorer, horizon: int | None, meter: Meter) -> None:
+    """Explore a little past the horizon, to be able to say what a longer one would allow."""
+    if horizon and explorer.known(horizon) == FAR and explorer.known(None) < FAR:
+        with (
+            meter.spending(),
+            meter.at_most(max(20_000, explorer.table.known), max(1, meter.elapsed)),
+        ):
+            explorer.explore(FAR, None, meter)
+
+
+def _scout(explorer: Explorer, task: Task, meter: Meter, front: Front) -> None:
+    """Spend most of the budget on runs with many deviations, when the next round can't fit in it.
+
+    They prove nothing, but may satisfy what no nearer run does. Some hold one action for a while,
+    and the others leave out deviations of the runs found so far.
+    """
+    rng, table = random.Random(0), explorer.table
+    length = task.horizon or 2 * max((len(plan.moves) for plan in front.plans), default=250)
+    for _ in range(200):
+        if max(meter.shares().values()) > 0.9:
+            return
+        found = [
+            _script(explorer, plan) for plan in front.plans if plan.deviations > front.proven + 1
+        ]
+        scripts = []
+        for i in range(32):
+            if found and (i % 4 or not all(plan.failed for plan in front.plans)):
+                steps = list(rng.choice(found).items())
+                keep, first = rng.uniform(0.3, 0.95), rng.randrange(len(steps))
+                if i % 2:
+                    scripts.append({t: move for t, move in steps if rng.random() < keep})
+                else:
+                    scripts.append(
+                        dict(steps[:first] + steps[first + 1 + rng.randrange(len(steps)) // 2 :])
+                    )
+            else:
+                first, move = int(length * rng.random() ** 3), rng.randrange(table.width)
+                last, rate = first + int(length ** rng.uniform(0.3, 1)), 50 ** -rng.random()
+                scripts.append({t: move for t in range(first, last + 1) if rng.random() < rate})
+        explorer.follow(scripts, length, meter)
+        front = solve(explorer, task, meter)
+
+
+def _script(explorer: Explorer, plan: Plan) -> dict[int, int]:
+    """A plan's deviations, by step."""
+    table, state, script = explorer.table, explorer.probe.start, {}
+    for step, move in enumerate(plan.moves):
+        if move != table.policy[state]:
+            script[step] = move
+        state = table.next[state * table.width + move]
+    return script

@@ -1,0 +1,80 @@
+"""An environment's sources of chance, replaced so that one seed can't hide them."""
+
+from __future__ import annotations
+
+import random
+from typing import Any
+
+import numpy as np
+
+
+class Loaded(np.random.Generator):
+    """A generator whose uniform draws often fall next to 0 or 1, so that rare events happen."""
+
+    def random(self, size: Any = None, *args: Any, **options: Any) -> Any:  # type: ignore[override]
+        draw = super().random(size, *args, **options)
+        if args or options:
+            return draw
+        if size is None:
+            return draw * 1e-9 if draw < 0.25 else 1 - draw * 1e-9 if draw > 0.75 else draw
+        return np.where(draw < 0.25, draw * 1e-9, np.where(draw > 0.75, 1 - draw * 1e-9, draw))
+
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:  # type: ignore[override]
+        if np.ndim(low) or np.ndim(high):
+            return super().uniform(low, high, size)
+        return low + (high - low) * self.random(size)
+
+
+class Dice:
+    """Stands in for the generators that an environment and its wrappers hold.
+
+    `reset(seed)` makes every episode draw the same numbers, which would pass a random environment
+    off as a deterministic one. The stand-ins run on from one episode to the next instead.
+    """
+
+    def __init__(self, layers: list[Any], seed: int = 0, loaded: bool = True) -> None:
+        self._layers = layers
+        self._generator = (Loaded if loaded else np.random.Generator)(np.random.PCG64([seed, 1]))
+        self._legacy = np.random.RandomState(np.random.PCG64([seed, 2]))
+        self._python = random.Random(f"{seed} dice")
+        self._places: list[tuple[dict[str, Any], str, Any]] | None = None
+        self._taken: list[tuple[dict[str, Any], str, Any]] = []
+        self.reseed_globals = False
+        """Whether `reset` seeds the global generators, so that they too need moving on."""
+
+    def swap(self) -> None:
+        """Put the stand-ins in place, after a reset."""
+        if self._places is None:
+            kinds = {
+                np.random.Generator: self._generator,
+                np.random.RandomState: self._legacy,
+                random.Random: self._python,
+            }
+            self._places = [
+                (vars(layer), name, stand_in)
+                for layer in self._layers
+                for name, value in getattr(layer, "__dict__", {}).items()
+                for kind, stand_in in kinds.items()
+                if isinstance(value, kind)
+            ]
+        self._taken = [(owner, name, owner[name]) for owner, name, _ in self._places]
+        for owner, name, stand_in in self._places:
+            owner[name] = stand_in
+        if self.reseed_globals:
+            np.random.seed(self._python.getrandbits(32))
+            random.seed(self._python.getrandbits(32))
+
+    def put_back(self) -> None:
+        for owner, name, original in self._taken:
+            owner[name] = original
+        self._taken = []
+
+    def position(self) -> tuple[Any, ...]:
+        """A value that changes whenever a number is drawn."""
+        own = self._generator.bit_generator.state, self._legacy.get_state(legacy=False)
+        return own, self._python.getstate(), global_position()
+
+
+def global_position() -> tuple[Any, ...]:
+    _, key, *rest = np.random.get_state()
+    return key.tobytes(), rest, random.getstate()  # type: ignore[attr-defined]

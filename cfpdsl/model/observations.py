@@ -1,0 +1,77 @@
+"""Observations of any type: as keys, as copies and in messages. Nothing is ever rounded."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from collections.abc import Hashable, Mapping
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from cfpdsl.errors import Error
+
+_PLAIN = frozenset({int, bool, str, bytes, type(None), np.int64, np.int32})
+
+
+def freeze(obs: Any) -> Hashable:
+    """A hashable value that is equal exactly for equal observations."""
+    kind = type(obs)
+    if kind in _PLAIN:
+        return obs  # type: ignore[no-any-return]
+    if isinstance(obs, np.ndarray):
+        return obs.tobytes() if obs.ndim and not obs.dtype.hasobject else freeze(obs.tolist())
+    if isinstance(obs, (tuple, list)):
+        return tuple(obs) if _PLAIN.issuperset(map(type, obs)) else tuple(map(freeze, obs))
+    if isinstance(obs, Mapping):
+        return tuple([(name, freeze(obs[name])) for name in sorted(obs, key=str)])
+    if isinstance(obs, (float, np.floating)):
+        return float(obs) if obs == obs else "nan"
+    if isinstance(obs, (set, frozenset)):
+        return frozenset(obs)
+    if isinstance(obs, Enum) or (isinstance(obs, Hashable) and kind.__eq__ is not object.__eq__):
+        return obs
+    raise Error(
+        f"States can't be told apart by a {kind.__name__}. Pass `state=`, a function from the "
+        "observation to numbers, strings, arrays, or tuples of them."
+    )
+
+
+def keep(obs: Any) -> Any:
+    """A copy that the environment can't overwrite."""
+    kind = type(obs)
+    if kind in _PLAIN or (kind is tuple and _PLAIN.issuperset(map(type, obs))):
+        return obs
+    if kind is np.ndarray:
+        return obs.copy()
+    if kind is dict:
+        return {name: keep(value) for name, value in obs.items()}
+    return copy.deepcopy(obs)
+
+
+def brief(obs: Any, width: int = 70) -> str:
+    """An observation in a few characters."""
+    if isinstance(obs, np.ndarray) and obs.size > 8:
+        text = f"<{'x'.join(map(str, obs.shape))} array>"
+    elif isinstance(obs, np.ndarray | np.generic):
+        text = brief(obs.tolist())
+    elif isinstance(obs, Mapping):
+        text = "{" + ", ".join(f"{name}: {brief(value)}" for name, value in obs.items()) + "}"
+    elif isinstance(obs, tuple | list):
+        text = "(" + ", ".join(map(brief, obs)) + ")"
+    else:
+        text = f"{obs:.4g}" if isinstance(obs, float) else repr(obs)
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def weigh(value: Any, depth: int = 4) -> int:
+    """Roughly the bytes that a value holds."""
+    if isinstance(value, np.ndarray):
+        return 112 + value.nbytes
+    parts = getattr(value, "__dict__", value)
+    if isinstance(parts, dict):
+        parts = list(parts.values())
+    if depth and isinstance(parts, tuple | list | set | frozenset):
+        return sys.getsizeof(parts) + sum(weigh(part, depth - 1) for part in parts)
+    return sys.getsizeof(value)

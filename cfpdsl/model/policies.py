@@ -1,0 +1,119 @@
+"""The forms that a policy comes in, behind one interface."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from cfpdsl.errors import Error
+from cfpdsl.model.actions import Actions
+
+
+@runtime_checkable
+class Remembering(Protocol):
+    """A policy that declares its memory. Both methods must be pure."""
+
+    def remember(self, memory: Any, action: Any, obs: Any) -> Hashable:
+        """The memory after `action` led to `obs`. At reset, `memory` and `action` are None."""
+
+    def act(self, memory: Any, obs: Any) -> Any:
+        """The action to take."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    act: Callable[..., Any]
+    """`obs -> action`, or `(memory, obs) -> action` if there is `remember`."""
+    remember: Callable[[Any, Any, Any], Hashable] | None = None
+    batch: Callable[[list[Any]], Sequence[Any]] | None = None
+
+    def __call__(self, memory: Any, obs: Any) -> Any:
+        return self.act(memory, obs) if self.remember else self.act(obs)
+
+
+def policy_of(policy: Any, actions: Actions, observations: Any = None) -> Policy:
+    """Adapt a callable, a table, an object with `predict`, or a policy with declared memory."""
+    if hasattr(policy, "as_policy"):
+        policy = policy.as_policy()
+    if isinstance(policy, Remembering):
+        return Policy(policy.act, policy.remember)
+    if hasattr(policy, "predict"):
+        return _predictor(policy)
+    if callable(policy):
+        return Policy(policy)
+    if isinstance(policy, Mapping | Sequence | np.ndarray) and not isinstance(policy, str | bytes):
+        return Policy(_Lookup(policy, actions, getattr(observations, "start", 0)))
+    raise Error(
+        f"A {type(policy).__name__} is not a policy. Pass a function from observation to action, a "
+        "mapping, a sequence of actions indexed by state, a Q-table, or an object with `predict`."
+    )
+
+
+def _predictor(model: Any) -> Policy:
+    accepted = inspect.signature(model.predict).parameters.values()
+    steady = any(p.name == "deterministic" or p.kind is p.VAR_KEYWORD for p in accepted)
+    options = {"deterministic": True} if steady else {}
+
+    def act(obs: Any) -> Any:
+        action = model.predict(obs, **options)
+        if isinstance(action, tuple) and len(action) == 2 and not np.isscalar(action[1]):
+            action, hidden = action
+            if hidden is not None:
+                raise Error(
+                    "it is recurrent: `predict` returned a hidden state. Declare that memory, "
+                    "with an object that has `remember(memory, action, obs)` and `act(memory, obs)`"
+                )
+        return action
+
+    def batch(many: list[Any]) -> Any:
+        if isinstance(many[0], Mapping):
+            return act({name: np.stack([obs[name] for obs in many]) for name in many[0]})
+        return act(np.stack(many))
+
+    # Stable-Baselines3's models take batches; nothing says that another `predict` does.
+    batched = steady and hasattr(model, "observation_space")
+    return Policy(act, batch=batch if batched else None)
+
+
+class _Lookup:
+    """A table indexed by observation, whose entries are actions or rows of Q-values."""
+
+    def __init__(self, table: Any, actions: Actions, start: Any) -> None:
+        self.table, self.actions, self.start = table, actions, np.ravel(start)
+
+    def __call__(self, obs: Any) -> Any:
+        entry = self._entry(obs)
+        if isinstance(entry, Mapping):
+            return max(entry, key=entry.__getitem__)
+        if np.ndim(entry) == 0 or np.shape(entry) == np.shape(self.actions.values[0]):
+            return entry
+        row = np.asarray(entry, float)
+        if row.size != len(self.actions):
+            raise Error(f"its row has {row.size} Q-values for {len(self.actions)} actions")
+        if np.isnan(row).any():
+            raise Error("its row of Q-values holds NaN")
+        return self.actions.values[row.argmax()]
+
+    def _entry(self, obs: Any) -> Any:
+        table = self.table
+        if isinstance(table, Mapping):
+            if isinstance(obs, np.ndarray | list):
+                obs = tuple(np.ravel(obs).tolist()) if np.ndim(obs) else np.asarray(obs).item()
+            if obs in table:
+                return table[obs]
+            if factory := getattr(table, "default_factory", None):
+                return factory()  # indexing would add the key to the user's table
+        else:
+            for index in np.ravel(obs) - self.start:
+                if not isinstance(index, np.integer):
+                    raise Error("a table needs whole numbers as observations; pass a function")
+                if not 0 <= index < len(table):
+                    break
+                table = table[index]
+            else:
+                return table
+        raise Error("it has no entry for this state, and runs that deviate can reach it")

@@ -1,0 +1,236 @@
+"""Steps the real environment, writes down what is new, and checks what is not."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+
+from cfpdsl.errors import Error
+from cfpdsl.model import doubts
+from cfpdsl.model.observations import freeze, keep, weigh
+from cfpdsl.model.profile import Step
+from cfpdsl.model.table import GOES_ON, TERMINATED, TRUNCATED, UNKNOWN, Table
+from cfpdsl.model.world import World
+
+_RESET = -1
+
+
+class Probe:
+    """A cursor in the environment: `restart()`, then `take(move)` until `over`."""
+
+    def __init__(self, world: World, table: Table | None = None) -> None:
+        self.world = world
+        self.table = Table(len(world.actions)) if table is None else table
+        self.start = self.state = UNKNOWN
+        self.time = 0
+        self.over = True
+        self.obs: Any = None
+        self.reward: Any = None
+        self.steps = 0
+        """Steps taken in the environment so far."""
+        self.merges = 0
+        """New edges that led to a state already known: where a key may hide a difference."""
+        self.state_bytes = self.snapshot_bytes = 0
+        self._waiting: list[int] | None = None
+        self._step = world.env.step
+        self.real = True
+        """Whether this episode began with `reset`, and not with a snapshot."""
+        self._lasted = 0
+        # Every move that led to something new, so that any edge's history can be told. _RESET
+        # starts an episode; -2 - i goes on from a snapshot taken when the log had i entries.
+        self._log = array("q")
+        self._useful = 0
+        self._origin: array[int] = array("q")
+
+    def restart(self) -> int:
+        world, table = self.world, self.table
+        if self.real:
+            self._lasted = max(self._lasted, self.time - self.over)
+        self.obs = obs = world.reset()
+        key, memory = self._identify(None, None, obs)
+        if self.start == UNKNOWN and key not in table.index:
+            table.add(key, keep(obs), memory, self._label(obs))
+        if self.start == UNKNOWN:
+            self.state_bytes = 200 + weigh(obs) + weigh(key) + 40 * table.width
+            self.start = table.index[key]
+        elif table.index.get(key) != self.start:
+            raise doubts.restless_start(world, table.obs[self.start], obs)
+        if table.policy[self.start] == UNKNOWN:
+            table.policy[self.start] = world.advise(memory, obs)
+        del self._log[self._useful :]
+        self._log.append(_RESET)
+        self._step, self.real = world.env.step, True
+        self.state, self.time, self.over = self.start, 0, False
+        return self.start
+
+    def save(self) -> tuple[object, int]:
+        self._useful = len(self._log)
+        return self.world.profile.snapshot(), self._useful  # type: ignore[misc]
+
+    def restore(self, state: int, saved: tuple[object, int]) -> None:
+        profile = self.world.profile
+        profile.restore(saved[0])  # type: ignore[misc]
+        self._log.append(-2 - saved[1])
+        self._step, self.real = profile.stepper.step, False
+        self.state, self.over = state, False
+
+    def take(self, move: int, thorough: bool = False) -> int:
+        """Take a step and return its edge. `thorough` also checks known labels and advice."""
+        world, table, state = self.world, self.table, self.state
+        edge = state * table.width + move
+        action = world.actions.values[move]
+        try:
+            obs, reward, terminated, truncated, info = self._step(action)
+        except Exception as error:
+            raise world.step_failure(table.obs[state], move, error) from error
+        self._log.append(move)
+        self.steps += 1
+        self.time += 1
+        self.obs, self.reward = obs, reward
+        if type(obs) is int and world.key is freeze and not world.policy.remember:
+            key, memory = obs, None
+        else:
+            key, memory = self._identify(table.memory[state], action, obs)
+        after, known = table.index.get(key), table.next[edge]
+        end = TERMINATED if terminated else GOES_ON
+        if known != UNKNOWN and (
+            after != known or (end == TERMINATED) != (table.end[edge] == TERMINATED)
+        ):
+            self._contradiction(edge)
+
+        if known == UNKNOWN or thorough:
+            letter = own = self._label(obs)
+            if terminated or world.labeller.step_tests:
+                letter = self._label(obs, Step(obs, action, reward, bool(terminated), info))
+            if after is None:
+                after = table.add(key, keep(obs), memory, own)
+            elif own != table.state_letter[after]:
+                raise doubts.other_labels(world, table, after, own, self.history())
+            elif known == UNKNOWN:
+                self.merges += 1
+            elif letter != table.letter[edge]:
+                self._contradiction(edge)
+        assert after is not None
+        if not terminated:
+            if table.policy[after] == UNKNOWN:
+                if self._waiting is None:
+                    table.policy[after] = world.advise(memory, obs)
+                else:
+                    self._waiting.append(after)
+            elif thorough and world.advise(memory, obs) != table.policy[after]:
+                self._other_advice(after, memory, obs)
+
+        paid = reward if type(reward) in (int, float) else _scalar(reward)
+        if known == UNKNOWN:
+            if edge >= len(self._origin):
+                self._origin.frombytes(bytes(8 * (edge * 5 // 4 + 64 - len(self._origin))))
+            self._origin[edge] = self._useful = len(self._log)
+            table.letter[edge], table.reward[edge], table.end[edge] = letter, paid, end
+            table.next[edge] = after
+            table.known += 1
+        elif paid != table.reward[edge] and paid == paid:
+            paid_so_far = (paid, table.reward[edge], *table.unsteady.get(edge, ()))
+            table.unsteady[edge] = min(paid_so_far), max(paid_so_far)
+        self.state, self.over = after, bool(terminated)
+        if self.real and not terminated:
+            if truncated:
+                self._truncated(edge)
+            elif table.end[edge] == TRUNCATED:
+                self._contradiction(edge)
+        return edge
+
+    @contextmanager
+    def batching(self, wanted: bool) -> Iterator[None]:
+        """In this block the policy is asked about new states only by `advise_waiting`."""
+        self._waiting = [] if wanted and self.world.policy.batch else None
+        try:
+            yield
+        finally:
+            self.advise_waiting()
+            self._waiting = None
+
+    def advise_waiting(self) -> None:
+        """Ask the policy about all the waiting states in one batch."""
+        world, table = self.world, self.table
+        if self._waiting and world.policy.batch:
+            seen = [table.obs[state] for state in self._waiting]
+            try:
+                advice = world.policy.batch(seen)
+                assert len(advice) == len(seen)
+            except Exception:  # one at a time, to name the state at fault
+                advice = [world.actions.values[world.advise(None, obs)] for obs in seen]
+            for state, obs, action in zip(self._waiting, seen, np.asarray(advice).tolist()):
+                table.policy[state] = world.legal(action, obs)
+            self._waiting.clear()
+
+    def history(self, upto: int | None = None) -> list[int]:
+        """The moves from the start to a place in the log: by default, to here."""
+        moves, at = [], len(self._log) if upto is None else upto
+        while at and (entry := self._log[at - 1]) != _RESET:
+            if entry >= 0:
+                moves.append(entry)
+            at = at - 1 if entry >= 0 else -2 - entry
+        return moves[::-1]
+
+    def _identify(self, memory: Any, action: Any, obs: Any) -> tuple[Hashable, Any]:
+        world = self.world
+        try:
+            key = world.key(obs)
+        except Exception as error:
+            raise world.failure("The state key", obs, error) from error
+        if world.policy.remember is None:
+            return key, None
+        try:
+            memory = world.policy.remember(memory, action, obs)
+            return (key, freeze(memory)), memory
+        except Exception as error:
+            raise world.failure("The policy's `remember`", obs, error) from error
+
+    def _label(self, obs: Any, step: Step | None = None) -> int:
+        labeller = self.world.labeller
+        try:
+            letter = labeller.of_state(obs) if step is None else labeller.of_step(step)
+        except Exception as error:
+            raise self.world.failure("The labels", obs, error) from error
+        number = self.table.letter_ids.get(letter)
+        return self.table.intern(letter) if number is None else number
+
+    def _truncated(self, edge: int) -> None:
+        """Find out whether the clock or the state has cut the episode short."""
+        world, table = self.world, self.table
+        self.over = True
+        if self.time == world.limit or table.end[edge] == TRUNCATED:
+            return
+        if self.time > self._lasted and doubts.is_time_limit(world, self.history()):
+            world.limit = self.time
+        else:
+            table.end[edge] = TRUNCATED
+        table.revisions += 1
+
+    def _other_advice(self, state: int, memory: Any, obs: Any) -> None:
+        world, table = self.world, self.table
+        same = freeze(obs) == freeze(table.obs[state]) if world.state else True
+        moves = {world.advise(memory, obs) for _ in range(20)}
+        if not (
+            world.policy.batch and same and len(moves) == 1 and table.policy[state] not in moves
+        ):
+            raise doubts.other_advice(world, table.obs[state], obs, same)
+        # A network rounds differently in a batch. What it does on its own is what counts.
+        table.policy[state] = moves.pop()
+        table.revisions += 1
+
+    def _contradiction(self, edge: int) -> NoReturn:
+        first = self.history(self._origin[edge]) if edge < len(self._origin) else []
+        raise doubts.contradiction(self.world, self.table, edge, first, self.history())
+
+
+def _scalar(reward: Any) -> float:
+    try:
+        return float(np.asarray(reward).item()) if np.size(reward) == 1 else math.nan
+    except (TypeError, ValueError):
+        raise Error(f"The environment paid {reward!r}, which is not a number.") from None

@@ -1,0 +1,145 @@
+"""Runs in the real environment: the reference's, each answer's, and the checks on the table."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from cfpdsl.errors import Error
+from cfpdsl.model.budget import Meter
+from cfpdsl.model.doubts import REPLAYS
+from cfpdsl.model.observations import keep
+from cfpdsl.model.probe import Probe
+from cfpdsl.model.profile import Cell
+from cfpdsl.model.run import End, Run
+from cfpdsl.model.table import TERMINATED, TRUNCATED, UNKNOWN
+
+LONGEST_REFERENCE = 200_000
+"""With no horizon, the steps after which a reference that is still going is given up."""
+_HIDDEN_LIMIT = 10_000  # how long a looping reference is followed, in case a time limit ends it
+_LEAST_CHECKS, _MOST_CHECKS = 300, 10_000
+
+
+class Replayer:
+    def __init__(self, probe: Probe) -> None:
+        self.probe = probe
+        self._words: dict[int, str] = {}
+        self._cells: dict[int, Cell] = {}
+        self._references: dict[int | None, Run] = {}
+
+    def reference(self, horizon: int | None) -> Run:
+        """The reference's own run, checked for chance and hidden memory before much is spent."""
+        if horizon not in self._references:
+            run = self._follow(horizon)
+            if not self._references:
+                self._recheck([run.moves], self.probe.world.dice.position(), _LEAST_CHECKS // 2)
+            self._references[horizon] = run
+        return self._references[horizon]
+
+    def _follow(self, horizon: int | None) -> Run:
+        probe, policy = self.probe, self.probe.table.policy
+        seen, moves, lap = {probe.restart()}, [], 0
+        endless = horizon is None and probe.world.limit is None
+        while not probe.over and probe.time != horizon:
+            moves.append(policy[probe.state])
+            probe.take(moves[-1])
+            if not lap and probe.state in seen:
+                lap = probe.time
+            seen.add(probe.state)
+            if endless and lap and probe.time > lap + _HIDDEN_LIMIT:
+                return self.play(moves[:lap], unfinished="loops")
+            if endless and probe.time > LONGEST_REFERENCE:
+                raise Error(
+                    f"The reference is still going after {LONGEST_REFERENCE:,} steps, and there "
+                    "is no time limit. Pass `horizon=`."
+                )
+        return self.play(moves)
+
+    def play(self, moves: Sequence[int], unfinished: End = "horizon") -> Run:
+        """Take the moves from the start, checking each step against the table."""
+        probe, table, words = self.probe, self.probe.table, self._words
+        states, edges, rewards = [probe.restart()], [], []
+        observations = [keep(probe.obs)]
+        coarse = probe.world.state is not None  # the table's observation may differ from this one
+        if probe.state not in words:
+            self._note()
+        for move in moves:
+            edges.append(probe.take(move, True))
+            states.append(probe.state)
+            rewards.append(
+                probe.reward if type(probe.reward) in (int, float) else keep(probe.reward)
+            )
+            if coarse:
+                observations.append(keep(probe.obs))
+            if probe.state not in words:
+                self._note()
+            if probe.over:
+                break
+        ends: dict[int, End] = {TERMINATED: "terminated", TRUNCATED: "truncated"}
+        letters = [table.state_letter[states[0]], *map(table.letter.__getitem__, edges)]
+        return Run(
+            moves=tuple(moves[: len(edges)]),
+            advised=tuple(map(table.policy.__getitem__, states[:-1])),
+            rewards=tuple(rewards),
+            states=tuple(states),
+            observations=tuple(observations if coarse else map(table.obs.__getitem__, states)),
+            letters=tuple(map(table.letters.__getitem__, letters)),
+            words=tuple(map(words.__getitem__, states)),
+            cells=tuple(map(self._cells.__getitem__, states)) if self._cells else None,
+            end=ends.get(table.end[edges[-1]], unfinished),
+        )
+
+    def _note(self) -> None:
+        probe, locate = self.probe, self.probe.world.profile.locate
+        if locate:
+            row, column = locate(probe.obs)
+            self._cells[probe.state] = int(row), int(column)
+        self._words[probe.state] = probe.world.words(probe.obs)
+
+    def confirm(self, plans: Sequence[Sequence[int]], again: bool) -> list[Run]:
+        """Replay each plan; and if `again`, many times where anything draws random numbers."""
+        before = self.probe.world.dice.position() if again else None
+        runs = [self.play(moves) for moves in plans]
+        if again:
+            self._recheck(plans, before, 0)
+        return runs
+
+    def _recheck(self, runs: Sequence[Sequence[int]], before: object, least: int) -> None:
+        """Replay for `least` steps, and go on if the dice have moved since `before`."""
+        probe, enough = self.probe, self.probe.steps + least
+        for _ in range(REPLAYS):
+            if probe.steps >= enough and probe.world.dice.position() == before:
+                return
+            for moves in runs:
+                self._retrace(moves, thorough=probe.steps < enough)
+
+    def _retrace(self, moves: Iterable[int], thorough: bool) -> None:
+        self.probe.restart()
+        for move in moves:
+            if not self.probe.over:
+                self.probe.take(move, thorough)
+
+    def audit(self, horizon: int | None, meter: Meter) -> None:
+        """Wander over known edges, to reach states by other histories than those that found them."""
+        probe, table = self.probe, self.probe.table
+        if not probe.merges:
+            return
+        steps = min(
+            max(_LEAST_CHECKS, 2 * probe.merges), _LEAST_CHECKS if meter.stopped else _MOST_CHECKS
+        )
+        probe.merges, deadline = 0, time.monotonic() + max(1, meter.elapsed / 4)
+        rng, crossed = random.Random(0), Counter[int]()
+        probe.restart()
+        for _ in range(steps):
+            first = probe.state * table.width
+            known = [e for e in range(first, first + table.width) if table.next[e] != UNKNOWN]
+            if probe.over or probe.time == horizon or not known:
+                probe.restart()
+            elif time.monotonic() > deadline:
+                return
+            else:
+                edge = min(rng.choice(known), rng.choice(known), key=crossed.__getitem__)
+                crossed[edge] += 1
+                probe.take(edge - first, True)
