@@ -28,27 +28,67 @@ from cfpdsl.ops import (
 )
 
 if TYPE_CHECKING:
+    from cfpdsl.answers.store import load_result
     from cfpdsl.api import explore, query
     from cfpdsl.learn.ending import SURVIVE
     from cfpdsl.model.budget import Budget
     from cfpdsl.model.profile import on_step
+    from cfpdsl.parallel import batch
+    from cfpdsl.questions import verify, why_not
     from cfpdsl.rm import to_dfa, to_rm
     from cfpdsl.spec import load, parse
+    from cfpdsl.starts import over_starts
 
 # These load on first use, so that `import cfpdsl` stays quick.
 _LAZY = {
+    "answers.store": ("load_result",),
     "api": ("explore", "query"),
     "learn.ending": ("SURVIVE",),
     "model.budget": ("Budget",),
     "model.profile": ("on_step",),
+    "parallel": ("batch",),
+    "questions": ("verify", "why_not"),
+    "starts": ("over_starts",),
     "rm": ("to_dfa", "to_rm"),
     "spec": ("load", "parse"),
 }
 
 __all__ = [
-    "FALSE", "LAST", "RETURN", "SURVIVE", "TRUE", "WX", "Budget", "CfpWarning", "Error", "F",
-    "Formula", "G", "R", "U", "W", "X", "at_least", "at_most", "did", "explore", "load", "machine",
-    "on_step", "parse", "props", "query", "reward", "soft", "to_dfa", "to_rm", "var",
+    "FALSE",
+    "LAST",
+    "RETURN",
+    "SURVIVE",
+    "TRUE",
+    "WX",
+    "Budget",
+    "CfpWarning",
+    "Error",
+    "F",
+    "Formula",
+    "G",
+    "R",
+    "U",
+    "W",
+    "X",
+    "at_least",
+    "at_most",
+    "batch",
+    "did",
+    "explore",
+    "load",
+    "machine",
+    "on_step",
+    "over_starts",
+    "parse",
+    "props",
+    "query",
+    "reward",
+    "soft",
+    "to_dfa",
+    "to_rm",
+    "var",
+    "verify",
+    "why_not",
 ]  # fmt: skip
 
 

@@ -10,16 +10,17 @@ from cfpdsl.answers.answer import Answer
 from cfpdsl.answers.question import Question, grid_of
 from cfpdsl.answers.result import Result
 from cfpdsl.envs import ready
-from cfpdsl.errors import CfpWarning
+from cfpdsl.errors import CfpWarning, Error
 from cfpdsl.learn.exact import Exact, Known, look_beyond
 from cfpdsl.learn.front import Learner
 from cfpdsl.learn.product import check_rewards
-from cfpdsl.learn.task import Request, request
+from cfpdsl.learn.task import Request, Task, request
 from cfpdsl.model.budget import Budget, Meter
 from cfpdsl.model.explorer import Explorer
 from cfpdsl.model.probe import Probe
 from cfpdsl.model.profile import Labels
 from cfpdsl.model.replay import Replayer
+from cfpdsl.model.run import Run
 from cfpdsl.model.table import FAR
 from cfpdsl.model.world import World
 
@@ -41,8 +42,8 @@ def query(
 ) -> Result:
     """The policies that satisfy each achievable subset of `prefs` with the fewest deviations."""
     asked = request(prefs, require, goal, horizon, max_deviations)
-    world = World(env, policy, ready=ready, labels=labels, state=state, actions=actions, seed=seed)
-    return Model(world, budget or Budget()).answer(asked, learner or Exact())
+    world = world_of(env, policy, labels, state, actions, seed)
+    return warned(Model(world, budget).answer(asked, learner or Exact()))
 
 
 def explore(
@@ -57,17 +58,31 @@ def explore(
     budget: Budget | None = None,
 ) -> Model:
     """Learn the whole reachable model once, to ask it many questions."""
-    world = World(env, policy, ready=ready, labels=labels, state=state, actions=actions, seed=seed)
+    world = world_of(env, policy, labels, state, actions, seed)
     model = Model(world, budget or Budget(states=5_000_000, seconds=None))
     model.learn(request((), horizon=horizon))
     return model
 
 
+def world_of(env: Any, policy: Any, labels: Any, state: Any, actions: Any, seed: int) -> World:
+    return World(env, policy, ready=ready, labels=labels, state=state, actions=actions, seed=seed)
+
+
+def warned(result: Result) -> Result:
+    for text in result.question.warnings:
+        warnings.warn(text, CfpWarning, stacklevel=3)
+    return result
+
+
 class Model:
     """What is known of an environment and a policy, from one start."""
 
-    def __init__(self, world: World, budget: Budget, probe: Probe | None = None) -> None:
-        self.world, self.budget, self.probe = world, budget, probe or Probe(world)
+    def __init__(
+        self, world: World, budget: Budget | None = None, probe: Probe | None = None
+    ) -> None:
+        if not isinstance(budget, Budget | None):
+            raise Error("`budget=` takes a `cfpdsl.Budget`, such as `Budget(seconds=600)`.")
+        self.world, self.budget, self.probe = world, budget or Budget(), probe or Probe(world)
         self.explorer, self.replayer = Explorer(self.probe), Replayer(self.probe)
         self.horizon: int | None = None
         self.stopped: str | None = None
@@ -93,7 +108,7 @@ class Model:
     ) -> Result:
         """As `cfpdsl.query`, with no environment step beyond replaying the answers."""
         horizon = self.horizon if horizon is None else horizon
-        return self.answer(request(prefs, require, goal, horizon, max_deviations), Known())
+        return warned(self.answer(request(prefs, require, goal, horizon, max_deviations), Known()))
 
     def answer(self, asked: Request, learner: Learner) -> Result:
         table, replayer = self.probe.table, self.replayer
@@ -106,31 +121,34 @@ class Model:
                 front = learner.learn(self.explorer, task, meter)
                 replayer.audit(task.horizon, meter)
                 runs = replayer.confirm(
-                    [plan.moves for plan in front.plans], not isinstance(learner, Known)
+                    [plan.moves for plan in front.plans],
+                    not isinstance(learner, Known) and not replayer.trusting,
                 )
                 if table.revisions == revisions:
                     break
                 self.explorer.doubt()  # say, a replay came upon a hidden time limit
             check_rewards(table, task)
-            grid = grid_of(world)
-        for atom in world.labeller.unseen(asked.atoms, table.letters):
-            text = f"{atom} is never true in any of the {len(table):,} states explored."
-            warnings.warn(text, CfpWarning, stacklevel=3)
-        question = Question(
-            task,
-            world.actions,
-            reference,
-            world.title,
-            world.seed,
-            grid,
-            table,
-            world,
-            self.budget.memory,
-        )
+            question = self._question(task, reference)
         answers = [
             Answer(question, run, plan.deviations <= front.proven, plan.failed)
             for plan, run in zip(front.plans, runs)
         ]
         if front.exact:
             return Result(question, answers)
-        return Result(question, answers, front.proven, meter.stopped or self.stopped, front.record)
+        stopped = meter.stopped or self.stopped or front.stopped
+        return Result(question, answers, front.proven, stopped, front.record)
+
+    def reference(self, asked: Request) -> Answer:
+        """The reference's own run, with nothing else explored."""
+        with self.world as world:
+            world.labeller.check(asked.atoms, world.actions)
+            run = self.replayer.reference(asked.horizon_in(world))
+            return Answer(self._question(asked.task(world, run), run), run)
+
+    def _question(self, task: Task, reference: Run) -> Question:
+        world, table = self.world, self.probe.table
+        unseen = tuple(world.labeller.unseen(task.atoms, table.letters))
+        return Question(
+            *(task, world.actions, reference, world.title, world.seed, grid_of(world)),
+            *(table, world, self.budget.memory, self.explorer.known(task.horizon), unseen),
+        )

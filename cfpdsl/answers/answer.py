@@ -168,6 +168,12 @@ class Answer:
     def __hash__(self) -> int:
         return hash(self._value)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling gives what saving and loading gives, without the environment or the policy."""
+        from cfpdsl.answers.store import reduced
+
+        return reduced(self)
+
     def __repr__(self) -> str:
         return (
             f"Answer(satisfied={self.satisfied}, deviations={self.deviations}, steps={self.steps})"

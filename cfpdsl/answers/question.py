@@ -11,6 +11,7 @@ from cfpdsl.model.profile import Cell
 from cfpdsl.model.run import Run
 from cfpdsl.model.table import Table
 from cfpdsl.model.world import World
+from cfpdsl.ops import Atom
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,14 @@ class Question:
     """The live environment and policy, which a loaded result doesn't have."""
     memory: float | None = None
     """The memory budget, for later sweeps."""
+    known: int = -1
+    """Every run within the horizon with at most this many deviations is in the table."""
+    unseen: tuple[Atom, ...] = ()
+    """The propositions that are true in no explored state."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{atom} is never true in any explored state." for atom in self.unseen]
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -83,8 +83,9 @@ class Result(Sequence[Answer]):
                 (asked,) = request([pref]).prefs
                 position = [_identity(p) for p in prefs].index(_identity(asked))
             except (Error, TypeError, ValueError):
+                hint = did_you_mean(str(pref), names)
                 raise Error(
-                    f"{pref} is not one of this query's preferences.{did_you_mean(str(pref), names)} "
+                    f"{pref} is not one of this query's preferences.{hint} "
                     f"They are: {', '.join(names)}."
                 ) from None
         if getattr(prefs[position], "kind", "numeric") == "numeric":
@@ -141,6 +142,12 @@ class Result(Sequence[Answer]):
         if not isinstance(other, Result):
             return NotImplemented
         return (self._answers, self.exact_up_to) == (other._answers, other.exact_up_to)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling gives what saving and loading gives, without the environment or the policy."""
+        from cfpdsl.answers.store import reduced
+
+        return reduced(self)
 
     def __repr__(self) -> str:
         from cfpdsl.show.table import result_text

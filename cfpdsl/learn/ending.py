@@ -55,10 +55,15 @@ class Ending:
         return terminated & ((state == self.state) | ((reward != 0) & (reward >= self.reward)))
 
 
+ANY_END = Ending("survive", "end in any way")
+
+
 def choose_ending(
-    goal: Formula | Goal | None, reference: Run, horizon: int | None, own_goal: str | None
+    goal: Formula | Goal | Ending | None, reference: Run, horizon: int | None, own_goal: str | None
 ) -> Ending:
     """The rule that `goal=` names, or else the one that the reference's run shows."""
+    if isinstance(goal, Ending):
+        return goal
     if isinstance(goal, Formula):
         return Ending("goal", f"terminate where {goal} holds", goal)
     steps, terminated = len(reference), reference.end == "terminated"

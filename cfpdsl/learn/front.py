@@ -30,6 +30,8 @@ class Front:
     """The front is right up to this many deviations; FAR if it is right throughout."""
     record: Any = None
     """What the learner keeps of its training, for `result.training`."""
+    stopped: str = "the learner proves nothing"
+    """Why it is not exact, unless the budget is why."""
 
     @property
     def exact(self) -> bool:

@@ -5,7 +5,7 @@ arrive at a node: (deviations, steps, sums). `sweep` finds every label, best fir
 edge that arrives with exactly a label's vector. `track` backs one answer's vector up those edges,
 which gives the Q-sets that hold it and no others, and follows it from the start.
 
-These functions use only numbers and flat arrays, so that the same code runs interpreted or compiled.
+These functions use only numbers and flat arrays, so the same code runs interpreted or compiled.
 """
 
 from __future__ import annotations
@@ -82,6 +82,8 @@ def sweep(
             mask = rehash(labels, slots, count, min(8 * (mask + 1), len(slots)), ticks, end)
 
         advised = policy[state]
+        if advised == UNKNOWN and not deviate:
+            continue
         for move in range(0 if deviate else advised, width if deviate else advised + 1):
             if deviate and move == advised:
                 continue

@@ -176,7 +176,15 @@ class Product:
             for (deviations, failed, sums), ends in groups.items()
         ]
         nearest = int(swept.joints[:, kernel.OPEN].min())
-        return Front(plans, FAR if nearest == FAR else nearest - 1)
+        most = self.task.max_deviations
+        capped = most is not None and nearest > most
+        stopped = f"max_deviations={most} ends the search" if capped else "the model is not whole"
+        return Front(plans, FAR if nearest == FAR else nearest - 1, stopped=stopped)
+
+    def shortest(self, state: int) -> Front:
+        """The front with steps in place of deviations. The product is good for nothing after."""
+        self.policy[:] = UNKNOWN
+        return self.front(state)
 
     def ties(self, state: int, plan: Sequence[int]) -> Iterator[list[int]]:
         """Every run that ties with a plan of the front from this start, the plan's own too."""

@@ -24,7 +24,7 @@ class Request:
 
     prefs: tuple[Objective, ...]
     required: tuple[RewardMachine, ...] = ()
-    goal: Formula | Goal | None = None
+    goal: Formula | Goal | Ending | None = None
     horizon: int | None = None
     max_deviations: int | None = None
 

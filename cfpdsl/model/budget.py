@@ -13,6 +13,8 @@ from typing import Any
 
 from cfpdsl.errors import Error
 
+INTERRUPTED = "it was interrupted"
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -66,7 +68,7 @@ class Meter:
         except _Spent:
             pass
         except KeyboardInterrupt:
-            self.stopped = "it was interrupted"
+            self.stopped = INTERRUPTED
             self.probe.table.mend()
         finally:
             if self._bar is not None:

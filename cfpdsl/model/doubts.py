@@ -95,9 +95,9 @@ def other_advice(world: World, first: Any, second: Any, same: bool) -> Error:
 
 def restless_start(world: World, first: Any, second: Any) -> Error:
     return Error(
-        f"`reset(seed={world.seed})` gave two different starts: {brief(first)} and {brief(second)}. "
-        "Draw the start from `self.np_random` after `super().reset(seed=seed)`, and freeze any "
-        "wrapper that keeps running statistics."
+        f"`reset(seed={world.seed})` gave two different starts: {brief(first)} and "
+        f"{brief(second)}. Draw the start from `self.np_random` after `super().reset(seed=seed)`, "
+        "and freeze any wrapper that keeps running statistics."
     )
 
 

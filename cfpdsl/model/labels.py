@@ -56,6 +56,15 @@ class Labeller:
 
             self._goal = parse(profile.default_goal)
 
+    def define(self, name: str, test: Callable[[Any], object]) -> None:
+        """Add a label, before any state is labelled."""
+        self._state_tests.append((name, lambda obs: bool(test(obs))))
+        self._names.add(name)
+
+    def declares(self, atom: Atom) -> bool:
+        """Whether the labelling is known to define the proposition."""
+        return atom.label in self._listed or atom.label in self._names
+
     def of_state(self, obs: Any) -> Letter:
         if self._function is None:
             return frozenset(_apply(self._state_tests, obs))

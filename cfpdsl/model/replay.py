@@ -25,6 +25,8 @@ _LEAST_CHECKS, _MOST_CHECKS = 300, 10_000
 class Replayer:
     def __init__(self, probe: Probe) -> None:
         self.probe = probe
+        self.trusting = False
+        """Whether other starts have shown that one replay of each run is enough."""
         self._words: dict[int, str] = {}
         self._cells: dict[int, Cell] = {}
         self._references: dict[int | None, Run] = {}
@@ -33,7 +35,7 @@ class Replayer:
         """The reference's own run, checked for chance and hidden memory before much is spent."""
         if horizon not in self._references:
             run = self._follow(horizon)
-            if not self._references:
+            if not (self._references or self.trusting):
                 self._recheck([run.moves], self.probe.world.dice.position(), _LEAST_CHECKS // 2)
             self._references[horizon] = run
         return self._references[horizon]
@@ -122,7 +124,7 @@ class Replayer:
                 self.probe.take(move, thorough)
 
     def audit(self, horizon: int | None, meter: Meter) -> None:
-        """Wander over known edges, to reach states by other histories than those that found them."""
+        """Wander over known edges, to reach states by new histories."""
         probe, table = self.probe, self.probe.table
         if not probe.merges:
             return

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Hashable
 from numbers import Integral
 from typing import Any
@@ -65,6 +66,12 @@ class World:
     def __exit__(self, *_: object) -> None:
         """Give the environment its own generators back."""
         self.dice.put_back()
+
+    def seeded(self, seed: int) -> World:
+        """The same world, from another seed's start."""
+        other = copy.copy(self)
+        other.seed = seed
+        return other
 
     def reset(self) -> Any:
         """Start an episode at the seed's start, with chance running on from the last one."""

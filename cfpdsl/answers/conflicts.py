@@ -1,0 +1,153 @@
+"""What is absent from a result: the preferences that no answer satisfies together, and why."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
+
+from cfpdsl.answers.question import Question
+from cfpdsl.errors import LimitError
+from cfpdsl.learn.ending import ANY_END
+from cfpdsl.learn.front import Front
+from cfpdsl.learn.task import Task
+from cfpdsl.ops import G, Soft, weaken
+from cfpdsl.rm import RewardMachine, to_rm, witness
+
+if TYPE_CHECKING:
+    from cfpdsl.answers.result import Result
+
+Cause = Literal[
+    "logic", "strong-next", "deviations", "budget", "horizon", "unfinished", "environment"
+]
+_STALLING = 2_000_000  # the most states times steps that are searched for a run that only stalls
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """A set of preferences that no answer satisfies, though each smaller set is satisfied.
+
+    It is empty when no run counts at all. `horizon` is the one that it needs, if that is the cause.
+    """
+
+    names: tuple[str, ...]
+    cause: Cause
+    text: str
+    horizon: int | None = None
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def conflicts(result: Result) -> list[Conflict]:
+    return [explain(result, members) for members in unmet(result)]
+
+
+def unmet(result: Result) -> list[list[int]]:
+    """The minimal sets of positions that hold, for each answer, a preference that it fails."""
+    failures = {sum(1 << i for i, met in enumerate(a.satisfied) if met is False) for a in result}
+    sets, seen = [0], list[int]()
+    for failed in sorted(failures, key=int.bit_count):
+        if any(earlier & ~failed == 0 for earlier in seen):
+            continue
+        seen.append(failed)
+        hit = [s for s in sets if s & failed]
+        grown = [s | 1 << i for s in sets if not s & failed for i in _bits(failed)]
+        sets = hit + [g for g in grown if all(s & ~g for s in hit)]
+    return sorted(map(_bits, sets), key=lambda members: (len(members), members))
+
+
+def _bits(mask: int) -> list[int]:
+    return [i for i in range(mask.bit_length()) if mask >> i & 1]
+
+
+def explain(result: Result, members: Sequence[int]) -> Conflict:
+    question, task = result.question, result.question.task
+    names = tuple(result.names[i] for i in members)
+    machines = [_strict(task.prefs[i]) for i in members]  # type: ignore[arg-type]
+    cause, detail, horizon = _cause(question, result.stopped, machines, task.demanding(machines))
+    shown = names or tuple(machine.name for machine in task.required)
+    them = _join(shown) if shown else "The task"
+    met = "met together" if len(shown) > 1 else "met" if shown else "finished"
+    place = "on this map" if question.grid else "in this environment"
+    if cause == "logic":
+        text = f"{them} can't be {met} in any environment: {detail}."
+    elif cause == "strong-next":
+        text = (
+            f"{them} can't be {met} only because X is false at the last step. If the end of the "
+            "episode may excuse it, write WX."
+        )
+    elif cause == "deviations":
+        text = f"{them} can be {met} with {detail}, but not within max_deviations={task.max_deviations}."
+    elif cause == "budget":
+        text = f"{them}: no run found, and not proven impossible, because {detail}."
+    elif cause == "horizon":
+        text = f"{them} can't be {met} within {task.horizon} steps: it needs a horizon of {detail}."
+    elif not shown:
+        text = f"No run{detail} finishes the task."
+    elif cause == "unfinished":
+        text = f"{them} can be {met} {place} only by not finishing the task."
+    else:
+        verb, all_of = [("fails", "it"), ("conflict", "both"), ("conflict", "them all")][
+            min(len(shown), 3) - 1
+        ]
+        under = " under `require=`" if names and task.required else ""
+        text = f"{them} {verb} {place}, not in logic: no run{detail}{under} finishes the task and satisfies {all_of}."
+    return Conflict(names, cause, text, horizon)
+
+
+def _cause(
+    question: Question, stopped: str | None, machines: list[RewardMachine], task: Task
+) -> tuple[Cause, str, int | None]:
+    """The cause, the part of its sentence that varies, and the horizon needed."""
+    start = question.reference.states[0]
+
+    def search(task: Task, known: int = question.known) -> Front:
+        return question.product(task).front(start, known)
+
+    front, logic = search(task), not _satisfiable(task.required)
+    if front.plans:
+        count = front.plans[0].deviations
+        if question.task.max_deviations is not None and count > question.task.max_deviations:
+            return "deviations", f"{count} deviation{'s' * (count != 1)}", None
+        return "budget", stopped or "the learner stopped first", None
+    weak = tuple(m if m.formula is None else to_rm(weaken(m.formula)) for m in task.required)
+    differ = [m.formula for m in weak] != [m.formula for m in task.required]
+    if (logic or front.exact) and differ and search(replace(task, required=weak)).plans:
+        return "strong-next", "", None
+    if logic:
+        alone = not machines or not _satisfiable(machines)
+        return (
+            "logic",
+            "that is a contradiction in logic" if alone else "that contradicts `require=` in logic",
+            None,
+        )
+    if not front.exact:
+        return "budget", stopped or "exploration stopped first", None
+    unbounded = front
+    if task.horizon and task.ending.kind != "survive":
+        unbounded = question.product(replace(task, horizon=None)).shortest(start)
+        if unbounded.plans:
+            steps = len(unbounded.plans[0].moves)
+            sure = unbounded.proven >= steps - 1
+            return "horizon", f"{steps}" if sure else f"at most {steps}", steps
+    lasting = task.horizon or len(question.table or ()) + 1
+    affordable = lasting * len(question.table or ()) <= _STALLING
+    anyhow = replace(task, ending=ANY_END, horizon=lasting if affordable else None)
+    within = "" if unbounded.exact else f" of at most {task.horizon} steps"
+    return "unfinished" if task.required and search(anyhow).plans else "environment", within, None
+
+
+def _strict(machine: RewardMachine) -> RewardMachine:
+    return to_rm(G(machine.source.body)) if isinstance(machine.source, Soft) else machine
+
+
+def _satisfiable(machines: Sequence[RewardMachine]) -> bool:
+    try:
+        return not machines or witness(*machines) is not None
+    except LimitError:  # too large to settle in logic; what the environment allows is still known
+        return True
+
+
+def _join(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

@@ -1,0 +1,105 @@
+"""The results of one question from many starts, and their summary."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from cfpdsl.answers.result import Result
+from cfpdsl.errors import Error, printable
+
+
+@dataclass(frozen=True)
+class Share:
+    """How a preference, or all of them together, fares over the seeds that were answered.
+
+    In a random environment each start counts with its probability.
+    """
+
+    name: str
+    reference: float
+    """The share on which the reference already satisfies it."""
+    achievable: float
+    """The share on which some answer does."""
+    unknown: float
+    """The share on which none does, but the search was not complete."""
+    mean_deviations: float | None
+    """Of the cheapest such answer, where there is one."""
+    max_deviations: float | None
+
+
+class Survey(Mapping[int, Result]):
+    """Each seed's result. Seeds that share a start may share one. `failures` has the others."""
+
+    def __init__(self, outcomes: Mapping[int, Result | Error]) -> None:
+        self._results = {seed: o for seed, o in outcomes.items() if isinstance(o, Result)}
+        self.failures = {seed: o for seed, o in outcomes.items() if isinstance(o, Error)}
+        if not self._results:
+            raise next(iter(self.failures.values()))
+
+    def __getitem__(self, seed: int) -> Result:
+        if seed in self.failures:
+            raise self.failures[seed]
+        return self._results[seed]
+
+    def __contains__(self, seed: object) -> bool:
+        return seed in self._results
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    @property
+    def exact(self) -> bool:
+        return not self.failures and all(result.exact for result in self.values())
+
+    @property
+    def shares(self) -> list[Share]:
+        """A row for each preference with a verdict, and one for all of them if there are several."""
+        first = next(iter(self.values()))
+        judged = [i for i, met in enumerate(first.reference.satisfied) if met is not None]
+        rows = [self._share(first.names[i], [i]) for i in judged]
+        return rows + ([self._share("all together", judged)] if len(judged) > 1 else [])
+
+    def _share(self, name: str, wanted: Sequence[int]) -> Share:
+        already, possible, unknown, costs = [], [], [], []
+        for result in self.values():
+            already.append(all(result.reference.satisfied[i] for i in wanted))
+            answers = result.satisfying(*wanted)
+            possible.append(bool(answers))
+            unknown.append(not answers and not result.exact)
+            costs += [answer.deviations for answer in answers[:1]]
+        mean = fmean(costs) if costs else None
+        return Share(
+            name, fmean(already), fmean(possible), fmean(unknown), mean, max(costs, default=None)
+        )
+
+    def __repr__(self) -> str:
+        from cfpdsl.show.table import table_text
+
+        rows = [
+            [
+                share.name,
+                f"{share.reference:.1%}",
+                f"{share.achievable:.1%}"
+                + (f" (and {share.unknown:.1%} unknown)" if share.unknown else ""),
+                *(
+                    "-" if n is None else f"{n:.3g}"
+                    for n in (share.mean_deviations, share.max_deviations)
+                ),
+            ]
+            for share in self.shares
+        ]
+        headers = ["preference", "reference does", "can be made to", "mean deviations", "most"]
+        inexact = sum(not result.exact for result in self.values())
+        lines = [
+            f"Over {len(self):,} seeds. "
+            + (f"Not exact on {inexact:,}." if inexact else "Exact on each.")
+        ]
+        if self.failures:
+            seed, error = next(iter(self.failures.items()))
+            lines.append(f"{len(self.failures):,} more could not be answered. Seed {seed}: {error}")
+        return "\n".join([table_text(headers, rows), "", *map(printable, lines)])

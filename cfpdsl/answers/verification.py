@@ -1,0 +1,72 @@
+"""What `verify` finds: each preference's verdict on the policy's own run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from cfpdsl.answers.answer import Answer
+from cfpdsl.answers.notes import amount, excused
+from cfpdsl.answers.verdicts import breaks_at
+from cfpdsl.rm import RewardMachine
+
+
+@dataclass(frozen=True, repr=False)
+class Verification:
+    """True if the policy breaks no preference."""
+
+    reference: Answer
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.reference.question.names
+
+    @property
+    def satisfied(self) -> tuple[bool | None, ...]:
+        return self.reference.satisfied
+
+    @property
+    def fails_at(self) -> tuple[int | None, ...]:
+        """For each broken preference, the number of steps after which it is lost."""
+        return tuple(
+            breaks_at(pref, self.reference.trace)
+            if met is False and isinstance(pref, RewardMachine)
+            else None
+            for pref, met in zip(self.reference.question.task.prefs, self.satisfied)
+        )
+
+    def __bool__(self) -> bool:
+        return False not in self.satisfied
+
+    def to_dict(self) -> dict[str, Any]:
+        run = self.reference.run
+        rows = zip(self.names, self.satisfied, self.fails_at)
+        return {
+            "holds": bool(self),
+            "steps": len(run),
+            "ends": run.end,
+            "preferences": [
+                {
+                    "name": name,
+                    "satisfied": met,
+                    "fails_at": at,
+                    "state": None if at is None else run.words[at],
+                }
+                for name, met, at in rows
+            ],
+        }
+
+    def __repr__(self) -> str:
+        from cfpdsl.show.table import ENDS, table_text
+
+        reference, rows = self.reference, []
+        for i, (met, at) in enumerate(zip(self.satisfied, self.fails_at)):
+            when = ""
+            if at is not None:
+                when = f"{'at the end, ' * (at == reference.steps)}step {at}: {reference.run.words[at]}"
+                if excused(reference, i):
+                    when += " (only because X is false at the last step; WX would hold)"
+            verdict = amount(reference.scores[i]) if met is None else "yes" if met else "no"
+            rows.append([self.names[i], verdict, when])
+        ending = f"The run {ENDS[reference.run.end]} after {reference.steps} steps."
+        return f"{table_text(['preference', 'holds', 'fails'], rows)}\n\n{ending}"

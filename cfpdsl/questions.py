@@ -1,0 +1,101 @@
+"""Two narrower questions: does the policy satisfy these, and why not that action?"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cfpdsl.answers.contrast import Contrast
+from cfpdsl.answers.verification import Verification
+from cfpdsl.api import Model, world_of
+from cfpdsl.errors import CfpWarning, Error
+from cfpdsl.learn.ending import ANY_END
+from cfpdsl.learn.exact import Exact
+from cfpdsl.learn.task import request
+from cfpdsl.model.budget import Budget
+from cfpdsl.model.observations import brief, freeze
+from cfpdsl.model.profile import Labels
+from cfpdsl.ops import F, Formula, X, did, props
+
+
+def verify(
+    env: Any,
+    policy: Any,
+    *prefs: Any,
+    labels: Labels | None = None,
+    horizon: int | None = None,
+    seed: int = 0,
+    state: Callable[[Any], Hashable] | None = None,
+    actions: Any = None,
+) -> Verification:
+    """Whether the policy as it is satisfies each preference, and where it first fails."""
+    asked = request(prefs, horizon=horizon)
+    asked = replace(asked, prefs=(*asked.prefs, *asked.required), required=(), goal=ANY_END)
+    if not asked.prefs:
+        raise Error("There is nothing to verify. Pass at least one preference.")
+    world = world_of(env, policy, labels, state, actions, seed)
+    reference = Model(world).reference(asked)
+    for atom in reference.question.unseen:
+        if not world.labeller.declares(atom):
+            text = f"{atom} is never true on the policy's run. Is it a name that the labels give?"
+            warnings.warn(text, CfpWarning, stacklevel=2)
+    return Verification(reference)
+
+
+def why_not(
+    env: Any,
+    policy: Any,
+    state: Any,
+    action: Any,
+    *prefs: Any,
+    labels: Labels | None = None,
+    goal: Any = None,
+    require: Any = (),
+    horizon: int | None = None,
+    seed: int = 0,
+    key: Callable[[Any], Hashable] | None = None,
+    max_deviations: int | None = None,
+    actions: Any = None,
+    budget: Budget | None = None,
+) -> Contrast:
+    """The closest run that takes `action` in `state`, and what follows from it.
+
+    `state` is an observation, a function `obs -> bool`, or a formula about one state. `key` is
+    what `query` calls `state=`.
+    """
+    world = world_of(env, policy, labels, key, actions, seed)
+    move = world.actions.move(action)
+    if isinstance(state, Formula | str):
+        here = request((), goal=state).goal
+        assert isinstance(here, Formula)
+        where = f"where {here}"
+    else:
+        where = "in the given state" if callable(state) else f"in state {brief(state)}"
+        world.labeller.define("<here>", state if callable(state) else _equal_to(state))
+        here = props("<here>")
+    taking = f"Taking {world.actions.names[move]} {where}"
+    forced = F(here & X(did(world.actions.plain[move]))).named(taking)
+    asked = request(prefs, [require, forced], goal, horizon, max_deviations)
+    model = Model(world, budget)
+    result = model.answer(asked, Exact())
+    for atom, text in zip(result.question.unseen, result.question.warnings):
+        if atom.label != "<here>":
+            warnings.warn(text, CfpWarning, stacklevel=2)
+    # If it rules out finishing, what it leads to instead is the very thing to show.
+    anyhow = None if result else model.answer(replace(asked, goal=ANY_END), Exact())
+    return Contrast(taking, result, anyhow)
+
+
+def _equal_to(state: Any) -> Callable[[Any], bool]:
+    frozen = freeze(state)
+
+    def test(obs: Any) -> bool:
+        if isinstance(obs, np.ndarray):
+            return np.array_equal(obs, np.asarray(state, obs.dtype))
+        return freeze(obs) == frozen
+
+    return test
