@@ -50,7 +50,7 @@ _LAZY = {
     "questions": ("verify", "why_not"),
     "starts": ("over_starts",),
     "rm": ("to_dfa", "to_rm"),
-    "spec": ("load", "parse"),
+    "spec": ("load", "load_result", "parse"),
 }
 
 __all__ = [
