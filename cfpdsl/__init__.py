@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from cfpdsl.model.profile import on_step
     from cfpdsl.parallel import batch
     from cfpdsl.questions import verify, why_not
+    from cfpdsl.reload import load_model
     from cfpdsl.rm import to_dfa, to_rm
     from cfpdsl.spec import load, parse
     from cfpdsl.starts import over_starts
@@ -49,8 +50,9 @@ _LAZY = {
     "parallel": ("batch",),
     "questions": ("verify", "why_not"),
     "starts": ("over_starts",),
+    "reload": ("load_model",),
     "rm": ("to_dfa", "to_rm"),
-    "spec": ("load", "load_result", "parse"),
+    "spec": ("load", "parse"),
 }
 
 __all__ = [
@@ -76,6 +78,8 @@ __all__ = [
     "did",
     "explore",
     "load",
+    "load_model",
+    "load_result",
     "machine",
     "on_step",
     "over_starts",
