@@ -1,0 +1,100 @@
+"""The examples run, and their answers hold when replayed without the package's help."""
+
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAPER = sorted((ROOT / "tests/cases/paper").glob("*.json"))
+
+
+@pytest.fixture
+def example(capsys):
+    def run(name):
+        names = runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+        assert capsys.readouterr().out.strip()
+        return names
+
+    return run
+
+
+def front(result):
+    return [(tuple(answer.satisfied), answer.deviations) for answer in result]
+
+
+def replay(env, answer, policy):
+    """The observations, rewards and deviations of an answer's run."""
+    seen, rewards, deviations = [env.reset(seed=0)[0]], [], 0
+    for action in answer.actions:
+        deviations += action != policy(seen[-1])
+        obs, reward, *_ = env.step(action)
+        seen.append(obs)
+        rewards.append(reward)
+    assert deviations == answer.deviations
+    return seen, rewards
+
+
+@pytest.mark.parametrize("path", PAPER, ids=lambda path: path.stem)
+def test_the_papers_experiments(path, example):
+    result = example(path.stem.replace("-", "_"))["result"]
+    got = [[list(a.satisfied), a.deviations, len(a.actions)] for a in result]
+    want = [list(row.values()) for row in json.loads(path.read_text())["front"]]
+    assert sorted(got) == sorted(want)
+    assert result.exact
+
+
+def test_taxi(example):
+    names = example("taxi")
+    env, result = names["env"], names["result"]
+    assert result.exact
+    assert front(result)[0] == ((False, False), 0)
+    assert all(result[-1].satisfied)
+    for answer in result:
+        seen, rewards = replay(env, answer, lambda obs: names["q"][obs].argmax())
+        cells = {tuple(env.unwrapped.decode(obs))[:2] for obs in seen}
+        assert tuple(answer.satisfied) == ((2, 3) not in cells, (0, 4) in cells)
+        assert rewards[-1] == 20
+
+
+def test_cliff_walking(example):
+    names = example("cliff_walking")
+    # One step off the cliff; or 10 steps left and one down, where the policy never goes that way.
+    for name, deviations, falls in [("reckless", 1, 1), ("result", 11, 0)]:
+        assert front(names[name]) == [((False,), 0), ((True,), deviations)]
+        seen, rewards = replay(names["env"], names[name][-1], names["along_the_edge"])
+        assert 36 in seen[seen.index(34) :]
+        assert (seen[-1], rewards.count(-100)) == (47, falls)
+
+
+def test_door_key(example):
+    pytest.importorskip("minigrid")
+    names = example("door_key")
+    env, result = names["env"], names["result"]
+    assert result.exact
+    assert front(result)[0] == ((False, False), 0)
+    assert all(result[-1].satisfied)
+    for answer in result:
+        _, rewards = replay(env, answer, names["planner"])
+        [door] = [thing for thing in env.unwrapped.grid.grid if thing and thing.type == "door"]
+        assert tuple(answer.satisfied) == (not door.is_open, env.unwrapped.carrying is None)
+        assert rewards[-1] > 0
+
+
+def test_cart_pole_sb3(example):
+    pytest.importorskip("stable_baselines3")
+    names = example("cart_pole_sb3")
+    result = names["result"]
+    assert front(result) == [((False,), 0), ((True,), 1)]
+    for answer in result:
+        seen, rewards = replay(
+            names["env"], answer, lambda obs: names["agent"].predict(obs, deterministic=True)[0]
+        )
+        assert len(rewards) == 500
+        assert answer.satisfied[0] == all(abs(obs[0]) <= 0.5 for obs in seen)
+
+
+def test_retrain(example):
+    names = example("retrain")
+    assert (names["info"]["satisfied"], names["steps"]) == ((True,), 14)
