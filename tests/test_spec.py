@@ -65,6 +65,9 @@ def test_dialects():
     assert parse("GFa M b", "spot") == U(b, G(F(a)) & b)
     assert parse("a R b U c -> a <-> b", "spot") == parse("(a R (b U c)) -> (a <-> b)")
     assert parse("a -> b -> c", "ltlf2dfa") == a.implies(b).implies(c)
+    assert parse("a <-> b <-> c", "ltlf2dfa") == a.iff(b) & b.iff(c)
+    with pytest.raises(SpecError, match="needs parentheses"):
+        parse("a <-> b <-> c")
     with pytest.raises(SpecError, match="--dialect spot"):
         loads("X a\nX[!] b")
     with pytest.raises(Error, match="Unknown dialect"):

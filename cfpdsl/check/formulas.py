@@ -10,8 +10,8 @@ from cfpdsl.ops import FALSE, TRUE, WX, F, Formula, G, Soft, X, polarities, weak
 from cfpdsl.rm import to_dfa, witness
 from cfpdsl.spec import Entry, format_trace
 
-MAX_TRIAL_WORK = 30_000
-"""How much the search for parts with no effect may compile: each trial's states and operators."""
+MAX_TRIAL_WORK = 60_000
+"""How much the search for parts with no effect may do: the size of each trial's machine."""
 
 Path = tuple[int, ...]
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
@@ -95,9 +95,10 @@ def strong_next(entry: Entry, formula: Formula) -> Iterator[Finding]:
 def idle_parts(entry: Entry, formula: Formula) -> Iterator[Finding]:
     """Operands that a constant can replace with no change of meaning, the largest ones only."""
     parts, work = list(conjuncts(formula)), 0
+    apart = sum(len(part.atoms) for part in parts) == len(formula.atoms)  # then each is tried alone
     for i in reversed(range(len(parts))):
         others, idle = parts[:i] + parts[i + 1 :], set[Path]()
-        cost = len(to_dfa(parts[i]).states) + parts[i].size
+        cost = len(to_dfa(parts[i] if apart else formula).table.nodes) + parts[i].size
         for path, node, sign in _occurrences(parts[i]):
             if path[:-1] in idle or (path and id(node) not in entry.parts):
                 idle.add(path)  # reported already, or written elsewhere under a `let`
@@ -106,7 +107,7 @@ def idle_parts(entry: Entry, formula: Formula) -> Iterator[Finding]:
             if len(parent.args) < 2 or node is formula or node.op in ("true", "false"):
                 continue
             for constant in {"and": [TRUE], "or": [FALSE]}.get(parent.op, [TRUE, FALSE]):
-                if (work := work + (cost if path else 1) + len(others)) > MAX_TRIAL_WORK:
+                if (work := work + cost + len(others)) > MAX_TRIAL_WORK:
                     raise LimitError(f"it is past the limit of {MAX_TRIAL_WORK:,} steps.")
                 changed = _replace(parts[i], path, constant)
                 looser = sign * (1 if constant is TRUE else -1)  # 0 if it may go either way

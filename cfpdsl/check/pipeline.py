@@ -117,17 +117,19 @@ def _attempt(findings: Iterable[Finding], span: Span, sought: str) -> Iterator[F
 
 def _alone(summary: Summary, machine: RewardMachine) -> Iterator[Finding]:
     """The findings about one preference, whatever else the file holds."""
-    entry, source = summary.entry, machine.source
+    entry = summary.entry
+    source = entry.value  # not `machine.source`, which may be an equal one from another place
+    formula = source if isinstance(source, Formula) else None
     if isinstance(source, MachineSpec):
         yield from guard_findings(entry, source)
     elif machine.kind == "numeric":
         return
     elif not summary.violating:
-        yield formulas.always_true(entry, machine.formula)
+        yield formulas.always_true(entry, formula)
     elif isinstance(source, Soft):
         yield from formulas.soft_findings(entry, source)
     elif not summary.satisfying:
-        yield formulas.unsatisfiable(entry, machine.formula)
+        yield formulas.unsatisfiable(entry, formula)
     elif isinstance(source, Formula) and entry.role != "goal":
         if not source.temporal:
             yield formulas.first_state_only(entry, source)

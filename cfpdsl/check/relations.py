@@ -12,13 +12,15 @@ from functools import cache, cached_property, reduce
 from random import Random
 
 from cfpdsl.check.formulas import mention
-from cfpdsl.errors import Finding
+from cfpdsl.errors import Finding, LimitError
 from cfpdsl.ops import LAST, TRUE, F, Formula, G
 from cfpdsl.rm import DFA, witness
 from cfpdsl.rm.letters import groups
 from cfpdsl.spec import Entry
 
 MAX_PARTNERS = 3  # conflicts reported for one preference
+MAX_TANGLE = 24  # linked preferences among which the search for conflicts is complete
+MAX_NEARBY = 6
 MAX_POOL = 2_000
 Letters = list[frozenset[str]]
 
@@ -62,16 +64,17 @@ class Relations:
         for _ in range(min(len(members), 200)):
             rate, length = self.random.random() ** 2, self.random.randint(1, 8)
             self.pool([self._letter(rate) for _ in range(length)])
+        self.pool([letter for member in members for letter in member.example])  # each task in turn
 
     def _letter(self, rate: float) -> frozenset[str]:
         return frozenset(label for label in self.free if self.random.random() < rate)
 
     def pool(self, trace: Letters | None) -> bool:
         """Keep the trace, if any, filled in so that it can occur over all of the file's atoms."""
-        if trace and self.pooled < MAX_POOL and len(trace) < 100:
+        if trace and self.pooled < MAX_POOL and len(trace) < MAX_POOL:
             whole = [self._fill(letter, later=i > 0) for i, letter in enumerate(trace)]
             for member in self.members:
-                if reduce(member.dfa.table.leaf, whole, 0) in member.dfa.accepting:
+                if _accepts(member, whole):
                     member.samples |= 1 << self.pooled
             self.pooled += 1
         return trace is not None
@@ -131,15 +134,64 @@ class Relations:
                         break
             if not partners:
                 left.append(member)
-        while core := _minimal_conflict(left):
+        if len(left) > 2 * MAX_NEARBY and not _easy(left):
+            for member in list(left):
+                if core := _nearby_conflict(member, left):
+                    yield _conflict(core[0], core[:0:-1])
+                    left.remove(core[0])
+        parts = _tangles(left)
+        small = {
+            member for part in parts if len(part) <= MAX_TANGLE or _easy(part) for member in part
+        }
+        searched = [member for member in left if member in small]
+        while core := _minimal_conflict(searched):
             yield _conflict(core[0], core[:0:-1])
-            left.remove(core[0])
+            searched.remove(core[0])
+        if len(small) < len(left):
+            raise LimitError(
+                f"{max(map(len, parts))} preferences are linked by shared names, and past the limit "
+                f"of {MAX_TANGLE} only pairs and small sets are tried"
+            )
 
 
-def _clash(members: Sequence[Member]) -> bool:
-    if reduce(int.__and__, (member.samples for member in members), -1):
-        return False
-    return witness(*(member.formula for member in members)) is None
+def _accepts(member: Member, trace: Letters) -> bool:
+    return reduce(member.dfa.table.leaf, trace, 0) in member.dfa.accepting
+
+
+def _tangles(members: list[Member]) -> list[list[Member]]:
+    """The members in groups that share no name."""
+    parts: list[tuple[frozenset[object], list[Member]]] = []
+    for member in members:
+        about, linked = member.subjects, [member]
+        for part in [part for part in parts if not about.isdisjoint(part[0])]:
+            parts.remove(part)
+            about, linked = about | part[0], part[1] + linked
+        parts.append((about, linked))
+    return [linked for _, linked in parts]
+
+
+def _easy(members: list[Member]) -> bool:
+    return bool(reduce(int.__and__, (member.samples for member in members), -1))
+
+
+def _nearby_conflict(member: Member, members: list[Member]) -> list[Member]:
+    """A small conflict, found by adding one at a time the members that the last trace broke."""
+    chosen, trace = [member], member.example
+    for _ in range(MAX_NEARBY):
+        about = frozenset[object]().union(*(one.subjects for one in chosen))
+        idle = [frozenset[str]()] * len(trace)
+        near = (other for other in members if not about.isdisjoint(other.subjects))
+        broken = [other for other in near if not _accepts(other, trace) and _accepts(other, idle)]
+        if not broken:
+            break
+        chosen.append(min(broken, key=lambda other: len(other.subjects - about)))
+        if not (trace := witness(*(one.formula for one in chosen)) or []):
+            return _minimal_conflict(sorted(chosen, key=members.index))
+    return []
+
+
+def _clash(members: list[Member]) -> bool:
+    return not _easy(members) and witness(*(member.formula for member in members)) is None
 
 
 def _minimal_conflict(members: list[Member]) -> list[Member]:

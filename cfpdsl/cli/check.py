@@ -24,7 +24,7 @@ def check(
     ] = None,
     formula: Annotated[
         list[str] | None,
-        typer.Option("--formula", "-e", metavar="TEXT", help="Check this text too. Repeatable."),
+        typer.Option("--formula", "-e", metavar="TEXT", help="Check this formula. Repeatable."),
     ] = None,
     dialect: Annotated[
         Dialect | None, typer.Option(help="Whose syntax the formulas use. In Spot's, X is weak.")
@@ -80,7 +80,8 @@ def check(
 
     reports = [check_file(path, dialect, verify=verify, missing=missing) for path in paths]
     if formula:
-        reports.append(check_text("\n".join(formula), dialect, verify=verify, path="<formula>"))
+        text = "\n".join(f"pref: {one}" for one in formula) if formula[1:] else formula[0]
+        reports.append(check_text(text, dialect, verify=verify, path="<formula>"))
     if out:
         from cfpdsl.check.diagrams import draw
 

@@ -26,10 +26,8 @@ def english(pref: object) -> str:
     if isinstance(pref, Soft):
         return f"Count one violation for each step at which {_clause(~formula)}."
     text = _clause(formula, first=True)
-    if (
-        formula.op not in ("F", "G", "at_least", "at_most")
-        or (formula.bound is not None
-        and formula.op == "F")
+    if formula.op not in ("F", "G", "at_least", "at_most") or (
+        formula.bound is not None and formula.op == "F"
     ):
         return f"From the start, {text}." if _spans(formula) else f"At the first step, {text}."
     return f"{text[0].upper()}{text[1:]}."
