@@ -11,6 +11,7 @@ from cfpdsl.answers.question import Question, grid_of
 from cfpdsl.answers.result import Result
 from cfpdsl.envs import ready
 from cfpdsl.errors import CfpWarning, Error
+from cfpdsl.files import StrPath
 from cfpdsl.learn.exact import Exact, Known, look_beyond
 from cfpdsl.learn.front import Learner
 from cfpdsl.learn.product import check_rewards
@@ -23,6 +24,9 @@ from cfpdsl.model.replay import Replayer
 from cfpdsl.model.run import Run
 from cfpdsl.model.table import FAR
 from cfpdsl.model.world import World
+
+EXPLORING = Budget(states=5_000_000, seconds=None)
+"""The default budget of `explore`."""
 
 
 def query(
@@ -59,7 +63,7 @@ def explore(
 ) -> Model:
     """Learn the whole reachable model once, to ask it many questions."""
     world = world_of(env, policy, labels, state, actions, seed)
-    model = Model(world, budget or Budget(states=5_000_000, seconds=None))
+    model = Model(world, budget or EXPLORING)
     model.learn(request((), horizon=horizon))
     return model
 
@@ -110,6 +114,12 @@ class Model:
         horizon = self.horizon if horizon is None else horizon
         return warned(self.answer(request(prefs, require, goal, horizon, max_deviations), Known()))
 
+    def save(self, path: StrPath) -> None:
+        """Write the model as JSON, for `load_model`."""
+        from cfpdsl.reload import save_model
+
+        save_model(self, path)
+
     def answer(self, asked: Request, learner: Learner) -> Result:
         table, replayer = self.probe.table, self.replayer
         meter = Meter(self.budget, self.probe)
@@ -118,8 +128,11 @@ class Model:
             while True:
                 reference = replayer.reference(asked.horizon_in(world))
                 revisions, task = table.revisions, asked.task(world, reference)
+                check_rewards(table, task, bool(world.profile.timed_rewards))
                 front = learner.learn(self.explorer, task, meter)
                 replayer.audit(task.horizon, meter)
+                if task.ending.kind == "survive" and task.ending.may_terminate and not world.limit:
+                    replayer.outlast(task.horizon)
                 runs = replayer.confirm(
                     [plan.moves for plan in front.plans],
                     not isinstance(learner, Known) and not replayer.trusting,
@@ -127,7 +140,7 @@ class Model:
                 if table.revisions == revisions:
                     break
                 self.explorer.doubt()  # say, a replay came upon a hidden time limit
-            check_rewards(table, task)
+            check_rewards(table, task, False)
             question = self._question(task, reference)
         answers = [
             Answer(question, run, plan.deviations <= front.proven, plan.failed)
@@ -147,8 +160,9 @@ class Model:
 
     def _question(self, task: Task, reference: Run) -> Question:
         world, table = self.world, self.probe.table
-        unseen = tuple(world.labeller.unseen(task.atoms, table.letters))
+        known = self.explorer.known(task.horizon)
+        unseen = tuple(world.labeller.unseen(task.atoms, table.letters, known == FAR))
         return Question(
             *(task, world.actions, reference, world.title, world.seed, grid_of(world)),
-            *(table, world, self.budget.memory, self.explorer.known(task.horizon), unseen),
+            *(table, world, self.budget.memory, known, unseen),
         )

@@ -114,13 +114,8 @@ class Answer:
         """Raise unless the two answer the same preferences."""
         if not isinstance(other, Answer):
             raise Error(f"An answer is compared with another answer, not a {type(other).__name__}.")
-        if self._asked != other._asked:
+        if self.question.subjects != other.question.subjects:
             raise Error("These answers are to different preferences, so neither dominates.")
-
-    @cached_property
-    def _asked(self) -> tuple[Any, ...]:
-        prefs = self.question.task.prefs
-        return tuple(p if isinstance(p, Return) else p.source or p.name for p in prefs)
 
     def diff(self, other: Answer | None = None) -> Diff:
         """How this answer differs from another: by default, from the reference."""

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from cfpdsl.learn.product import Product
-from cfpdsl.learn.task import Task
+from cfpdsl.learn.task import Objective, Task
 from cfpdsl.model.actions import Actions
 from cfpdsl.model.profile import Cell
 from cfpdsl.model.run import Run
 from cfpdsl.model.table import Table
 from cfpdsl.model.world import World
-from cfpdsl.ops import Atom
+from cfpdsl.ops import Atom, Return
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,21 @@ class Question:
         """The name of each preference."""
         return tuple(pref.name for pref in self.task.prefs)
 
+    @property
+    def subjects(self) -> tuple[Any, ...]:
+        """What each preference asks for, whatever it is called."""
+        return tuple(map(subject, self.task.prefs))
+
     def product(self, task: Task | None = None) -> Product:
         """The product of the table with this task, or with a variation on it."""
         assert self.table is not None
         return Product(self.table, self.actions, task or self.task, self.memory)
+
+
+def subject(pref: Objective) -> Any:
+    if isinstance(pref, Return):
+        return pref
+    return pref.name if pref.source is None else pref.source
 
 
 def grid_of(world: World) -> Grid | None:

@@ -7,11 +7,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
 
 from cfpdsl.answers.answer import Answer
-from cfpdsl.answers.question import Question
+from cfpdsl.answers.question import Question, subject
 from cfpdsl.errors import Error, did_you_mean
 from cfpdsl.files import StrPath, write_atomic
 from cfpdsl.learn.task import request
-from cfpdsl.ops import Return
 
 if TYPE_CHECKING:
     from cfpdsl.answers.conflicts import Conflict
@@ -81,7 +80,7 @@ class Result(Sequence[Answer]):
         else:
             try:
                 (asked,) = request([pref]).prefs
-                position = [_identity(p) for p in prefs].index(_identity(asked))
+                position = self.question.subjects.index(subject(asked))
             except (Error, TypeError, ValueError):
                 hint = did_you_mean(str(pref), names)
                 raise Error(
@@ -153,7 +152,3 @@ class Result(Sequence[Answer]):
         from cfpdsl.show.table import result_text
 
         return result_text(self)
-
-
-def _identity(pref: Any) -> Any:
-    return pref if isinstance(pref, Return) else pref.source or pref.table

@@ -68,7 +68,7 @@ def choose_ending(
         return Ending("goal", f"terminate where {goal} holds", goal)
     steps, terminated = len(reference), reference.end == "terminated"
     if goal is None and OWN_GOAL in reference.letters[-1]:
-        return Ending("goal", f"terminate at the environment's goal ({own_goal})")
+        return Ending("goal", f"terminate where {own_goal} holds, as the reference does")
     if goal is None and np.size(reference.rewards[0]) != 1:
         raise Error(
             "The rewards are vectors, so they don't show what finishing the task means. "

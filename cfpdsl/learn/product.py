@@ -135,7 +135,6 @@ class Product:
 
     def __init__(self, table: Table, actions: Actions, task: Task, memory: float | None) -> None:
         self.table, self.task, self.memory = table, task, memory
-        check_rewards(table, task)
         leads, pays = np.array(table.next, np.int32), np.array(table.reward)
         self.letters, self.letter_of = alphabet(
             table.letters, np.array(table.letter, np.int32), pays, task.atoms, actions
@@ -245,7 +244,7 @@ class Product:
         return engine.sweep(self._model, machines.arrays, numbers, rules, joints, self.memory)
 
 
-def check_rewards(table: Table, task: Task) -> None:
+def check_rewards(table: Table, task: Task, timed: bool) -> None:
     """Refuse a task that reads rewards where they are not one number that each step always pays."""
     tests = [atom for atom in task.atoms if atom.kind == "reward"]
     summed = any(isinstance(pref, Return) for pref in task.prefs)
@@ -253,6 +252,12 @@ def check_rewards(table: Table, task: Task) -> None:
         raise Error(
             "The rewards are vectors or NaN, so they can't be compared or summed. Use a label such "
             "as `on_step(lambda step: step.reward[0] > 0)`, or a wrapper that makes them numbers."
+        )
+    if timed and (tests or summed or task.ending.kind == "reference"):
+        raise Error(
+            "This environment's rewards depend on the step count, so they can't be compared or "
+            "summed, and don't show which runs finish the task. Pass `goal=`, and bound the steps "
+            "with `horizon=` or `F(..., within=n)`."
         )
     for edge, (low, high) in table.unsteady.items():
         varies = f"The same step has paid both {low:g} and {high:g}"

@@ -25,7 +25,8 @@ class Explorer:
         self._saved: dict[int, tuple[object, int]] = {}
         self._stride = 1
         self._yield = 0.0  # new states for each open state, in the last round
-        self._open = 0
+        self._open = 0  # states with an untried move, at the last survey
+        self._last_round = 0, 0, 0  # the states, known edges and open states after it
         # For each state, upper bounds that a survey makes exact, and the last edge of a short path.
         self._cost: list[int] = []
         self._depth: list[int] = []
@@ -49,8 +50,9 @@ class Explorer:
         known = self.known(self._reach(horizon))
         if known >= most:
             return False
-        states, edges, opened = len(self.table), self.table.known, self._open
         self.explore(min(known + self._stride, most), horizon, meter)
+        states, edges, opened = self._last_round
+        self._last_round = len(self.table), self.table.known, self._open
         self._yield = (len(self.table) - states) / opened if opened else 0
         # Narrow rounds waste steps on the way out; wide ones overshoot where the space branches.
         self._stride = min(2 * self._stride, FAR) if self.table.known < 5 * edges else 1

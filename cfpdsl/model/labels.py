@@ -33,7 +33,7 @@ class Labeller:
                 "`labels=` takes a function from observation to names, or a mapping of name to "
                 f"`obs -> bool`, not a {type(labels).__name__}."
             )
-        self.profile = profile
+        self.profile, self.given = profile, labels
         own = [s for s in (profile.labels, profile.step_labels) if s is not None]
         sources = [labels] if callable(labels) else [*own, labels or {}]
         self._function = next((s for s in sources if not isinstance(s, Mapping)), None)
@@ -79,12 +79,12 @@ class Labeller:
     def of_step(self, step: Step) -> Letter:
         """The labels of the state that a step leads to, with those about the step."""
         letter = self.of_state(step.obs).union(_apply(self.step_tests, step))
-        if not (step.terminated and self._goal):
+        if self._goal is None or not step.terminated:
             return letter
         if self._own:
             return letter | (self._own.of_step(step) & {OWN_GOAL})
         if letter not in self._is_goal:
-            self._is_goal[letter] = self._goal.holds([letter])  # type: ignore[union-attr]
+            self._is_goal[letter] = self._goal.holds([letter])
         return letter | {OWN_GOAL} if self._is_goal[letter] else letter
 
     def check(self, atoms: Iterable[Atom], actions: Actions) -> None:
@@ -97,8 +97,11 @@ class Labeller:
                 if atom.name not in self._names or listed_values:
                     raise self._undefined(atom.label, self._names | self._listed)
 
-    def unseen(self, atoms: Iterable[Atom], letters: Iterable[Letter]) -> list[Atom]:
-        """The propositions that no letter holds. One that can only be a slip is an error."""
+    def unseen(self, atoms: Iterable[Atom], letters: Iterable[Letter], whole: bool) -> list[Atom]:
+        """The propositions that no letter holds. One that can only be a slip is an error.
+
+        Unless the model is whole, it is no surprise to miss one that the environment lists.
+        """
         seen = set().union(*letters) - {OWN_GOAL}
         for label in seen:
             if not isinstance(label, str):
@@ -117,7 +120,7 @@ class Labeller:
                 )
             if atom.label not in self._names and any(_slip(atom.label, label) for label in seen):
                 raise self._undefined(atom.label, seen)
-        return missing
+        return [atom for atom in missing if whole or atom.label not in self._listed]
 
     def _undefined(self, label: str, known: Collection[str]) -> Error:
         names = sorted({_name(label) for label in known})

@@ -7,6 +7,8 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from cfpdsl.errors import Error
 from cfpdsl.model.budget import Meter
 from cfpdsl.model.doubts import REPLAYS
@@ -122,6 +124,22 @@ class Replayer:
         for move in moves:
             if not self.probe.over:
                 self.probe.take(move, thorough)
+
+    def outlast(self, horizon: int | None) -> None:
+        """Take the longest walk that is known, in case a hidden time limit ends it."""
+        probe, table = self.probe, self.probe.table
+        onward = np.where(np.array(table.end) == 0, table.next, UNKNOWN).reshape(-1, table.width)
+        lasts, length = np.zeros(len(table) + 1, int), min(horizon or _HIDDEN_LIMIT, _HIDDEN_LIMIT)
+        lasts[UNKNOWN] = -1
+        alive = len(table)
+        for steps in range(1, length + 1):  # until no more states turn out to be dead ends
+            lasts[:-1] = lasts[onward].max(axis=1) + 1
+            before, alive = alive, int((lasts == steps).sum())
+            if alive == before:
+                break
+        probe.restart()
+        while not probe.over and probe.time < length and lasts[probe.state] > 0:
+            probe.take(int(lasts[onward[probe.state]].argmax()))
 
     def audit(self, horizon: int | None, meter: Meter) -> None:
         """Wander over known edges, to reach states by new histories."""

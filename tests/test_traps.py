@@ -1,0 +1,545 @@
+"""Real environments and policies, and the ways in which they could make an answer wrong."""
+
+import collections
+import os
+import pty
+import random
+import subprocess
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from tables import SnapshotEnv, TableEnv, arguments, ask, expected, load_case, rows
+
+import cfpdsl
+from cfpdsl import (
+    SURVIVE,
+    Budget,
+    CfpWarning,
+    Error,
+    F,
+    G,
+    did,
+    explore,
+    on_step,
+    query,
+    reward,
+    verify,
+)
+from cfpdsl.api import Model, world_of
+from cfpdsl.envs import Cliffwalking
+from cfpdsl.learn import Exact
+from cfpdsl.learn.task import request
+from cfpdsl.model.doubts import HiddenState, RandomEnvironment
+
+CASE = load_case("staying-safe")
+POLICY, LABELS = CASE["policy"], CASE["labels"]
+
+
+def front(env, policy, **options):
+    return rows(query(env, policy, *CASE["prefs"], **arguments(CASE) | options))
+
+
+def as_deterministic(env, policy, *prefs, labels=None):
+    """Query with no fallback to the answers for random environments."""
+    return Model(world_of(env, policy, labels, None, None, 0)).answer(request(prefs), Exact())
+
+
+class Predictor:
+    """Like a Stable-Baselines3 model: it samples unless told not to, and takes batches."""
+
+    observation_space = None
+
+    def __init__(self):
+        self.calls = 0
+
+    def predict(self, obs, state=None, episode_start=None, deterministic=False):
+        self.calls += 1
+        return np.array(np.array(POLICY)[obs] if deterministic else random.randrange(4)), None
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        POLICY.__getitem__,
+        lambda obs: np.array([POLICY[obs]]),
+        dict(enumerate(POLICY)),
+        np.array(POLICY),
+        np.eye(4)[POLICY],
+        np.eye(4)[POLICY].tolist(),
+        dict(enumerate(np.eye(4)[POLICY])),
+        {s: {m: float(m == best) for m in range(4)} for s, best in enumerate(POLICY)},
+        Predictor(),
+    ],
+)
+def test_forms_of_policy(policy):
+    assert front(TableEnv(CASE), policy) == expected(CASE)
+
+
+def test_a_default_dict_is_left_as_it_was():
+    table = collections.defaultdict(lambda: 1, {s: m for s, m in enumerate(POLICY) if m != 1})
+    size = len(table)
+    assert front(TableEnv(CASE), table) == expected(CASE)
+    assert len(table) == size
+
+
+def test_predict_is_batched_with_snapshots_and_its_own_rounding_wins():
+    class Rounding(Predictor):
+        batches = 0
+
+        def predict(self, obs, deterministic=False):
+            self.batches += np.ndim(obs)
+            return np.where((obs == 37) & (np.ndim(obs) == 1), 0, np.array(POLICY)[obs]), None
+
+    policy = Rounding()
+    assert front(SnapshotEnv(CASE), policy) == expected(CASE)
+    assert 0 < policy.batches < len(POLICY) / 2
+
+
+@pytest.mark.parametrize("kind", ["random", "counter", "recurrent"])
+def test_a_policy_that_is_no_function_of_the_state_is_refused(kind):
+    rng, calls = random.Random(0), iter(range(10**9))
+
+    class Recurrent:
+        def predict(self, obs, deterministic):
+            return np.array(POLICY[obs]), (np.zeros(2),)
+
+    policy = {
+        "random": lambda obs: rng.randrange(4) if rng.random() < 0.02 else POLICY[obs],
+        "counter": lambda obs: POLICY[obs] if next(calls) < 13 else 0,
+        "recurrent": Recurrent(),
+    }[kind]
+    with pytest.raises(Error, match=r"remember\(memory, action, obs\)"):
+        front(TableEnv(CASE), policy)
+
+
+def test_an_answer_can_be_the_next_reference():
+    env = Cliffwalking("staying-safe")
+    loot = query(env, env.reference, "F treasure")[-1]
+    for policy in (loot, loot.start()):
+        result = query(env, policy, "F treasure", "G safe")
+        assert result.reference.actions == loot.actions
+        assert [(a.satisfied, a.deviations) for a in result][-1] == (
+            (True, True),
+            1 - all(verify(env, loot, "G safe").satisfied),
+        )
+
+
+def test_declared_memory_is_part_of_the_state():
+    class UpTwiceFirst:
+        def remember(self, memory, action, obs):
+            return 0 if action is None else min(2, memory + 1)
+
+        def act(self, memory, obs):
+            return 0 if memory < 2 else POLICY[obs]
+
+    result = query(TableEnv(CASE), UpTwiceFirst(), "G safe", **arguments(CASE))
+    assert result.reference.actions[:3] == (0, 0, 1)
+    assert result.reference.deviations == 0
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        (lambda obs: 7 if obs == 48 else POLICY[obs], "illegal action 7 in state 48"),
+        (lambda obs: 1.5 if obs == 48 else POLICY[obs], "illegal action 1.5 in state 48"),
+        (lambda obs: POLICY[obs] // (obs != 48), "policy failed in state 48: ZeroDivisionError"),
+        ({s: m for s, m in enumerate(POLICY) if s != 48}, "state 48: it has no entry"),
+        (np.zeros((72, 5)), "5 Q-values for 4 actions"),
+        (np.full((72, 4), np.nan), "NaN"),
+        ("up", "not a policy"),
+    ],
+)
+def test_a_faulty_policy_is_named_with_the_state(policy, message):
+    with pytest.raises(Error, match=message):
+        front(TableEnv(CASE), policy)
+
+
+def test_labels():
+    tests = {name: lambda obs, name=name: name in LABELS[obs] for name in ("safe", "treasure")}
+    assert front(TableEnv(CASE), POLICY, labels=tests) == expected(CASE)
+    with pytest.raises(Error, match="labels failed in state 48: ZeroDivisionError"):
+        ask(CASE, labels=lambda obs: LABELS[obs // (obs != 48)])
+    for labels in (tests, LABELS.__getitem__):
+        with pytest.raises(Error, match="Did you mean 'treasure'"):
+            ask(CASE, "G !tresure", labels=labels)
+    with pytest.raises(Error, match="No labelling defines 'safe'"):
+        ask(CASE, "G safe", labels=None)
+    with pytest.raises(Error, match="gives values"):
+        ask(CASE, "G !row", labels={"row": lambda obs: obs // 12})
+    with pytest.warns(CfpWarning, match="lava is never true"):
+        assert ask(CASE, "G !lava")[0].satisfied == (True,)
+
+
+def test_a_label_of_the_users_replaces_the_environments():
+    env = Cliffwalking("staying-safe")
+    for labels in ({"safe": lambda obs: obs != 50}, lambda obs: ["safe"] * (obs != 50)):
+        assert [a.deviations for a in query(env, env.reference, "G safe", labels=labels)] == [0, 1]
+        assert 50 not in query(env, env.reference, "G safe", labels=labels)[1].observations
+
+
+class Dressed(gym.Wrapper):
+    """The case, with other observations and actions. It reuses one buffer, as simulators do."""
+
+    def __init__(self, dress, space, undo):
+        super().__init__(TableEnv(CASE))
+        self.dress, self.action_space, self.undo, self.buffer = dress, space, undo, np.zeros(2)
+
+    def show(self, obs):
+        self.buffer[:] = divmod(obs, 12)
+        return self.dress(self.buffer)
+
+    def reset(self, **options):
+        return self.show(self.env.reset(**options)[0]), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        obs, *rest = self.env.step(self.undo(action))
+        return self.show(obs), *rest
+
+
+@pytest.mark.parametrize("dress", [lambda b: b, tuple, list, lambda b: {"at": b, "mission": "go"}])
+@pytest.mark.parametrize(
+    ("space", "do", "undo", "actions"),
+    [
+        (gym.spaces.Discrete(4, start=-1), lambda m: m - 1, lambda a: a + 1, None),
+        (gym.spaces.MultiDiscrete([2, 2]), lambda m: divmod(m, 2), lambda a: 2 * a[0] + a[1], None),
+        (gym.spaces.Box(0, 1), lambda m: [m / 10], lambda a: round(a[0] * 10), [0, 0.1, 0.2, 0.3]),
+    ],
+)
+def test_kinds_of_observation_and_action(dress, space, do, undo, actions):
+    env = Dressed(dress, space, undo)  # the policy and labels close over the user's own object
+    at = lambda: env.unwrapped.at  # noqa: E731
+    result = query(
+        env,
+        lambda _: do(POLICY[at()]),
+        *CASE["prefs"],
+        labels=lambda _: LABELS[at()],
+        horizon=30,
+        actions=actions,
+    )
+    assert rows(result) == expected(CASE)
+    agent, (obs, _), seen, done = result[-1].start(), env.reset(), set(), False
+    while not done:
+        obs, _, done, _, _ = env.step(agent(obs))
+        seen.update(LABELS[at()])
+    assert {"treasure", "goal"} <= seen
+
+
+def test_what_is_no_single_gymnasium_environment_says_what_to_pass():
+    class Old(TableEnv):
+        def reset(self):
+            return 0
+
+    for env, message in [
+        (gym.make_vec("CartPole-v1", 2), "Pass a single one"),
+        (Old(CASE), "old `gym` API"),
+        ("CartPole-v1", r"gymnasium.make\('CartPole-v1'\)"),
+        (gym.make("Pendulum-v1"), "actions="),
+    ]:
+        with pytest.raises(Error, match=message):
+            query(env, lambda obs: 0, "F goal")
+
+
+def test_vector_rewards_ask_for_a_goal():
+    mo = pytest.importorskip("mo_gymnasium")
+    env = mo.make("deep-sea-treasure-v0")
+    options = {
+        "labels": {
+            "sunk": on_step(lambda step: step.reward[0] > 0),
+            "deep": lambda obs: obs[0] >= 4,
+        }
+    }
+    with pytest.raises(Error, match="vectors.*goal="):
+        query(env, lambda obs: 1, "F deep", **options)
+    result = query(env, lambda obs: 1, "F deep", goal="sunk", **options)
+    assert [(a.deviations, a.steps) for a in result] == [(0, 1), (3, 7)]
+    assert result[1].total_reward == pytest.approx([14, -7])
+    assert "(14, -7)" in str(result)
+    with pytest.raises(Error, match="vectors"):
+        query(env, lambda obs: 1, cfpdsl.RETURN, goal="sunk", **options)
+
+
+@pytest.mark.parametrize("kind", [TableEnv, SnapshotEnv])
+def test_time_limits_wherever_they_sit(kind):
+    for env in (gym.wrappers.TimeLimit(kind(CASE), 16), kind(CASE, limit=16)):
+        result = ask(CASE, env=env, horizon=None)
+        assert (rows(result), result.horizon, result.exact) == (expected(CASE)[:2], 16, True)
+        assert "Horizon: 16 steps" in str(result)
+    assert ask(CASE, env=kind(CASE), horizon=None).horizon is None
+
+
+@pytest.mark.parametrize("kind", [TableEnv, SnapshotEnv])
+def test_lasting_to_a_hidden_limit_counts_as_surviving(kind):
+    case = {
+        "start": 0,
+        "terminal": [2],
+        "next": [[1, 3], [2, 2], [2, 2], [3, 3]],
+        "reward": [[1, 1]] * 4,
+    }
+    case |= {"labels": [[], [], [], ["loop"]], "policy": [0] * 4, "horizon": None}
+    assert rows(ask(case, "F loop", env=kind(case, limit=900))) == [
+        ([False], 0, 2),
+        ([True], 1, 900),
+    ]
+
+
+@pytest.mark.parametrize("kind", [TableEnv, SnapshotEnv])
+def test_truncation_by_a_state_is_no_time_limit(kind):
+    class Fenced(kind):
+        def step(self, action):
+            obs, paid, terminated, _, info = super().step(action)
+            return obs, paid, terminated, obs == 36, info
+
+        snapshot = getattr(kind, "snapshot", None)
+
+    result = ask(CASE, env=Fenced(CASE))
+    assert result.horizon == 30
+    assert [a.satisfied for a in result] == [(False, False), (True, False)]
+
+
+def test_a_reference_that_never_finishes_is_refused_with_the_ways_out():
+    for horizon in (30, None):
+        with pytest.raises(Error, match=r"never finishes.*goal=.*SURVIVE"):
+            front(TableEnv(CASE), lambda obs: 0, horizon=horizon)
+    options = arguments(CASE)
+    result = query(TableEnv(CASE), lambda obs: 0, "G safe", goal="goal", **options)
+    assert [a.deviations for a in result] == [12, 13]
+    assert not result.reference.finishes
+    assert "reference is no answer" in str(result)
+    assert rows(query(TableEnv(CASE), lambda obs: 0, "G safe", goal=SURVIVE, **options)) == [
+        ([True], 0, 30)
+    ]
+
+
+def cliff_policy(obs):
+    return 0 if obs == 36 else 2 if obs % 12 == 11 else 1
+
+
+def test_the_cliff_that_is_no_state_is_pointed_out_and_can_be_forbidden():
+    env, there_and_back = gym.make("CliffWalking-v1"), "F(col = 9 & F(col = 0))"
+    result = query(env, cliff_policy, there_and_back)
+    assert min(result[-1].run.rewards) == -100
+    assert 'pays -100. To forbid that, pass require="G !(reward < -1)"' in str(result)
+    fell = {"fell": on_step(lambda step: step.reward == -100)}
+    for rule in ("G !(reward < -1)", "G !cliff", "G !fell", G(~(reward <= -100))):
+        answer = query(env, cliff_policy, there_and_back, require=rule, labels=fell)[-1]
+        assert (answer.satisfied, min(answer.run.rewards)) == ((True,), -1)
+
+
+def test_did_takes_actions_and_their_names():
+    env = Cliffwalking("staying-safe")
+    assert (
+        query(env, env.reference, F(did("left")))[-1].actions
+        == query(env, env.reference, F(did(3)))[-1].actions
+    )
+    assert 3 in query(env, env.reference, F(did("left")))[-1].actions
+    with pytest.raises(Error, match="Did you mean 'left'"):
+        query(env, env.reference, F(did("lefft")))
+
+
+class Slippery(TableEnv):
+    def __init__(self, source, chance, where=None):
+        super().__init__(CASE, limit=30)
+        self.source, self.chance, self.where = source, chance, where
+
+    def reset(self, *, seed=None, options=None):
+        self.own = random.Random(seed)
+        if self.source == "global":
+            np.random.seed(seed)
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        draw = {"np_random": self.np_random, "own": self.own, "global": np.random}[self.source]
+        slips = draw.random() < self.chance and self.where in (None, self.at)
+        return super().step((action + slips) % 4)
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        Slippery("np_random", 1e-5),
+        Slippery("np_random", 1e-4, 6),
+        Slippery("own", 0.01),
+        Slippery("global", 0.01),
+    ],
+)
+def test_chance_is_noticed_however_rare_and_wherever_it_comes_from(env):
+    with pytest.raises(RandomEnvironment):
+        as_deterministic(env, POLICY, *CASE["prefs"], labels=LABELS.__getitem__)
+
+
+def test_drawing_numbers_is_not_chance_and_the_generator_is_given_back():
+    env = Slippery("np_random", 0)
+    assert ask(CASE, env=env).exact
+    assert type(env.np_random) is np.random.Generator
+    lake = gym.make("FrozenLake-v1", is_slippery=False)
+    assert query(
+        lake, {s: 2 if s % 4 < 2 or s == 14 else 1 for s in range(16)}, "F(row = 2 & col = 0)"
+    ).exact
+    with pytest.raises(RandomEnvironment):
+        as_deterministic(gym.make("FrozenLake-v1"), lambda obs: 1, "F goal")
+
+
+class Door(gym.Env):
+    """A corridor. The key at one end opens a side door, and the observation doesn't show it."""
+
+    observation_space, action_space = gym.spaces.Discrete(9), gym.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        self.at, self.has_key = 2, False
+        return self.at, {}
+
+    def step(self, action):
+        if self.at == 8:
+            self.at = 4
+        elif action == 2:
+            self.at = 8 if self.at == 4 and self.has_key else self.at
+        else:
+            self.at = max(0, self.at + 2 * action - 1)
+        self.has_key |= self.at == 0
+        return self.at, -1, self.at == 6, False, {}
+
+
+def test_hidden_state_shows_two_histories_and_the_fix():
+    env, labels = Door(), {"vault": lambda obs: obs == 8}
+    with pytest.raises(HiddenState, match=r"(?s)After .*leads to 4.*state=") as caught:
+        query(env, lambda obs: 1, "F vault", labels=labels)
+    assert str(caught.value).count("After ") == 2
+    result = query(
+        env, lambda obs: 1, "F vault", labels=labels, state=lambda obs: (obs, env.has_key)
+    )
+    assert rows(result) == [([False], 0, 4), ([True], 3, 10)]
+    with pytest.raises(HiddenState, match="labels read: key"):
+        query(env, lambda obs: 1, "F key", labels={"key": lambda obs: env.has_key})
+
+
+def test_minigrids_observations_are_caught_hiding_the_state():
+    pytest.importorskip("minigrid")
+    env = gym.make("MiniGrid-DoorKey-8x8-v0")
+    with pytest.raises(HiddenState):
+        query(env, lambda obs: 2, "F far", goal="far", labels=lambda obs: [], state=lambda obs: obs)
+
+
+def test_a_snapshot_that_leaves_something_out_is_caught():
+    class Forgetful(Door):
+        def snapshot(self):
+            return self.at
+
+        def restore(self, at):
+            self.at = at
+
+        step, reset = Door.step, Door.reset
+
+    env = Forgetful()
+    with pytest.raises(HiddenState):
+        query(
+            env,
+            lambda obs: 1,
+            "F vault",
+            labels={"vault": lambda obs: obs == 8},
+            state=lambda obs: (obs, env.has_key),
+        )
+
+
+def test_a_replay_that_disagrees_with_the_model_is_an_error():
+    case = load_case("staying-safe")
+    model = explore(TableEnv(case), POLICY, **arguments(case))
+    case["next"][48][0] = 48
+    with pytest.raises(Error, match="disagrees"):
+        model.query("G safe")
+
+
+def test_rewards_that_vary_are_refused_only_where_they_matter():
+    class Hurried(TableEnv):
+        def step(self, action):
+            obs, paid, *rest = super().step(action)
+            return obs, paid - self.time / 100, *rest
+
+    result = ask(CASE, env=Hurried(CASE))
+    assert rows(result) == expected(CASE)
+    assert result[0].total_reward == pytest.approx(-13 - 0.91)
+    with pytest.raises(Error, match="has paid both"):
+        ask(CASE, cfpdsl.RETURN, env=Hurried(CASE))
+
+
+def test_a_start_that_ignores_the_seed_is_refused():
+    class Restless(TableEnv):
+        def reset(self, **options):
+            super().reset(**options)
+            self.at = 48 if self.count else 60
+            return self.at, {}
+
+    with pytest.raises(Error, match="two different starts"):
+        ask(CASE, env=Restless(CASE))
+
+
+class Tree(gym.Env):
+    """Endless: no two histories meet. The state is the actions so far."""
+
+    observation_space, action_space = gym.spaces.Text(99), gym.spaces.Discrete(2)
+    count, interrupt = 0, -1
+
+    def reset(self, *, seed=None, options=None):
+        self.path = ""
+        return self.path, {}
+
+    def step(self, action):
+        self.path, self.count = self.path + str(action), self.count + 1
+        if self.count == self.interrupt:
+            raise KeyboardInterrupt
+        return self.path, 1, False, len(self.path) == 40, {}
+
+
+def ones(*counts):
+    return [f"F(ones = {n})" for n in counts]
+
+
+ONES = {"labels": {"ones": lambda obs: obs.count("1")}}
+
+
+def test_exploration_stops_once_the_front_is_proven():
+    env = Tree()
+    result = query(env, lambda obs: 0, *ones(1, 2), **ONES)
+    assert ([a.deviations for a in result], result.exact) == ([0, 1, 2], True)
+    assert env.count < 50_000
+
+
+@pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")
+@pytest.mark.parametrize("limit", ["steps", "states", "memory", "seconds", "interrupt"])
+def test_a_spent_budget_or_an_interrupt_gives_what_is_proven(limit):
+    env, limits = Tree(), {"steps": 9000, "states": 5000, "memory": 3e6, "seconds": 0.3}
+    env.interrupt = 9000 if limit == "interrupt" else -1
+    budget = Budget(**{limit: limits[limit]}) if limit in limits else None
+    result = query(env, lambda obs: 0, *ones(1, 41), budget=budget, **ONES)
+    assert not result.exact
+    assert 1 <= result.exact_up_to <= 3
+    assert [(a.deviations, a.proven) for a in result] == [(0, True), (1, True)]
+    assert limit in str(result)
+    assert result.conflicts[0].cause == "budget"
+
+
+def test_a_space_too_big_to_prove_still_gives_real_runs_marked_as_unproven():
+    result = query(Tree(), lambda obs: 0, *ones(9), budget=Budget(states=8000), **ONES)
+    assert (result[-1].satisfied, result[-1].proven, result.exact) == ((True,), False, False)
+    assert f"{result[-1].deviations}?" in str(result)
+
+
+def test_a_terminal_shows_progress():
+    script = """
+import time
+from cfpdsl import Budget, query
+from cfpdsl.envs import Cliffwalking
+env = Cliffwalking("fear-of-the-void")
+slow = lambda obs: time.sleep(0.03) or env.reference(obs)
+query(env, slow, "F cliff", budget=Budget(seconds=2), horizon=12, goal="goal")
+"""
+    reader, writer = pty.openpty()
+    subprocess.run(
+        [sys.executable, "-c", script],
+        stderr=writer,
+        check=True,
+        env={**os.environ, "TERM": "xterm"},
+    )
+    assert b"exploring" in os.read(reader, 100_000)
