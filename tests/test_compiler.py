@@ -136,6 +136,15 @@ def test_large_bounds_and_long_sequences():
     assert len(to_dfa(F(any_of(props([f"p{i}" for i in range(400)])))).states) == 2
 
 
+def test_deadlines_spelt_out_with_next():
+    rng, soon, during = random.Random(2), b, ~b
+    for n in range(1, 61):
+        soon, during = b | X(soon), ~b & WX(during)
+        for f in (G(a.implies(soon)), G(a.implies(during))) * (n in (1, 2, 3, 60)):
+            assert len(to_dfa(f).states) == n + 2
+            assert all(to_dfa(f).accepts(t) == f.holds(t) for t in some_traces(rng))
+
+
 def test_limits_are_named(monkeypatch):
     with pytest.raises(LimitError, match="100,000 states"):
         to_dfa(F(a, within=100_000))

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from cfpdsl.ops import Atom, Formula, Trace, as_trace
 from cfpdsl.ops.atoms import plain_name
-from cfpdsl.rm.drawable import Drawable
+from cfpdsl.rm.base import Machine
 from cfpdsl.rm.limits import bounded_depth
 from cfpdsl.rm.minimise import Automaton
 from cfpdsl.rm.progression import Compiler
@@ -16,7 +16,7 @@ from cfpdsl.rm.table import Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DFA(Drawable):
+class DFA(Machine):
     """A minimal complete DFA over non-empty traces. A letter is a set of atoms' labels."""
 
     table: Table
@@ -44,14 +44,6 @@ class DFA(Drawable):
     def named(self, name: str) -> DFA:
         """The same automaton, shown under this name."""
         return replace(self, given_name=plain_name(name))
-
-    @property
-    def atoms(self) -> tuple[Atom, ...]:
-        return self.table.atoms
-
-    @property
-    def states(self) -> range:
-        return range(len(self.table.roots))
 
     @cached_property
     def sinks(self) -> frozenset[int]:

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cfpdsl.errors import Error
-from cfpdsl.ops import Atom, Formula, MachineSpec, Soft, Trace, as_trace
+from cfpdsl.ops import Formula, MachineSpec, Soft, Trace, as_trace
 from cfpdsl.ops.atoms import plain_name
+from cfpdsl.rm.base import Machine
 from cfpdsl.rm.dfa import DFA
-from cfpdsl.rm.drawable import Drawable
 from cfpdsl.rm.table import Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RewardMachine(Drawable):
+class RewardMachine(Machine):
     """A machine that reads a trace, letter by letter, and pays rewards. `to_rm` builds one.
 
     `kind` is "safe", "co-safe", "both" or "neither" for a formula, "soft" for a count of
@@ -47,14 +47,6 @@ class RewardMachine(Drawable):
     @property
     def formula(self) -> Formula | None:
         return self.source if isinstance(self.source, Formula) else None
-
-    @property
-    def atoms(self) -> tuple[Atom, ...]:
-        return self.table.atoms
-
-    @property
-    def states(self) -> range:
-        return range(len(self.table.roots))
 
     @property
     def boolean(self) -> bool:

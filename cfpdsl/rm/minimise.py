@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import count
 from typing import NamedTuple
 
 from cfpdsl.rm.bdd import BOTTOM, Node
@@ -71,6 +72,7 @@ def product(a: Automaton, b: Automaton, differ: bool = False) -> Automaton:
     a_roots, b_roots, a_yes, b_yes = a.roots, b.roots, a.accepting, b.accepting
     roots = [join(a_roots[p], b_roots[q]) for p, q in pairs]  # `pairs` grows meanwhile
     accepting = [a_yes[p] != b_yes[q] if differ else a_yes[p] and b_yes[q] for p, q in pairs]
+    done.clear()  # `join` refers to itself, so this would wait for the cycle collector
     return minimise(Automaton(nodes, roots, accepting))
 
 
@@ -80,19 +82,23 @@ def minimise(raw: Automaton) -> Automaton:
     Traces are not empty, so state 0 merges with any state that moves as it does.
     """
     nodes, roots, accepting = raw
-    blocks, moves = _refine(raw)
-    twin = next((s for s in range(1, len(roots)) if moves[s] == moves[0]), 0)
-    number = {blocks[twin]: 0}
-    members = [twin]
-    for state in range(1, len(roots)):
-        if blocks[state] not in number:
-            number[blocks[state]] = len(members)
-            members.append(state)
-    blocks[0] = blocks[twin]
-    renamed, reduced = _relabel(nodes, [number[block] for block in blocks])
-    return Automaton(
-        list(reduced), [renamed[roots[s]] for s in members], [accepting[s] for s in members]
-    )
+    # Moore's rounds. Blocks are numbered as the result's states, so the last round writes it out.
+    blocks = [0, *accepting[1:]]
+    for rounds in count(1):
+        if rounds == 7:
+            _refine_locally(raw, blocks)
+        renamed, reduced = _relabel(nodes, blocks)
+        moves = [renamed[root] for root in roots]
+        keys = list(zip(blocks, moves))
+        twin = moves.index(moves[0], 1) if moves.count(moves[0]) > 1 else 0
+        keys[0] = keys[twin] if twin else (-1, 0)
+        split: dict[tuple[int, int], int] = {}
+        finer = [split.setdefault(key, len(split)) for key in keys]
+        if finer == blocks:
+            break
+        blocks = finer
+    members = dict(zip(blocks, range(len(roots)))).values()  # the last state of each block
+    return Automaton(list(reduced), [moves[s] for s in members], [accepting[s] for s in members])
 
 
 def _relabel(nodes: Sequence[Node], leaves: list[int]) -> tuple[list[int], dict[Node, int]]:
@@ -106,24 +112,10 @@ def _relabel(nodes: Sequence[Node], leaves: list[int]) -> tuple[list[int], dict[
     return renamed, unique
 
 
-def _refine(raw: Automaton) -> tuple[list[int], list[int]]:
-    """Each state's block of equivalent states, and a number that stands for how it moves."""
-    nodes, roots, accepting = raw
-    blocks = [0, *(1 + yes for yes in accepting[1:])]
-    count = len(set(blocks))
-    for _ in range(5):  # most automata settle in a few of Moore's rounds
-        renamed, _ = _relabel(nodes, blocks)
-        moves = [renamed[root] for root in roots]
-        split: dict[tuple[int, int], int] = {}
-        finer = [split.setdefault(key, len(split)) for key in zip(blocks, moves)]
-        if len(split) == count:
-            return blocks, moves
-        blocks, count = finer, len(split)
-    return _refine_locally(raw, blocks)
-
-
-def _refine_locally(raw: Automaton, blocks: list[int]) -> tuple[list[int], list[int]]:
-    """The same, revisiting only what leads to a state that changed block: chains stay cheap."""
+def _refine_locally(raw: Automaton, blocks: list[int]) -> None:
+    """Split the blocks to the end. Long chains need many rounds, so each round
+    here revisits only what leads to a state that changed block.
+    """
     nodes, roots, _ = raw
     renamed, unique = _relabel(nodes, blocks)
     parents: list[list[int]] = [[] for _ in renamed]
@@ -163,7 +155,6 @@ def _refine_locally(raw: Automaton, blocks: list[int]) -> tuple[list[int], list[
             low, high = renamed[low], renamed[high]
             renamed[at] = low if low == high else unique.setdefault((level, low, high), len(unique))
         touched = [state for at in stale for state in owners.get(at, ())]
-    return blocks, [renamed[root] for root in roots]
 
 
 def reachable(raw: Automaton) -> Automaton:

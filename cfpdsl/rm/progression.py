@@ -67,16 +67,31 @@ class Compiler:
         if formula.atom is not None:
             return self._term(op, args, self.levels[formula.atom.label])
         if bound is None:
-            return self._term(op, args)
+            return self._deadline(op, args) if op in ("or", "and") else self._term(op, args)
         if bound >= MAX_STATES - 2:
             raise too_many_states()
         if op == "F":
             return self._term("within", args, bound)
         if op == "G":
-            return self._term("not", (self._term("within", (self._term("not", args),), bound),))
+            return self._not(self._term("within", (self._not(args[0]),), bound))
         if op == "at_least":
             return self._term(op, args, bound) if bound else self._term("true")
-        return self._term("not", (self._term("at_least", args, bound + 1),))
+        return self._not(self._term("at_least", args, bound + 1))
+
+    def _not(self, term: int) -> int:
+        op, args, _ = self._terms[term]
+        return args[0] if op == "not" else self._term("not", (term,))
+
+    def _deadline(self, op: str, args: tuple[int, ...]) -> int:
+        """Read `p | X(p | X p)` and `p & WX(p & WX p)` as the bounded forms that they spell out."""
+        step, later, _ = self._terms[args[-1]]
+        if len(args) == 2 and step == ("X" if op == "or" else "WX"):
+            now, rest = (t if op == "or" else self._not(t) for t in (args[0], later[0]))
+            inner, of, bound = self._terms[rest]
+            if rest == now or (inner, of) == ("within", (now,)):
+                made = self._term("within", (now,), 1 if rest == now else bound + 1)
+                return made if op == "or" else self._not(made)
+        return self._term(op, args)
 
     def _compose(self, term: int) -> Automaton:
         op, args, _ = self._terms[term]

@@ -19,7 +19,7 @@ from cfpdsl.rm.table import Table
 Runs = tuple[tuple[int, int], ...]
 """Sorted pairs: a reference into the DFA's table, and how many runs are there."""
 
-_MAX_WORK = 4 * MAX_NODES
+_MAX_WORK = 2 * MAX_NODES
 
 
 def _gather(runs: Iterable[tuple[int, int]]) -> Runs:
@@ -38,7 +38,7 @@ def soft_machine(soft: Soft) -> RewardMachine:
     numbers: dict[Runs, int] = {(): 0}
     outcomes: dict[tuple[int, float], int] = {}
     done: dict[Runs, int] = {}
-    work = 0
+    roots, unexplored, work = [0], [0], 0
 
     def arrive(runs: Runs) -> int:
         undecided = tuple(run for run in runs if ~run[0] not in dfa.sinks)
@@ -50,7 +50,9 @@ def soft_machine(soft: Soft) -> RewardMachine:
                     "deadline, as in F(p, within=5), or use the strict form."
                 )
             numbers[undecided] = len(waiting)
+            unexplored.append(len(waiting))
             waiting.append(undecided)
+            roots.append(0)
         paid = float(-sum(count for at, count in runs if at in failed))
         return ~outcomes.setdefault((numbers[undecided], paid), len(outcomes))
 
@@ -68,24 +70,24 @@ def soft_machine(soft: Soft) -> RewardMachine:
             if level is None:
                 done[runs] = arrive(runs)
             else:
-                low, high = (
-                    read(_gather((_branch(tests, at, level, side), n) for at, n in runs))
-                    for side in (1, 2)
-                )
+                low = read(_branch(tests, runs, level, 1))
+                high = read(_branch(tests, runs, level, 2))
                 if low != high:
                     nodes.append((level, low, high))
                 done[runs] = low if low == high else len(nodes) - 1
         return done[runs]
 
     with bounded_depth():
-        roots = [
-            read(_gather([(starts[0], 1), *((starts[~at], n) for at, n in runs)]))
-            for runs in waiting  # grows meanwhile
-        ]
+        while unexplored:  # depth first, which finds an endless queue soonest
+            state = unexplored.pop()
+            moved = [(starts[~at], n) for at, n in waiting[state]]
+            roots[state] = read(_gather([(starts[0], 1), *moved]))
     ends = [float(-sum(n for at, n in runs if ~at not in dfa.accepting)) for runs in waiting]
     table = Table(dfa.atoms, nodes, roots)
     return RewardMachine("soft", table, tuple(outcomes), tuple(ends), soft, soft.name)
 
 
-def _branch(tests: Sequence[Node], at: int, level: int, side: int) -> int:
-    return tests[at][side] if at >= 0 and tests[at][0] == level else at
+def _branch(tests: Sequence[Node], runs: Runs, level: int, side: int) -> Runs:
+    """Where the runs go if the atom at `level` is false (side 1) or true (side 2)."""
+    moved = [(tests[at][side] if at >= 0 and tests[at][0] == level else at, n) for at, n in runs]
+    return _gather(moved)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import cmath
 import hashlib
 import os
 import re
 import threading
 import zlib
+from collections import Counter
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -112,13 +114,19 @@ def _dot(drawn: Picture, prefix: str) -> str:
     widest = max((len(line) for lines in loops for line in lines), default=0)
     gap = f"{max(0.4, 0.1 * min(widest, 40) - 1.2):.1f}"
     dot.attr(rankdir="LR", id=f"{prefix}machine", pad="0.15", nodesep="0.35", ranksep=gap)
+    # Ranks take minutes when many edges cross many of them, as with a long deadline.
+    size = len(drawn.states)
+    tangled = size * (len(drawn.arrows) - len(loops) - size) > (1500 if size > 32 else 6000)
+    places = _wheel(drawn) if tangled else {}
+    if tangled:
+        dot.attr(layout="neato", outputorder="edgesfirst")
     if drawn.title:
         dot.attr(
             label=text(label([*drawn.title, " "])), labelloc="t", fontname=_FONT, fontsize="13"
         )
     dot.attr("node", style="filled", fontname=_FONT, fontsize="12", margin="0.03", width="0.5")
     dot.attr("edge", fontname=_FONT, fontsize="11", arrowsize="0.7")
-    dot.node("start", "", shape="point", style="invis", width="0.01")
+    dot.node("start", "", shape="point", style="invis", width="0.01", pos=places.get(-1))
     for state in drawn.states:
         wide = len(state.lines[0]) > 8
         dot.node(
@@ -129,6 +137,7 @@ def _dot(drawn: Picture, prefix: str) -> str:
             fillcolor=_CURRENT if state.current and state.tone == "plain" else _FILL[state.tone],
             penwidth="3" if state.current else "1.8" if state.visited else None,
             fontsize="10" if len(state.lines) > 1 else None,
+            pos=places.get(state.number),
             id=f"{prefix}state-{state.number}",
             **{"class": "state"},
         )
@@ -145,6 +154,17 @@ def _dot(drawn: Picture, prefix: str) -> str:
             **{"class": f"from-{arrow.source} to-{arrow.target}"},
         )
     return str(dot.source)
+
+
+def _wheel(drawn: Picture) -> dict[int, str]:
+    """Fixed places: the most entered state is the hub, and -1 is where the start arrow begins."""
+    ((hub, _),) = Counter(arrow.target for arrow in drawn.arrows).most_common(1)
+    rim = [state.number for state in drawn.states if state.number != hub]
+    radius = max(len(rim) * 0.25, len(drawn.arrows) * 0.05)
+    turn = -2 * cmath.pi / (len(rim) + 1)
+    places = {state: -cmath.rect(radius, turn * (i + 1)) for i, state in enumerate(rim)} | {hub: 0j}
+    places[-1] = places[drawn.initial] - 1.5
+    return {state: f"{z.real:z.2f},{z.imag:z.2f}!" for state, z in places.items()}
 
 
 def _stamp(source: bytes) -> bytes:

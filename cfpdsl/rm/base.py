@@ -1,19 +1,32 @@
-"""What DFAs and reward machines share: they draw themselves."""
+"""What DFAs and reward machines share: a table of moves, and drawing themselves."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from cfpdsl.errors import LimitError
+
 if TYPE_CHECKING:
     from cfpdsl.files import StrPath
-    from cfpdsl.ops import Trace
+    from cfpdsl.ops import Atom, Trace
+    from cfpdsl.rm.table import Table
 
 
-class Drawable:
-    """In each method, `trace` is highlighted, and `title` replaces the name ("" for none).
+class Machine:
+    """In each drawing method, `trace` is highlighted, and `title` replaces the name ("" for none).
 
     The other options are those of `cfpdsl.show.diagram.render`.
     """
+
+    table: Table
+
+    @property
+    def atoms(self) -> tuple[Atom, ...]:
+        return self.table.atoms
+
+    @property
+    def states(self) -> range:
+        return range(len(self.table.roots))
 
     def to_dot(self, trace: Trace | None = None, **options: Any) -> str:
         """The diagram as Graphviz DOT."""
@@ -39,8 +52,6 @@ class Drawable:
         return render(self, format, trace=trace, **options)
 
     def _repr_svg_(self) -> str | None:
-        from cfpdsl.errors import LimitError
-
         try:
             return self.to_svg()
         except LimitError:
