@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Hashable
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from cfpdsl.answers.answer import Answer
 from cfpdsl.answers.question import Question, grid_of
@@ -17,6 +18,8 @@ from cfpdsl.learn.front import Learner
 from cfpdsl.learn.product import check_rewards
 from cfpdsl.learn.task import Request, Task, request
 from cfpdsl.model.budget import Budget, Meter
+from cfpdsl.model.chance.signs import declares_chance, least_probability
+from cfpdsl.model.doubts import RandomEnvironment
 from cfpdsl.model.explorer import Explorer
 from cfpdsl.model.probe import Probe
 from cfpdsl.model.profile import Labels
@@ -24,6 +27,9 @@ from cfpdsl.model.replay import Replayer
 from cfpdsl.model.run import Run
 from cfpdsl.model.table import FAR
 from cfpdsl.model.world import World
+
+if TYPE_CHECKING:
+    from cfpdsl.chance import ChanceModel
 
 EXPLORING = Budget(states=5_000_000, seconds=None)
 """The default budget of `explore`."""
@@ -43,11 +49,25 @@ def query(
     learner: Learner | None = None,
     actions: Any = None,
     budget: Budget | None = None,
+    min_probability: float | None = None,
+    model: Any = None,
 ) -> Result:
-    """The policies that satisfy each achievable subset of `prefs` with the fewest deviations."""
+    """The policies that satisfy each achievable subset of `prefs` with the fewest deviations.
+
+    In a random environment an answer has the fewest expected deviations for a probability of at
+    least `min_probability`: by default, within 0.01 of the best. `model` gives the transitions in
+    the form of `env.unwrapped.P`, or is False to estimate them from samples.
+    """
+    least = least_probability(min_probability)
     asked = request(prefs, require, goal, horizon, max_deviations)
     world = world_of(env, policy, labels, state, actions, seed)
-    return warned(Model(world, budget).answer(asked, learner or Exact()))
+    known = Model(world, budget)
+    if model is None and not declares_chance(world):
+        with suppress(RandomEnvironment):
+            return warned(known.answer(asked, learner or Exact()))
+    if not isinstance(learner, Exact | None):
+        raise RandomEnvironment("The environment is random, and only the default learner solves that.")
+    return warned(known.random(model).answer(asked, least))
 
 
 def explore(
@@ -60,12 +80,16 @@ def explore(
     state: Callable[[Any], Hashable] | None = None,
     actions: Any = None,
     budget: Budget | None = None,
-) -> Model:
+    model: Any = None,
+) -> Model | ChanceModel:
     """Learn the whole reachable model once, to ask it many questions."""
     world = world_of(env, policy, labels, state, actions, seed)
-    model = Model(world, budget or EXPLORING)
-    model.learn(request((), horizon=horizon))
-    return model
+    known, asked = Model(world, budget or EXPLORING), request((), horizon=horizon)
+    if model is None and not declares_chance(world):
+        with suppress(RandomEnvironment):
+            known.learn(asked)
+            return known
+    return known.random(model).learn(asked)
 
 
 def world_of(env: Any, policy: Any, labels: Any, state: Any, actions: Any, seed: int) -> World:
@@ -113,6 +137,12 @@ class Model:
         """As `cfpdsl.query`, with no environment step beyond replaying the answers."""
         horizon = self.horizon if horizon is None else horizon
         return warned(self.answer(request(prefs, require, goal, horizon, max_deviations), Known()))
+
+    def random(self, model: Any = None) -> ChanceModel:
+        """A fresh model of the same world, which expects chance."""
+        from cfpdsl.chance import ChanceModel
+
+        return ChanceModel(self.world, self.budget, model)
 
     def save(self, path: StrPath) -> None:
         """Write the model as JSON, for `load_model`."""

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from cfpdsl.cli import check
+from cfpdsl.cli import check, query
 from cfpdsl.errors import Error
 
 app = typer.Typer(
@@ -17,7 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(check.check)
+for command in (check.check, query.query, query.verify, query.diff):
+    app.command()(command)
 
 
 def _version(asked: bool) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 from cfpdsl.answers.answer import Answer
@@ -13,6 +13,7 @@ from cfpdsl.answers.result import Result
 from cfpdsl.answers.store import questions, tables
 from cfpdsl.answers.store.document import Data, Node
 from cfpdsl.answers.store.values import encode, value_at
+from cfpdsl.learn.training import Training
 from cfpdsl.model.budget import Budget
 from cfpdsl.model.observations import weigh
 from cfpdsl.model.run import Run
@@ -94,6 +95,7 @@ def _answers_data(question: Question, answers: Sequence[Answer]) -> Data:
             }
             for answer, run in zip(answers, runs[1:])
         ],
+        "unseen": [atom.label for atom in question.unseen],
         "known": None if known >= FAR else int(known),
         "table": None if table is None else tables.table_data(table),
     }
@@ -112,8 +114,9 @@ def _answers_at(root: Node) -> tuple[Question, list[Answer]]:
             node.need(follows and advised, "a run that agrees with the table")
         return run
 
+    task, unseen = questions.task_at(root, actions), root["unseen"].texts()
     question = Question(
-        questions.task_at(root, actions),
+        task,
         actions,
         run_at(root["reference"]),
         root["environment"].text(),
@@ -122,6 +125,7 @@ def _answers_at(root: Node) -> tuple[Question, list[Answer]]:
         table,
         memory=Budget().memory,
         known=root["known"].whole(-1, FAR) if root["known"] else FAR,
+        unseen=tuple(atom for atom in task.atoms if atom.label in unseen),
     )
     answers = []
     for node in root["answers"].each():
@@ -144,9 +148,13 @@ def _conflict_at(node: Node) -> Conflict:
     return Conflict(node["names"].texts(), cause, node["text"].text(), horizon)
 
 
-def _training_data(training: Any) -> Any:
-    return encode(training)
+def _training_data(training: Training | None) -> Data | None:
+    return None if training is None else {k: encode(v) for k, v in vars(training).items()}
 
 
-def _training_at(node: Node) -> Any:
-    return value_at(node)
+def _training_at(node: Node) -> Training | None:
+    if not node:
+        return None
+    with node.reading():
+        given = (field.name for field in fields(Training) if field.name in node.value)
+        return Training(**{name: value_at(node[name]) for name in given})

@@ -86,7 +86,7 @@ def _machine_at(node: Node, boolean: bool = False) -> RewardMachine:
 
 
 def _goal_data(goal: Any) -> Data | None:
-    return None if goal is None else _objective_data(to_rm(goal))
+    return _objective_data(to_rm(goal)) if isinstance(goal, Formula) else None
 
 
 def _goal_at(node: Node) -> Formula | None:

@@ -1,0 +1,121 @@
+"""The options of `cfpdsl query` and `cfpdsl verify`, and the library's words for them."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from cfpdsl.cli.check import Dialect
+
+
+def _option(*names: str, metavar: str | None = None, help: str, **more: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False, **more)
+
+
+def _writable(path: Path | None) -> Path | None:
+    """Refuse before the query, and not after it."""
+    if path and not path.absolute().parent.is_dir():
+        raise typer.BadParameter(f"there is no folder {path.parent}.")
+    return path
+
+
+def _output(help: str) -> Any:
+    return _option(metavar="FILE", help=help, dir_okay=False, callback=_writable)
+
+
+Texts = list[str] | None
+Files = Annotated[
+    list[Path] | None,
+    typer.Argument(exists=True, dir_okay=False, metavar="SPEC", help="Spec or machine files."),
+]
+Prefs = Annotated[
+    Texts, _option("--pref", "-e", metavar="TEXT", help="A formula, or `return`. Repeatable.")
+]
+Env = Annotated[
+    str,
+    _option("--env", metavar="ID", help="A Gymnasium id, MODULE:ID, or FILE.py:NAME."),
+]
+EnvArgs = Annotated[
+    Texts, _option(metavar="KEY=VALUE", help="An argument of the environment. Repeatable.")
+]
+Policy = Annotated[
+    str | None,
+    _option(
+        metavar="SOURCE",
+        help="FILE.py:NAME, MODULE:NAME, a .npy Q-table or a .json mapping. By default, the "
+        "environment's `reference`.",
+    ),
+]
+Sb3 = Annotated[
+    str | None,
+    _option(
+        metavar="ALGORITHM",
+        help="Load the policy as a Stable-Baselines3 .zip, which runs code stored in it.",
+    ),
+]
+Labels = Annotated[
+    str | None,
+    _option(
+        metavar="SOURCE",
+        help="FILE.py:NAME, MODULE:NAME or a .json mapping. By default, the environment's.",
+    ),
+]
+State = Annotated[
+    str | None, _option(metavar="SOURCE", help="FILE.py:NAME of a function, obs -> state key.")
+]
+Actions = Annotated[
+    str | None, _option(metavar="LIST", help="The actions to try, such as '[-1.0, 0.0, 1.0]'.")
+]
+Syntax = Annotated[Dialect | None, _option(help="Whose syntax the formulas use.")]
+Horizon = Annotated[
+    int | None, _option(metavar="N", min=1, help="The most steps. By default, the time limit.")
+]
+Seed = Annotated[int, _option(metavar="N", min=0, help="The seed of `reset` (default: 0).")]
+Json = Annotated[bool, _option("--json", help="Print JSON.")]
+Markdown = Annotated[bool, _option("--markdown", help="Print Markdown.")]
+
+Goal = Annotated[str | None, _option(metavar="TEXT", help="Where a run must terminate.")]
+Survive = Annotated[bool, _option("--survive", help="Accept any run that lasts to the horizon.")]
+Require = Annotated[
+    Texts, _option(metavar="TEXT", help="A formula that every run must satisfy. Repeatable.")
+]
+MaxDeviations = Annotated[
+    int | None, _option(metavar="N", min=0, help="Ignore runs with more deviations.")
+]
+MaxStates = Annotated[
+    int | None, _option(metavar="N", min=0, help="The budget of states; 0 for no limit.")
+]
+MaxSteps = Annotated[
+    int | None, _option(metavar="N", min=0, help="The budget of environment steps.")
+]
+MaxSeconds = Annotated[float | None, _option(metavar="S", min=0, help="The budget of time.")]
+MaxMemory = Annotated[float | None, _option(metavar="GB", min=0, help="The budget of memory.")]
+Model = Annotated[
+    Path | None, _output("Use the model in FILE; if there is none, explore and save.")
+]
+Diffs = Annotated[
+    Texts,
+    _option(metavar="N", help="Show how answer N differs from the reference; or last, or all."),
+]
+Html = Annotated[Path | None, _output("Write the report as one HTML page.")]
+Save = Annotated[Path | None, _output("Save the result, for `cfpdsl diff` and `load_result`.")]
+
+_IN_A_SHELL = {
+    r"`goal=cfpdsl\.SURVIVE`": "`--survive`",
+    r"`labels=\{.*?\}`": "`--labels FILE.py:NAME`",
+    r"`state=lambda.*?`": "`--env FILE.py:env --state FILE.py:key`",
+    r"`actions=(\[.*?\])`": r"`--actions '\1'`",
+    r"`(goal|labels|state|actions|horizon|require|seed)=`": r"`--\1`",
+    r"`goal=(?=')": "`--goal ",
+    r"\bpass require=": "pass --require ",
+    r"\bmax_deviations=": "--max-deviations ",
+    r"\bBudget\((states|steps|seconds)=([\d_.e+]+)\)": r"--max-\1 \2",
+}
+
+
+def in_a_shell(text: str) -> str:
+    """A message of the library's, with options in place of Python's arguments."""
+    for pattern, option in _IN_A_SHELL.items():
+        text = re.sub(pattern, option, text)
+    return text

@@ -1,0 +1,298 @@
+"""`cfpdsl query`, `cfpdsl verify` and `cfpdsl diff`."""
+
+import json as jsonlib
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import cfpdsl
+from cfpdsl.cli import inputs
+from cfpdsl.cli import options as o
+from cfpdsl.errors import Error, SpecError, printable
+
+if TYPE_CHECKING:
+    from cfpdsl.answers.answer import Answer
+    from cfpdsl.answers.result import Result
+
+
+def query(
+    env: o.Env,
+    files: o.Files = None,
+    pref: o.Prefs = None,
+    env_arg: o.EnvArgs = None,
+    policy: o.Policy = None,
+    sb3: o.Sb3 = None,
+    labels: o.Labels = None,
+    state: o.State = None,
+    actions: o.Actions = None,
+    dialect: o.Syntax = None,
+    goal: o.Goal = None,
+    survive: o.Survive = False,
+    require: o.Require = None,
+    horizon: o.Horizon = None,
+    seed: o.Seed = 0,
+    max_deviations: o.MaxDeviations = None,
+    max_states: o.MaxStates = None,
+    max_steps: o.MaxSteps = None,
+    max_seconds: o.MaxSeconds = None,
+    max_memory: o.MaxMemory = None,
+    model: o.Model = None,
+    diff: o.Diffs = None,
+    json: o.Json = False,
+    html: o.Html = None,
+    save: o.Save = None,
+) -> None:
+    """Find the policies that satisfy the preferences with the fewest deviations.
+
+    Exits with 0, with 1 for an error in the input, or with 2 for misuse.
+    """
+    if goal and survive:
+        raise typer.BadParameter("it can't go with --goal.", param_hint="--survive")
+    for word in diff or ():
+        _check_position(word, "--diff", "all")
+    spend = {"states": max_states, "steps": max_steps, "seconds": max_seconds}
+    spend["memory"] = max_memory and max_memory * 1e9
+    limits: dict[str, Any] = {name: x or None for name, x in spend.items() if x is not None}
+    with _working():
+        prefs = _preferences(files, pref, dialect, bool(require))
+        asked: dict[str, Any] = {
+            "goal": cfpdsl.SURVIVE if survive else goal and cfpdsl.parse(goal, dialect),
+            "require": inputs.preferences((), require or (), dialect),
+            "horizon": horizon,
+            "max_deviations": max_deviations,
+        }
+        made, acts, world = _world(env, env_arg, policy, sb3, labels, state, actions)
+        if model:
+            known = _model(model, (made, acts), world, horizon, seed, limits)
+            result = known.query(*prefs, **asked)
+        else:
+            budget = cfpdsl.Budget(**limits)
+            result = cfpdsl.query(made, acts, *prefs, **world, **asked, seed=seed, budget=budget)
+    try:
+        if not json:
+            _echo(result)
+        with _working():
+            diffs = {n: result[n].diff() for word in diff or () for n in _positions(result, word)}
+        if json:
+            _echo_json(_summary(result, diffs))
+        else:
+            for number, shown in diffs.items():
+                _echo(f"\nAnswer {number}\n\n{shown}")
+    finally:  # a closed pipe must not cost the files
+        with _working():
+            if save:
+                result.save(save)
+            if html:
+                result.to_html(html)
+    if result.stopped == "it was interrupted":
+        raise typer.Exit(130)
+
+
+def verify(
+    env: o.Env,
+    files: o.Files = None,
+    pref: o.Prefs = None,
+    env_arg: o.EnvArgs = None,
+    policy: o.Policy = None,
+    sb3: o.Sb3 = None,
+    labels: o.Labels = None,
+    state: o.State = None,
+    actions: o.Actions = None,
+    dialect: o.Syntax = None,
+    horizon: o.Horizon = None,
+    seed: o.Seed = 0,
+    json: o.Json = False,
+) -> None:
+    """Say whether the policy, as it is, satisfies each preference.
+
+    Exits with 0 if it does, with 1 if it breaks one or the input has an error, or with 2 for
+    misuse.
+    """
+    with _working():
+        prefs = _preferences(files, pref, dialect)
+        made, acts, world = _world(env, env_arg, policy, sb3, labels, state, actions)
+        verdict = cfpdsl.verify(made, acts, *prefs, **world, horizon=horizon, seed=seed)
+    _echo_json(verdict.to_dict()) if json else _echo(verdict)
+    if not verdict:
+        raise typer.Exit(1)
+
+
+def diff(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A saved result.")],
+    answer: Annotated[
+        str | None, typer.Argument(help="An answer's number, or last. By default, each in turn.")
+    ] = None,
+    other: Annotated[
+        str | None, typer.Argument(help="The answer to compare with. By default, the reference.")
+    ] = None,
+    json: o.Json = False,
+    markdown: o.Markdown = False,
+    html: o.Html = None,
+) -> None:
+    """Show how the answers of a saved result differ. It needs no environment."""
+    if json and markdown:
+        raise typer.BadParameter("it can't go with --json.", param_hint="--markdown")
+    _check_position(answer or "all", "ANSWER", "all")
+    _check_position(other or "reference", "OTHER", "reference")
+    with _working():
+        result = cfpdsl.load_result(file)
+        base = result.reference
+        if other not in (None, "reference"):
+            base = result[_positions(result, str(other))[0]]
+        diffs = {n: result[n].diff(base) for n in _positions(result, answer or "all")}
+        if html:
+            result.to_html(html)
+        if answer in (None, "all"):
+            parts = [] if markdown else [str(result)]
+            for number, shown in diffs.items():
+                title = f"{'## ' * markdown}Answer {number}"
+                parts += [title, shown.to_markdown() if markdown else str(shown)]
+            data = _summary(result, diffs) if json else None
+        else:
+            (shown,) = diffs.values()
+            parts = [shown.to_markdown() if markdown else str(shown)]
+            data = shown.to_dict() if json else None
+    _echo_json(data) if json else _echo("\n\n".join(part.rstrip("\n") for part in parts))
+
+
+@contextmanager
+def _working() -> Iterator[None]:
+    """Keep standard output for the answer, and give warnings and errors as plain lines."""
+
+    def show(message: object, *_: object, **__: object) -> None:
+        typer.echo(f"warning: {printable(o.in_a_shell(str(message)))}", err=True)
+
+    try:
+        with warnings.catch_warnings(), redirect_stdout(sys.stderr), inputs.running("It failed"):
+            warnings.showwarning = show
+            yield
+    except SpecError:
+        raise
+    except Error as error:
+        lines = o.in_a_shell(str(error)).splitlines()
+        raise Error("\n".join(map(printable, lines))) from error
+
+
+def _preferences(
+    files: list[Path] | None, texts: list[str] | None, dialect: str | None, optional: bool = False
+) -> list[Any]:
+    if not (files or texts or optional):
+        raise typer.BadParameter("give a spec file, or a formula with --pref.", param_hint="SPEC")
+    return inputs.preferences(files or (), texts or (), dialect)
+
+
+def _world(
+    name: str,
+    arguments: list[str] | None,
+    policy: str | None,
+    sb3: str | None,
+    labels: str | None,
+    state: str | None,
+    actions: str | None,
+) -> tuple[Any, Any, dict[str, Any]]:
+    """The environment, the policy, and the keywords that `query` and `verify` share."""
+    from cfpdsl.cli.policies import labels_from, policy_from
+
+    pairs = [argument.partition("=") for argument in arguments or ()]
+    for key, equals, _ in pairs:
+        if not (equals and key.strip().isidentifier()):
+            raise typer.BadParameter(f"write KEY=VALUE, not {key!r}.", param_hint="--env-arg")
+    listed = actions and inputs.literal(actions)
+    if not isinstance(listed, list | tuple | dict | None):
+        raise typer.BadParameter("write a list, such as '[0, 1, 2]'.", param_hint="--actions")
+    env = inputs.environment(name, [(key.strip(), text) for key, _, text in pairs])
+    keywords = {
+        "labels": labels_from(labels, env),
+        "state": state and inputs.python_object(state, "--state"),
+        "actions": listed,
+    }
+    return env, policy_from(policy, env, sb3), keywords
+
+
+def _model(
+    path: Path,
+    first: tuple[Any, Any],
+    world: dict[str, Any],
+    horizon: int | None,
+    seed: int,
+    limits: dict[str, Any],
+) -> Any:
+    from cfpdsl.api import EXPLORING
+
+    if not path.exists():
+        budget = replace(EXPLORING, **limits)
+        model = cfpdsl.explore(*first, **world, horizon=horizon, seed=seed, budget=budget)
+        model.save(path)
+        return model
+    model = cfpdsl.load_model(path, *first, **world)
+    if model.world.seed != seed:
+        raise Error(f"{path} was explored with --seed {model.world.seed}, not {seed}.")
+    model.horizon, model.budget = horizon, replace(model.budget, **limits)
+    return model
+
+
+def _check_position(word: str, hint: str, also: str) -> None:
+    if word not in ("last", also) and not word.removeprefix("-").isdecimal():
+        raise typer.BadParameter(f"give an answer's number, last or {also}.", param_hint=hint)
+
+
+def _positions(result: "Result", word: str) -> list[int]:
+    if word == "all":
+        return [number for number, answer in enumerate(result) if answer is not result.reference]
+    try:
+        return [range(len(result))[-1 if word == "last" else int(word)]]
+    except (IndexError, ValueError):
+        there = f"they go from 0 to {len(result) - 1}" if result else "the result has none"
+        raise Error(f"There is no answer {word}: {there}.") from None
+
+
+def _summary(result: "Result", diffs: dict[int, Any]) -> dict[str, Any]:
+    return {
+        "environment": result.question.environment,
+        "preferences": result.names,
+        "exact": result.exact,
+        "exact_up_to": result.exact_up_to,
+        "stopped": result.stopped,
+        "horizon": result.horizon,
+        "rule": result.rule,
+        "reference": _row(result.reference),
+        "answers": [
+            _row(answer) | ({"diff": diffs[number].to_dict()} if number in diffs else {})
+            for number, answer in enumerate(result)
+        ],
+        "conflicts": [vars(conflict) for conflict in result.conflicts],
+        "notes": result.notes,
+    }
+
+
+def _row(answer: "Answer") -> dict[str, Any]:
+    import numpy as np
+
+    actions, moves = answer.question.actions, answer.run.moves
+    return {
+        "satisfied": answer.satisfied,
+        "scores": answer.scores,
+        "deviations": answer.deviations,
+        "proven": answer.proven,
+        "steps": answer.steps,
+        "return": np.asarray(answer.total_reward).tolist(),
+        "ends": answer.run.end,
+        "actions": [actions.plain[move] for move in moves],
+        "action_names": [actions.names[move] for move in moves],
+    }
+
+
+def _echo(shown: object) -> None:
+    typer.echo(o.in_a_shell(str(shown)))
+
+
+def _echo_json(data: Any) -> None:
+    """Strict JSON: a number that is not finite becomes text."""
+    strict = jsonlib.loads(jsonlib.dumps(data), parse_constant=str)
+    typer.echo(jsonlib.dumps(strict))
