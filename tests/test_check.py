@@ -58,6 +58,8 @@ def found(text):
         ("pref p: F a\nexpect p accepts [{}]", [("E202", "accepts [{}]")]),
         ("pref p: soft(G a)\nexpect p pays -1 [{}, {}]", [("E202", "-1 [{}, {}]")]),
         ("pref p: return\nexpect p accepts [{}]", [("E202", "accepts [{}]")]),
+        ("goal: true\nF a", []),
+        ("goal: a & !a", [("E201", "a & !a")]),
         ("# nothing", [("W208", "")]),
         ("F (a\nb\npref p: c", [("E101", "("), ("W206", "c")]),
     ],

@@ -1,18 +1,24 @@
 """Reading formulas and spec files."""
 
+import json
 import pickle
 import random
+import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from formula_strategies import any_atoms, formulas
 from hypothesis import given, settings
 
+from cfpdsl import query
+from cfpdsl.envs import Cliffwalking
 from cfpdsl.errors import Error, LimitError, SpecError
 from cfpdsl.ops import RETURN, TRUE, WX, F, G, U, X, machine, props, soft
 from cfpdsl.spec import MAX_TEXT, format_trace, labels_of, load, loads, parse, parse_trace
 
 SPECS = Path(__file__).parent.parent / "specs"
+CASES = Path(__file__).parent / "cases" / "paper"
 a, b, c = props("a b c")
 
 
@@ -82,6 +88,18 @@ def test_we_group_as_ltlf2dfa_does():
         terms = [rng.choice(["", "!", "G ", "WX ", "~F ", "XX "]) + x for x in "abcde"]
         text = terms[0] + "".join(f" {sign} {term}" for sign, term in zip(signs, terms[1:]))
         assert parse(text) == parse(str(theirs(text))), text
+
+
+@pytest.mark.parametrize("text", ["specs/tour.cfp", "pref loot: F treasure"])
+def test_a_spec_given_as_a_formula(text):
+    with pytest.raises(SpecError, match=r"cfpdsl\.load"):
+        parse(text)
+
+
+def test_threads_parse_at_once():
+    with ThreadPoolExecutor(8) as pool:
+        read = list(pool.map(parse, [f"F(t{i} U a)" for i in range(200)]))
+    assert read == [F(U(props(f"t{i}"), a)) for i in range(200)]
 
 
 def test_a_file():
@@ -156,6 +174,19 @@ def test_errors_are_located(text, place, says):
         loads(text)
     assert len(caught.value.findings) == 1
     assert f"<spec>:{place}" in str(caught.value) and says in str(caught.value)
+
+
+@pytest.mark.parametrize("case", sorted(CASES.glob("*.json")), ids=lambda path: path.stem)
+def test_the_shipped_specs_are_the_papers_experiments(case):
+    texts = json.loads(case.read_text())["prefs"]
+    with_variables = [re.sub(r"(left|right)_", r"\1 = ", text) for text in texts]
+    assert load(SPECS / f"{case.stem}.cfp").prefs == tuple(map(parse, with_variables))
+
+
+def test_the_tour_runs_as_a_query():
+    env, spec = Cliffwalking("staying-safe"), load(SPECS / "tour.cfp")
+    result = query(env, env.reference, spec)
+    assert result.exact and [answer.deviations for answer in result] == [0, 1, 2, 4, 5]
 
 
 def test_every_error_in_one_run_and_none_twice():

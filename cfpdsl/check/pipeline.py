@@ -122,7 +122,7 @@ def _alone(summary: Summary, machine: RewardMachine) -> Iterator[Finding]:
     formula = source if isinstance(source, Formula) else None
     if isinstance(source, MachineSpec):
         yield from guard_findings(entry, source)
-    elif machine.kind == "numeric":
+    elif machine.kind == "numeric" or (entry.role == "goal" and summary.satisfying):
         return
     elif not summary.violating:
         yield formulas.always_true(entry, formula)
@@ -130,7 +130,7 @@ def _alone(summary: Summary, machine: RewardMachine) -> Iterator[Finding]:
         yield from formulas.soft_findings(entry, source)
     elif not summary.satisfying:
         yield formulas.unsatisfiable(entry, formula)
-    elif isinstance(source, Formula) and entry.role != "goal":
+    elif isinstance(source, Formula):
         if not source.temporal:
             yield formulas.first_state_only(entry, source)
         yield from formulas.strong_next(entry, source)

@@ -149,8 +149,8 @@ class Relations:
             searched.remove(core[0])
         if len(small) < len(left):
             raise LimitError(
-                f"{max(map(len, parts))} preferences are linked by shared names, and past the limit "
-                f"of {MAX_TANGLE} only pairs and small sets are tried"
+                f"{max(map(len, parts))} preferences are linked by shared names, and past the "
+                f"limit of {MAX_TANGLE} only pairs and small sets are tried"
             )
 
 

@@ -20,7 +20,11 @@ Output = StrEnum("Output", "text json github")
 def check(
     files: Annotated[
         list[Path] | None,
-        typer.Argument(exists=True, help="Spec files, machine files, or folders of .cfp files."),
+        typer.Argument(
+            exists=True,
+            metavar="FILES...",
+            help="Spec files, machine files, or folders of .cfp files.",
+        ),
     ] = None,
     formula: Annotated[
         list[str] | None,

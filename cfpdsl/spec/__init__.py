@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 
 from cfpdsl.errors import Source, Span
@@ -29,6 +30,9 @@ def parse(text: str, dialect: str | None = None) -> Formula | Soft:
 @lru_cache(maxsize=512)
 def _parse(text: str, dialect: str | None) -> Formula | Soft:
     source = Source("<formula>", text)
+    if re.fullmatch(r"[^#\n]*\.cfp\s*", text) or re.match(r"\s*(pref|require) +\w*:", text):
+        hint = "Read a spec file with cfpdsl.load(path), and its text with cfpdsl.spec.loads(text)."
+        fail("E101", "this is a spec, not a formula", Span(source, 0, len(text)), hint)
     made = Reader(source, dialect).whole("FORMULA")
     if not isinstance(made, Formula | Soft):
         hint = "Pass cfpdsl.RETURN to a query, or write `pref: return` in a .cfp file."
