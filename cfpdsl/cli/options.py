@@ -91,7 +91,15 @@ MaxSteps = Annotated[
 ]
 MaxSeconds = Annotated[float | None, _option(metavar="S", min=0, help="The budget of time.")]
 MaxMemory = Annotated[float | None, _option(metavar="GB", min=0, help="The budget of memory.")]
-Model = Annotated[
+MinProbability = Annotated[
+    float | None,
+    _option(metavar="P", min=0, max=1, help="In a random environment, the least to accept."),
+]
+Sample = Annotated[
+    bool, _option("--sample", help="Estimate a random environment from samples, not from its P.")
+]
+Online = Annotated[bool, _option("--online", help="Use the paper's online learner.")]
+ModelFile = Annotated[
     Path | None, _output("Use the model in FILE; if there is none, explore and save.")
 ]
 Diffs = Annotated[
@@ -107,8 +115,10 @@ _IN_A_SHELL = {
     r"`state=lambda.*?`": "`--env FILE.py:env --state FILE.py:key`",
     r"`actions=(\[.*?\])`": r"`--actions '\1'`",
     r"`(goal|labels|state|actions|horizon|require|seed)=`": r"`--\1`",
+    r"`(min|max)_(probability|deviations)=`": r"`--\1-\2`",
     r"`goal=(?=')": "`--goal ",
     r"\bpass require=": "pass --require ",
+    r"\bmin_probability=": "--min-probability ",
     r"\bmax_deviations=": "--max-deviations ",
     r"\bBudget\((states|steps|seconds)=([\d_.e+]+)\)": r"--max-\1 \2",
 }

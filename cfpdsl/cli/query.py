@@ -1,6 +1,7 @@
 """`cfpdsl query`, `cfpdsl verify` and `cfpdsl diff`."""
 
 import json as jsonlib
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ from cfpdsl.errors import Error, SpecError, printable
 if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
     from cfpdsl.answers.result import Result
+
+_OF_CHANCE = "probability", "reference_probability", "best_probability", "finishes", "intervals"
 
 
 def query(
@@ -42,7 +45,10 @@ def query(
     max_steps: o.MaxSteps = None,
     max_seconds: o.MaxSeconds = None,
     max_memory: o.MaxMemory = None,
-    model: o.Model = None,
+    min_probability: o.MinProbability = None,
+    sample: o.Sample = False,
+    online: o.Online = False,
+    model_file: o.ModelFile = None,
     diff: o.Diffs = None,
     json: o.Json = False,
     html: o.Html = None,
@@ -54,6 +60,9 @@ def query(
     """
     if goal and survive:
         raise typer.BadParameter("it can't go with --goal.", param_hint="--survive")
+    if model_file and (sample or online or min_probability is not None):
+        text = "it can't go with --online, --sample or --min-probability."
+        raise typer.BadParameter(text, param_hint="--model-file")
     for word in diff or ():
         _check_position(word, "--diff", "all")
     spend = {"states": max_states, "steps": max_steps, "seconds": max_seconds}
@@ -68,22 +77,24 @@ def query(
             "max_deviations": max_deviations,
         }
         made, acts, world = _world(env, env_arg, policy, sb3, labels, state, actions)
-        if model:
-            known = _model(model, (made, acts), world, horizon, seed, limits)
+        if model_file:
+            known = _model(model_file, (made, acts), world, horizon, seed, limits)
             result = known.query(*prefs, **asked)
         else:
+            from cfpdsl import learn
+
+            asked |= {"min_probability": min_probability, "model": False if sample else None}
+            asked |= {"learner": learn.Online() if online else None}
             budget = cfpdsl.Budget(**limits)
             result = cfpdsl.query(made, acts, *prefs, **world, **asked, seed=seed, budget=budget)
     try:
         if not json:
-            _echo(result)
+            typer.echo(_as_text(result))
         with _working():
             diffs = {n: result[n].diff() for word in diff or () for n in _positions(result, word)}
-        if json:
-            _echo_json(_summary(result, diffs))
-        else:
-            for number, shown in diffs.items():
-                _echo(f"\nAnswer {number}\n\n{shown}")
+            text = _as_json(_summary(result, diffs)) if json else _as_text(*_titled(diffs))
+        if text:
+            typer.echo(text if json else f"\n{text}")
     finally:  # a closed pipe must not cost the files
         with _working():
             if save:
@@ -107,6 +118,8 @@ def verify(
     dialect: o.Syntax = None,
     horizon: o.Horizon = None,
     seed: o.Seed = 0,
+    min_probability: o.MinProbability = None,
+    sample: o.Sample = False,
     json: o.Json = False,
 ) -> None:
     """Say whether the policy, as it is, satisfies each preference.
@@ -117,8 +130,10 @@ def verify(
     with _working():
         prefs = _preferences(files, pref, dialect)
         made, acts, world = _world(env, env_arg, policy, sb3, labels, state, actions)
+        world |= {"min_probability": min_probability, "model": False if sample else None}
         verdict = cfpdsl.verify(made, acts, *prefs, **world, horizon=horizon, seed=seed)
-    _echo_json(verdict.to_dict()) if json else _echo(verdict)
+        text = _as_json(verdict.to_dict()) if json else _as_text(verdict)
+    typer.echo(text)
     if not verdict:
         raise typer.Exit(1)
 
@@ -148,17 +163,15 @@ def diff(
         diffs = {n: result[n].diff(base) for n in _positions(result, answer or "all")}
         if html:
             result.to_html(html)
-        if answer in (None, "all"):
-            parts = [] if markdown else [str(result)]
-            for number, shown in diffs.items():
-                title = f"{'## ' * markdown}Answer {number}"
-                parts += [title, shown.to_markdown() if markdown else str(shown)]
-            data = _summary(result, diffs) if json else None
+        shown = [d.to_markdown() if markdown else d for d in diffs.values()]
+        if answer not in (None, "all"):
+            (only,) = diffs.values()
+            text = _as_json(only.to_dict()) if json else _as_text(*shown)
+        elif markdown:
+            text = _as_text(*_titled(dict(zip(diffs, shown)), "## "))
         else:
-            (shown,) = diffs.values()
-            parts = [shown.to_markdown() if markdown else str(shown)]
-            data = shown.to_dict() if json else None
-    _echo_json(data) if json else _echo("\n\n".join(part.rstrip("\n") for part in parts))
+            text = _as_json(_summary(result, diffs)) if json else _as_text(result, *_titled(diffs))
+    typer.echo(text)
 
 
 @contextmanager
@@ -166,7 +179,8 @@ def _working() -> Iterator[None]:
     """Keep standard output for the answer, and give warnings and errors as plain lines."""
 
     def show(message: object, *_: object, **__: object) -> None:
-        typer.echo(f"warning: {printable(o.in_a_shell(str(message)))}", err=True)
+        plain = re.sub(r"\x1b\[\d+m(WARN: )?", "", str(message))  # Gymnasium colours its own
+        typer.echo(f"warning: {printable(o.in_a_shell(plain))}", err=True)
 
     try:
         with warnings.catch_warnings(), redirect_stdout(sys.stderr), inputs.running("It failed"):
@@ -256,14 +270,16 @@ def _summary(result: "Result", diffs: dict[int, Any]) -> dict[str, Any]:
     return {
         "environment": result.question.environment,
         "preferences": result.names,
+        "random": result.random,
         "exact": result.exact,
         "exact_up_to": result.exact_up_to,
         "stopped": result.stopped,
         "horizon": result.horizon,
         "rule": result.rule,
-        "reference": _row(result.reference),
+        "reference": _row(result.reference, result.random),
         "answers": [
-            _row(answer) | ({"diff": diffs[number].to_dict()} if number in diffs else {})
+            _row(answer, result.random)
+            | ({"diff": diffs[number].to_dict()} if number in diffs else {})
             for number, answer in enumerate(result)
         ],
         "conflicts": [vars(conflict) for conflict in result.conflicts],
@@ -271,28 +287,35 @@ def _summary(result: "Result", diffs: dict[int, Any]) -> dict[str, Any]:
     }
 
 
-def _row(answer: "Answer") -> dict[str, Any]:
+def _row(answer: "Answer", random: bool) -> dict[str, Any]:
     import numpy as np
 
     actions, moves = answer.question.actions, answer.run.moves
-    return {
+    row = {
         "satisfied": answer.satisfied,
         "scores": answer.scores,
         "deviations": answer.deviations,
         "proven": answer.proven,
         "steps": answer.steps,
         "return": np.asarray(answer.total_reward).tolist(),
+    }
+    if random:  # the figures are means
+        return row | {name: getattr(answer, name) for name in _OF_CHANCE}
+    return row | {
         "ends": answer.run.end,
         "actions": [actions.plain[move] for move in moves],
         "action_names": [actions.names[move] for move in moves],
     }
 
 
-def _echo(shown: object) -> None:
-    typer.echo(o.in_a_shell(str(shown)))
+def _titled(diffs: dict[int, Any], mark: str = "") -> list[Any]:
+    return [part for number, shown in diffs.items() for part in (f"{mark}Answer {number}", shown)]
 
 
-def _echo_json(data: Any) -> None:
+def _as_text(*parts: object) -> str:
+    return o.in_a_shell("\n\n".join(str(part).rstrip("\n") for part in parts))
+
+
+def _as_json(data: Any) -> str:
     """Strict JSON: a number that is not finite becomes text."""
-    strict = jsonlib.loads(jsonlib.dumps(data), parse_constant=str)
-    typer.echo(jsonlib.dumps(strict))
+    return jsonlib.dumps(jsonlib.loads(jsonlib.dumps(data), parse_constant=str))

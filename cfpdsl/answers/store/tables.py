@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -99,16 +98,20 @@ def part(table: Table, states: Sequence[int]) -> Table:
     """Some states, numbered anew, with the transitions among them. `index` maps old to new."""
     made, width = Table(table.width), table.width
     made.letters, made.letter_ids = table.letters, table.letter_ids
-    for state in states:
-        made.add(state, table.obs[state], table.memory[state], table.state_letter[state])
-        made.policy[-1] = table.policy[state]
-    columns: list[tuple[Any, Any]] = [(getattr(made, n), getattr(table, n)) for n in _BY_EDGE]
-    for edge, old in enumerate(s * width + move for s in states for move in range(width)):
-        if table.next[old] in made.index:
-            for ours, theirs in columns:
-                ours[edge] = theirs[old]
-            made.next[edge] = made.index[table.next[old]]
-            made.known += 1
-            if old in table.unsteady:
-                made.unsteady[edge] = table.unsteady[old]
+    made.index = dict(zip(states, range(len(states))))
+    made.obs, made.memory = ([column[s] for s in states] for column in (table.obs, table.memory))
+    kept = np.array(states)
+    number = np.full(len(table) + 1, UNKNOWN)  # its last entry is for UNKNOWN itself
+    number[kept] = np.arange(len(kept))
+    edges = (kept[:, None] * width + np.arange(width)).ravel()
+    leads = number[np.asarray(table.next)[edges]]
+    for name, code in (_BY_STATE | _BY_EDGE).items():
+        values = np.asarray(getattr(table, name))[kept if name in _BY_STATE else edges]
+        if name in _BY_EDGE:
+            values = leads if name == "next" else np.where(leads == UNKNOWN, 0, values)
+        setattr(made, name, array(code, values.astype(code).tobytes()))
+    for edge, paid in table.unsteady.items():
+        if edge // width in made.index and table.next[edge] in made.index:
+            made.unsteady[made.index[edge // width] * width + edge % width] = paid
+    made.known = int((leads != UNKNOWN).sum())
     return made
