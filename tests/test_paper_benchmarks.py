@@ -1,0 +1,40 @@
+"""The scripts that run the paper's evaluation."""
+
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "benchmarks")
+    return import_module
+
+
+def test_the_product_gives_each_answer_its_known_row(script):
+    cases = script("paper_cases")
+    for experiment in cases.EXPERIMENTS.values():
+        product = cases.Product(experiment, experiment.prefs)
+        env, found = cases.VectorRewards(product, 5), set()
+        for answer in experiment.exact():
+            env.reset()
+            _, rewards, ends, _, _ = zip(*map(env.step, answer.actions))
+            assert ends[-1] and sum(rewards)[0] == answer.steps - 6 * answer.deviations
+            found.add(product.row(env.actions))
+        assert found == experiment.rows
+
+
+def test_q_learning_finds_the_shortest_safe_path(script):
+    experiment = script("paper_cases").EXPERIMENTS["unsafe-treasure"]
+    learnt = script("qlearning").q_learning(experiment, ["G safe"], seed=0)
+    assert learnt.row == ((True,), 2, 15) and 0 < learnt.converged < 20_000
+    assert learnt.curve[-1][1] == pytest.approx(-sum(0.95**t for t in range(15)))
+
+
+def test_one_command_prints_the_table_and_draws_the_plot(script, tmp_path, capsys):
+    pytest.importorskip("matplotlib", reason="the plots need matplotlib")
+    script("paper").main(["--seeds", "1", "--only", "unsafe-treasure", "--out", str(tmp_path)])
+    printed = capsys.readouterr().out
+    assert "Online found 3 of 3 rows." in printed and "QL-ST" in printed
+    assert (tmp_path / "unsafe-treasure.png").read_bytes().startswith(b"\x89PNG")
