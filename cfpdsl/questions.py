@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,8 @@ from cfpdsl.learn.ending import ANY_END
 from cfpdsl.learn.exact import Exact
 from cfpdsl.learn.task import request
 from cfpdsl.model.budget import Budget
+from cfpdsl.model.chance.signs import declares_chance, least_probability
+from cfpdsl.model.doubts import RandomEnvironment
 from cfpdsl.model.observations import brief, freeze
 from cfpdsl.model.profile import Labels
 from cfpdsl.ops import F, Formula, X, did, props
@@ -31,19 +34,30 @@ def verify(
     seed: int = 0,
     state: Callable[[Any], Hashable] | None = None,
     actions: Any = None,
+    min_probability: float | None = None,
+    model: Any = None,
 ) -> Verification:
-    """Whether the policy as it is satisfies each preference, and where it first fails."""
+    """Whether the policy as it is satisfies each preference, and where it first fails.
+
+    In a random environment each must hold always, or else with at least `min_probability`.
+    """
+    least = least_probability(min_probability)
     asked = request(prefs, horizon=horizon)
     asked = replace(asked, prefs=(*asked.prefs, *asked.required), required=(), goal=ANY_END)
     if not asked.prefs:
         raise Error("There is nothing to verify. Pass at least one preference.")
     world = world_of(env, policy, labels, state, actions, seed)
-    reference = Model(world).reference(asked)
-    for atom in reference.question.unseen:
+    found = None
+    if model is None and not declares_chance(world):
+        with suppress(RandomEnvironment):
+            found = Verification(Model(world).reference(asked))
+    if found is None:
+        found = Model(world).random(model).verify(asked, least)
+    for atom in found.reference.question.unseen:
         if not world.labeller.declares(atom):
             text = f"{atom} is never true on the policy's run. Is it a name that the labels give?"
             warnings.warn(text, CfpWarning, stacklevel=2)
-    return Verification(reference)
+    return found
 
 
 def why_not(

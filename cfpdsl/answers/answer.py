@@ -58,6 +58,17 @@ class Answer:
         )
 
     @property
+    def target(self) -> tuple[bool, ...]:
+        """The preferences that it aims for. In a deterministic environment it satisfies them."""
+        return tuple(map(bool, self.satisfied))
+
+    @property
+    def probability(self) -> float:
+        """Of finishing with the target and the required formulas satisfied: here 1 or 0."""
+        required = self.question.task.required
+        return float(self.finishes and all(machine.holds(self.trace) for machine in required))
+
+    @property
     def violations(self) -> tuple[int | None, ...]:
         """For each soft preference, how many steps violate it; None for the others."""
         return tuple(

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 class Result(Sequence[Answer]):
     """A sequence of answers, sorted by deviations and then by steps."""
 
+    random = False
+    """Whether the environment is random, so that answers have probabilities."""
+
     def __init__(
         self,
         question: Question,

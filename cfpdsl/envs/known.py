@@ -117,6 +117,9 @@ def _taxi(env: Any) -> Profile:
         gaps = [(r, c) for r in range(5) for c in range(4)]
         return [((r, c), (r, c + 1)) for r, c in gaps if env.desc[r + 1, 2 * c + 2] == b"|"]
 
+    def redraw() -> None:
+        env.fickle_step = env.np_random.random() < getattr(env, "fickle_probability", 0.3)
+
     fickle = getattr(env, "fickle_passenger", False)
     return replace(
         _toy_text(env, labels, *["fickle_step"] * bool(fickle)),
@@ -126,6 +129,7 @@ def _taxi(env: Any) -> Profile:
         grid_map=grid_map,
         locate=locate,
         grid_walls=grid_walls,
+        redraw=redraw if fickle else None,
     )
 
 

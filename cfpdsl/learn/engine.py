@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,20 +22,24 @@ _credit = 3 * INTERPRETED_EDGES  # many small products add up to a large one
 @functools.cache
 def compiled() -> tuple[Callable[..., Any], Callable[..., Any]]:
     """The compiled `sweep` and `track`. Once they are loaded, every query uses them."""
-    import numba
     from numba.extending import register_jitable
 
     global _credit
     for helper in kernel.HELPERS:
         register_jitable(inline="always" if helper is kernel.find else "never")(helper)
-    jitted = [numba.njit(nogil=True)(function) for function in (kernel.sweep, kernel.track)]
-    try:
-        for function in jitted:
-            function.enable_caching()
-    except RuntimeError:  # nowhere to write: each process compiles for itself
-        pass
     _credit = 0
-    return jitted[0], jitted[1]
+    return jit(kernel.sweep), jit(kernel.track)
+
+
+@functools.cache
+def jit(function: Callable[..., Any]) -> Any:
+    """A kernel, compiled on first use and kept on disk."""
+    import numba
+
+    jitted = numba.njit(nogil=True)(function)
+    with contextlib.suppress(RuntimeError):  # nowhere to write: each process compiles for itself
+        jitted.enable_caching()
+    return jitted
 
 
 @dataclass

@@ -56,6 +56,8 @@ class Profile:
     grid_walls: Callable[[], Iterable[tuple[Cell, Cell]]] | None = None
     snapshot: Callable[[], object] | None = None
     restore: Callable[[Any], None] | None = None
+    redraw: Callable[[], None] | None = None
+    """Draws again what `reset` draws and the observation hides, since that too is chance."""
     stepper: Any = None
     """The object whose `step` goes with `snapshot` and `restore`."""
     dropped: str | None = None

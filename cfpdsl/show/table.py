@@ -24,6 +24,10 @@ ENDS = {
 
 def result_table(result: Result) -> tuple[list[str], list[list[str]]]:
     """The headers and the rows. The reference has a row even if its run is no answer."""
+    if result.random:
+        from cfpdsl.show.chance.table import chance_table
+
+        return chance_table(result)  # type: ignore[arg-type]
     rows = [_row(str(number), answer) for number, answer in enumerate(result)]
     if result and result[0].deviations == 0:
         rows[0][0] = "0 (reference)"
@@ -56,6 +60,10 @@ def _row(title: str, answer: Answer) -> list[str]:
 
 def result_footer(result: Result) -> list[str]:
     """How sure the result is, which runs counted, and its notes."""
+    if result.random:
+        from cfpdsl.show.chance.table import chance_footer
+
+        return chance_footer(result)  # type: ignore[arg-type]
     if result.exact_up_to is None:
         sure = "Exact."
     elif result.exact_up_to < 0:

@@ -1,0 +1,1 @@
+"""Results for random environments: probabilities, and policies in place of runs."""

@@ -1,0 +1,94 @@
+"""What is absent from a result for a random environment, and what else its reader should know."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from cfpdsl.answers.conflicts import Cause, Conflict, _join, _satisfiable
+from cfpdsl.learn.chance.product import Arena, Product
+from cfpdsl.learn.chance.targets import SLACK
+from cfpdsl.learn.chance.tradeoff import Tradeoff
+from cfpdsl.ops import weaken
+from cfpdsl.rm import RewardMachine, to_rm
+
+if TYPE_CHECKING:
+    from cfpdsl.answers.chance.result import ChanceResult
+
+_SHOWN_CONFLICTS = 3
+
+
+def percent(probability: float) -> str:
+    """A probability, never rounded to certainty."""
+    if probability < 0.0005 or probability >= 0.9995:
+        sure = min(probability, 1 - probability) < 1e-12
+        return [["<0.1%", "0%"], [">99.9%", "100%"]][probability > 0.5][sure]
+    return f"{probability:.1%}"
+
+
+def conflicts(result: ChanceResult) -> list[Conflict]:
+    return [_explain(result, target, best) for target, best in result.beyond]
+
+
+def notes(result: ChanceResult) -> list[str]:
+    lines = [_explain(result, *beyond).text for beyond in result.beyond[:_SHOWN_CONFLICTS]]
+    if (more := len(result.beyond) - _SHOWN_CONFLICTS) > 0:
+        lines.append(f"result.conflicts has {more} more set{'s' * (more > 1)} with no answer.")
+    return lines + list(filter(None, [result.question.evidence.rejected, _misfit(result)]))
+
+
+def _misfit(result: ChanceResult) -> str | None:
+    """Say so if an answer does far worse in its rollouts than the estimated model promised."""
+    answers: list[Any] = list(result)
+    for number, answer in enumerate(answers if result.sampled else ()):
+        promised = sum(share * point.probability for share, point in answer.strategy.mixture)
+        low, high = answer.intervals["probability"]
+        if promised > answer.probability + max(high - low, 0.02):
+            return (
+                f"The model promised {percent(promised)} for answer {number}, so better answers "
+                "may exist. It needs more samples, from Budget(steps=...), or the state hides "
+                "something, which state= can add."
+            )
+    return None
+
+
+def _explain(result: ChanceResult, target: int, best: float) -> Conflict:
+    question, task = result.question, result.question.task
+    names, least = question.named(target), question.min_probability
+    machines = [task.machines[m] for m in question.arena.members(target)]
+    shown = names or tuple(machine.name for machine in task.required)
+    them = _join(shown) if shown else "The task"
+    met = "met together" if len(shown) > 1 else "met" if shown else "finished"
+    cause: Cause = "budget" if result.sampled else "environment"
+    hedge = " in the estimated model" * result.sampled
+    if best == 0 and _best_if_weak(question.arena, machines) > 0:
+        cause, text = (
+            "strong-next",
+            (
+                f"can't be {met} only because X is false at the last step. If the end of the "
+                "episode may excuse it, write WX"
+            ),
+        )
+    elif best == 0 and not _satisfiable(machines):
+        cause, text = (
+            "logic",
+            f"can't be {met} in any environment: that is a contradiction in logic",
+        )
+    elif best == 0:
+        text = f"can't be {met}{hedge} by a run that finishes within {task.horizon} steps"
+        text = text if shown else f"can't be finished{hedge} within {task.horizon} steps"
+    else:
+        text = f"can be {met} with a probability of at most {best:.4g}{hedge}"
+        text += f", below min_probability={least:g}" if least else ""
+        text += f". For an answer below {SLACK:g}, pass min_probability=" * (least is None)
+    return Conflict(names, cause, f"{them} {text}.")
+
+
+def _best_if_weak(arena: Arena, machines: list[RewardMachine]) -> float:
+    weak = tuple(m if m.formula is None else to_rm(weaken(m.formula)) for m in machines)
+    if [m.formula for m in weak] == [m.formula for m in machines]:
+        return 0
+    task = replace(arena.task, prefs=(), required=weak)
+    return Tradeoff(
+        Product(Arena(arena.mdp, arena.actions, task, arena.memory), 0)
+    ).best.probability

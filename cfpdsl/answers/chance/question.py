@@ -1,0 +1,23 @@
+"""What the answers of one result for a random environment have in common."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from cfpdsl.answers.question import Question
+from cfpdsl.learn.chance.product import Arena
+from cfpdsl.model.chance.survey import Evidence
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ChanceQuestion(Question):
+    """Its `reference` is a typical run of the reference. Only a live one has a `table`: of states."""
+
+    arena: Arena = field(repr=False)
+    evidence: Evidence
+    min_probability: float | None = None
+    assumed_horizon: bool = False
+    """Whether neither the user nor the environment set the horizon."""
+
+    def named(self, target: int) -> tuple[str, ...]:
+        return tuple(name for i, name in enumerate(self.names) if target >> i & 1)

@@ -1,0 +1,141 @@
+"""Real episodes of a strategy: the check on an exact answer, and the figures of a sampled one."""
+
+from __future__ import annotations
+
+import math
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cfpdsl.learn.chance.strategy import Strategy
+from cfpdsl.learn.chance.targets import Figures
+from cfpdsl.model.chance.mdp import Outcome
+from cfpdsl.model.chance.sampler import Sampler
+from cfpdsl.model.labels import step_labels
+from cfpdsl.model.run import End, Run
+from cfpdsl.model.table import TERMINATED, TRUNCATED
+
+_Z = 1.959964  # 95% of a normal distribution lies within this many deviations of its mean
+_FEWEST = 30  # episodes, whatever the budget
+
+
+@dataclass(frozen=True)
+class Episode:
+    moves: list[int]
+    outcomes: list[Outcome]
+    deviations: int
+    holds: int
+    """A bit for each preference that it satisfies."""
+    finishes: bool
+    counts: bool
+    """Whether it finishes with the required formulas satisfied."""
+
+    def meets(self, target: int) -> bool:
+        return self.counts and target & ~self.holds == 0
+
+
+class Rollouts:
+    """Episodes from the start, with fair dice."""
+
+    def __init__(self, sampler: Sampler, strategy: Strategy) -> None:
+        self._sampler, self._strategy, self._task = sampler, strategy, strategy.arena.task
+        self._coin = random.Random(f"{sampler.world.seed} rollouts")
+        self.episodes: list[Episode] = []
+
+    def play(self, episodes: int, steps: float, seconds: float, fewest: int = _FEWEST) -> Rollouts:
+        """Play until any of the three is reached, but `fewest` episodes at least."""
+        last, deadline = self._sampler.steps + steps, time.monotonic() + seconds
+        for count in range(episodes):
+            if count >= fewest and (self._sampler.steps >= last or time.monotonic() > deadline):
+                break
+            self.episodes.append(self._episode())
+        return self
+
+    def _episode(self) -> Episode:
+        sampler, strategy, task = self._sampler, self._strategy, self._task
+        table, plan = sampler.table, strategy.toss(self._coin)
+        row = strategy.read(None, table.letters[table.state_letter[sampler.restart()]], None, 0)
+        moves, outcomes, deviations = [], [], 0
+        while not sampler.over and sampler.time != task.horizon:
+            advice = table.policy[sampler.state]
+            move = strategy.move(plan, sampler.state, row, sampler.time)
+            moves.append(advice if move < 0 else move)
+            deviations += moves[-1] != advice
+            outcomes.append(outcome := sampler.draw(moves[-1]))
+            row = strategy.read(row, table.letters[outcome.letter], moves[-1], outcome.reward)
+        ending, count = task.ending, len(task.prefs)
+        steps = step_labels(ending.atoms, sampler.world.actions, moves[-1], outcome.reward)
+        at_goal = ending.meets_goal(table.letters[outcome.letter].union(steps))
+        ended = ending.finishes(outcome.end == TERMINATED, at_goal, outcome.state, outcome.reward)
+        finishes = bool(ended) and len(moves) >= ending.least
+        holds = [at in machine.accepting for machine, at in zip(task.machines, row)]
+        mask = sum(held << i for i, held in enumerate(holds[:count]))
+        return Episode(moves, outcomes, deviations, mask, finishes, finishes and all(holds[count:]))
+
+    def share(self, target: int) -> float:
+        return sum(episode.meets(target) for episode in self.episodes) / len(self.episodes)
+
+    def figures(self, target: int) -> tuple[Figures, Figures, Figures]:
+        """The estimates, and the low and the high ends of their 95% confidence intervals."""
+        episodes = self.episodes
+        prefs = range(len(self._task.prefs))
+        each = [_share([bool(e.holds >> pref & 1) for e in episodes]) for pref in prefs]
+        columns: list[Any] = [
+            _share([e.meets(target) for e in episodes]),
+            [tuple(estimates[i] for estimates in each) for i in range(3)],
+            _share([e.finishes for e in episodes]),
+            _mean([e.deviations for e in episodes], 0),
+            _mean([len(e.moves) for e in episodes], 0),
+            _mean([sum(outcome.reward for outcome in e.outcomes) for e in episodes], -math.inf),
+        ]
+        middle, low, high = (Figures(*row) for row in zip(*columns))
+        return middle, low, high
+
+    def flow(self) -> Any:
+        """How often each of the model's pairs was taken, on average."""
+        mdp = self._strategy.arena.mdp
+        pairs = [
+            state * mdp.width + move
+            for episode in self.episodes
+            for state, move in zip((0, *(o.state for o in episode.outcomes)), episode.moves)
+            if state < len(mdp)
+        ]
+        return np.bincount(pairs, minlength=len(mdp) * mdp.width) / len(self.episodes)
+
+    def typical(self, wanted: Callable[[Episode], bool]) -> Run:
+        """The episode with the median deviations and steps: of those wanted, if there are any."""
+        episodes = list(filter(wanted, self.episodes)) or self.episodes
+        episodes = sorted(episodes, key=lambda e: (e.deviations, len(e.moves)))
+        episode, sampler = episodes[len(episodes) // 2], self._sampler
+        after, letters, rewards, ends = zip(*episode.outcomes)
+        table, states = sampler.table, (0, *after)
+        names: dict[int, End] = {TERMINATED: "terminated", TRUNCATED: "truncated"}
+        return Run(
+            moves=tuple(episode.moves),
+            advised=tuple(table.policy[state] for state in states[:-1]),
+            rewards=rewards,
+            states=states,
+            observations=tuple(table.obs[state] for state in states),
+            letters=tuple(table.letters[n] for n in (table.state_letter[0], *letters)),
+            words=tuple(sampler.words[state] for state in states),
+            cells=tuple(sampler.cells[state] for state in states) if sampler.cells else None,
+            end=names.get(ends[-1], "horizon"),
+        )
+
+
+def _share(hits: Sequence[bool]) -> tuple[float, float, float]:
+    """A share and its Wilson interval, which is sound next to 0 and 1 too."""
+    count, share = len(hits), sum(hits) / len(hits)
+    pull = _Z**2 / count
+    centre, reach = share + pull / 2, math.sqrt(pull * (share * (1 - share) + pull / 4))
+    low, high = (centre - reach) / (1 + pull), (centre + reach) / (1 + pull)
+    return share, max(0.0, min(low, share)), min(1.0, max(high, share))
+
+
+def _mean(values: Sequence[float], least: float) -> tuple[float, float, float]:
+    mean, reach = float(np.mean(values)), _Z * float(np.std(values, ddof=1)) / len(values) ** 0.5
+    return mean, max(mean - reach, least), mean + reach

@@ -1,0 +1,172 @@
+"""The pipeline for random environments, which `query`, `explore` and `verify` turn to."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from cfpdsl.answers.chance.answer import ChanceAnswer, Claim
+from cfpdsl.answers.chance.question import ChanceQuestion
+from cfpdsl.answers.chance.result import ChanceResult
+from cfpdsl.answers.chance.rollouts import Rollouts
+from cfpdsl.answers.chance.verification import ChanceVerification
+from cfpdsl.answers.question import grid_of
+from cfpdsl.errors import CfpWarning, Error
+from cfpdsl.files import StrPath
+from cfpdsl.learn.chance.product import Arena, task_of
+from cfpdsl.learn.chance.strategy import REFERENCE, Strategy
+from cfpdsl.learn.chance.targets import Solution, Solutions, solve_reference, solve_targets
+from cfpdsl.learn.task import Request, request
+from cfpdsl.model.budget import Budget
+from cfpdsl.model.chance.signs import least_probability
+from cfpdsl.model.chance.survey import Evidence, Survey
+from cfpdsl.model.world import World
+
+ASSUMED_HORIZON = 1_000
+"""The horizon where neither the user nor the environment sets one."""
+ROLLOUTS, ROLLOUT_STEPS = 1_000, 50_000
+"""A sampled result's episodes for each answer, and by default the most steps that they take."""
+_CHECKS, _CHECK_STEPS = 200, 1_500  # the same for each exact answer
+
+
+class ChanceModel:
+    """What is known of a random environment and a policy, from one start."""
+
+    def __init__(self, world: World, budget: Budget, model: Any = None) -> None:
+        self.world, self.budget = world, budget
+        self.horizon: int | None = None
+        with world:
+            self._survey = Survey(world, budget, model)
+
+    def learn(self, asked: Request) -> ChanceModel:
+        """Learn everything within the horizon."""
+        self.horizon = asked.horizon
+        with self.world:
+            self._survey.learn(asked.horizon_in(self.world) or ASSUMED_HORIZON)
+        return self
+
+    def query(
+        self,
+        *prefs: Any,
+        goal: Any = None,
+        require: Any = (),
+        horizon: int | None = None,
+        max_deviations: int | None = None,
+        min_probability: float | None = None,
+    ) -> ChanceResult:
+        """As `cfpdsl.query`, with no environment step beyond the answers' rollouts."""
+        horizon = self.horizon if horizon is None else horizon
+        asked = request(prefs, require, goal, horizon, max_deviations)
+        result = self.answer(asked, least_probability(min_probability))
+        for text in result.question.warnings:
+            warnings.warn(text, CfpWarning, stacklevel=2)
+        return result
+
+    def save(self, path: StrPath) -> None:
+        raise Error("A model of a random environment can't be saved, but its results can.")
+
+    def answer(self, asked: Request, least: float | None = None) -> ChanceResult:
+        return self._answer(asked, least, solving=True)[0]
+
+    def verify(self, asked: Request, least: float | None = None) -> ChanceVerification:
+        """The reference's own probabilities, with no other action tried."""
+        self._survey.sampler.following = True
+        result, rollouts = self._answer(asked, None, solving=False)
+        broken = [
+            rollouts.typical(lambda episode: not episode.holds >> pref & 1)  # noqa: B023
+            for pref in range(len(asked.prefs))
+        ]
+        return ChanceVerification(result.reference, tuple(broken), least)
+
+    def _answer(
+        self, asked: Request, least: float | None, solving: bool
+    ) -> tuple[ChanceResult, Rollouts]:
+        _check(asked)
+        survey, sampler = self._survey, self._survey.sampler
+        with self.world as world:
+            world.labeller.check(asked.atoms, world.actions)
+            while True:  # until the rollouts bear out the model and its time limit
+                with survey.doubting():
+                    mdp, evidence = survey.learn(self._horizon(asked) or ASSUMED_HORIZON)
+                    horizon = self._horizon(asked)
+                    task = task_of(
+                        asked, mdp, horizon or ASSUMED_HORIZON, world.profile.default_goal
+                    )
+                    unseen = world.labeller.unseen(task.atoms, mdp.letters, not evidence.doubt)
+                    arena = Arena(mdp, world.actions, task, self.budget.memory)
+                    found = (
+                        solve_targets(arena, least, self.budget.seconds) if solving else Solutions()
+                    )
+                    claims, rollouts = self._claims(arena, evidence, found.found)
+                    if survey.declared:
+                        survey.declared.test()
+                    if horizon == self._horizon(asked):
+                        break
+            question = ChanceQuestion(
+                *(task, world.actions, claims[0][1].run, world.title, world.seed, grid_of(world)),
+                *(sampler.table, world, self.budget.memory),
+                unseen=tuple(unseen),
+                arena=arena,
+                evidence=replace(evidence, steps=sampler.steps) if evidence.source else evidence,
+                min_probability=least,
+                assumed_horizon=horizon is None,
+            )
+        reference = ChanceAnswer(question, *claims[0])
+        answers = [ChanceAnswer(question, *claim, reference) for claim in claims[1:]]
+        if evidence.doubt:  # rollouts may rank them otherwise than the model did
+            answers = [a for a in answers if not any(b.dominates(a) for b in answers)]
+        stopped = "; ".join(filter(None, [evidence.doubt, found.stopped])) or None
+        return ChanceResult(reference, answers, found.beyond, stopped), rollouts
+
+    def _horizon(self, asked: Request) -> int | None:
+        limits = asked.horizon_in(self.world), self._survey.sampler.clock
+        return min(filter(None, limits), default=None)
+
+    def _claims(
+        self, arena: Arena, evidence: Evidence, solutions: list[Solution]
+    ) -> tuple[list[tuple[Strategy, Claim]], Rollouts]:
+        """Play the reference and each answer in the real environment. Also gives the first's."""
+        sampler, budget, sampled = self._survey.sampler, self.budget, evidence.doubt is not None
+        policies = 1 + len(solutions)
+        steps = budget.steps / 2 / policies if budget.steps else ROLLOUT_STEPS
+        most = budget.steps or ROLLOUTS
+        limits = (most, steps) if sampled else (_CHECKS, min(steps, _CHECK_STEPS))
+        seconds = (budget.seconds or math.inf) / 2 / policies
+
+        def play(strategy: Strategy) -> Rollouts:
+            return Rollouts(sampler, strategy).play(*limits, seconds, 30 if sampled else 5)
+
+        own, claims = play(Strategy(arena, 0, REFERENCE)), []
+        for solution in [solve_reference(arena), *solutions]:
+            target, strategy = solution.target, Strategy(arena, solution.solved, solution.mixture)
+            rollouts = own if strategy.follows else play(strategy)
+            # The reference is shown failing if that is what it mostly does.
+            usual = bool(claims) or own.share(0) >= 0.5
+            run = rollouts.typical(lambda episode: episode.meets(target) == usual)  # noqa: B023
+            count = len(rollouts.episodes)
+            if sampled:
+                figures, low, high = rollouts.figures(target)
+                flow, baseline = rollouts.flow(), own.share(target)
+                claim = Claim(target, figures, baseline, None, flow, run, count, (low, high))
+            else:
+                figures, flow = solution.figures, solution.flow
+                claim = Claim(target, figures, solution.baseline, solution.best, flow, run, count)
+            claims.append((strategy, claim))
+        return claims, own
+
+
+def _check(asked: Request) -> None:
+    for pref in asked.prefs:
+        if not getattr(pref, "boolean", False):
+            raise Error(
+                f"The environment is random, so each preference gets a probability, and "
+                f"{pref.name} is a count or a sum. Bound a count with `at_most(n, ...)`. The table "
+                "shows the expected return anyway."
+            )
+    if asked.max_deviations is not None:
+        raise Error(
+            "The environment is random, so deviations are a mean, and `max_deviations=` doesn't "
+            "apply. Pass a lower `min_probability=` to get fewer; `answer.curve()` shows how many."
+        )

@@ -1,0 +1,1 @@
+"""From a random environment to a table of outcomes and their probabilities."""

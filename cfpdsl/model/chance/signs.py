@@ -1,0 +1,35 @@
+"""What tells that an environment is random before it is stepped. Every query loads this."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+from cfpdsl.errors import Error
+from cfpdsl.model.world import World
+
+
+def declares_chance(world: World) -> bool:
+    """Whether the environment says that some move has two effects, however rare one of them is."""
+    table = getattr(world.layers[-1], "P", None)
+    try:
+        return bool(world.profile.redraw) or (
+            isinstance(table, Mapping)
+            and any(
+                len(entries) > 1 and len({(e[1], e[3]) for e in entries if e[0]}) > 1
+                for row in table.values()
+                for entries in row.values()
+            )
+        )
+    except (AttributeError, LookupError, TypeError):  # something else of that name
+        return False
+
+
+def least_probability(value: Any) -> float | None:
+    """The argument `min_probability`, checked."""
+    if value is not None and (
+        isinstance(value, bool) or not (isinstance(value, Real) and 0 < float(value) <= 1)
+    ):
+        raise Error(f"`min_probability=` takes a number above 0 and at most 1, not {value!r}.")
+    return None if value is None else float(value)

@@ -1,0 +1,143 @@
+"""Learns a random environment: from a declared model if that holds up, and else from samples."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from cfpdsl.errors import Error
+from cfpdsl.model.budget import Budget, Meter
+from cfpdsl.model.chance.declared import Declared, Disagreement, check_form, declared
+from cfpdsl.model.chance.gather import Source, gather, within
+from cfpdsl.model.chance.mdp import Mdp
+from cfpdsl.model.chance.sampler import Sampler, endless
+from cfpdsl.model.table import UNKNOWN
+from cfpdsl.model.world import World
+
+SAMPLES = 100_000
+"""The steps that estimate a model, unless `Budget(steps=)` is given: then it is half of those."""
+_ENOUGH_TRIES = 4096  # of each move, by default
+_CHECKS, _STOCK_CHECKS = 40_000, 2_000  # the steps that test a declared model
+_RARE_CHECKS = 500  # more of them, with loaded dice
+_FIRST_EPISODES = 5
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a model rests on."""
+
+    source: str | None
+    """The name of the declared model, or None if it was estimated."""
+    steps: int
+    doubt: str | None = None
+    """Why figures that are computed from it would not be exact."""
+    rejected: str | None = None
+    """Why the environment's own model was not used."""
+
+
+class Survey:
+    """Call it inside `with world:`."""
+
+    def __init__(self, world: World, budget: Budget, given: Any = None) -> None:
+        check_form(given)
+        self.world, self.budget, self._given = world, budget, given
+        self.sampler = Sampler(world)
+        self.declared: Declared | None = declared(self.sampler, given)
+        self._rejected: str | None = None
+        self._known: tuple[int, Mdp, Evidence] | None = None
+
+    def learn(self, horizon: int) -> tuple[Mdp, Evidence]:
+        """A model of all that is within the horizon."""
+        while self._known is None or self._known[0] < horizon:
+            with self.doubting():
+                self._known = horizon, *self._learn(horizon)
+        return self._known[1:]
+
+    @contextmanager
+    def doubting(self) -> Iterator[None]:
+        """Leave the block if its steps contradict the declared model, and forget that model."""
+        try:
+            yield
+        except Disagreement as why:
+            if self._given is not None:
+                raise Error(
+                    f"The environment disagrees with `model=`: {why}. Its states are the "
+                    "observations, or the values of `state=`. Without it, the model is estimated."
+                ) from why
+            self._rejected = f"env.unwrapped.P is not used: {why}."
+            self.declared = self.sampler.watch = self._known = None
+
+    def _learn(self, horizon: int) -> tuple[Mdp, Evidence]:
+        sampler, model, budget = self.sampler, self.declared, self.budget
+        meter = Meter(budget, sampler)
+        steps = budget.steps // 2 if budget.steps else SAMPLES
+        tested = False
+        with meter.spending():
+            self._follow(horizon)
+            if model:
+                tested = self._confirm(model, horizon, steps, meter)
+            elif not sampler.following:
+                self._estimate(horizon, steps, meter)
+        source: Source = model or sampler
+        outcomes = dict(within(sampler, source, horizon))
+        mdp = sampler.mdp(outcomes)
+        doubt: str | None = f"the model is estimated from {sampler.steps:,} steps"
+        if sampler.following:
+            doubt = "there is no model to compute with"
+        if model:
+            model.test()
+            doubt = meter.stopped or (None if tested else "the budget is too small to test it")
+            if (mdp.next == UNKNOWN).any():
+                doubt = "real steps never reached some of its states, which count as failures"
+            doubt = doubt and f"the model is {model.title}, but {doubt}"
+        return mdp, Evidence(model.title if model else None, sampler.steps, doubt, self._rejected)
+
+    def _follow(self, horizon: int) -> None:
+        """A few episodes of the reference, which meet a hidden time limit if there is one."""
+        sampler = self.sampler
+        for _ in range(_FIRST_EPISODES):
+            sampler.restart()
+            while not sampler.over and sampler.time < horizon:
+                sampler.draw(sampler.table.policy[sampler.state])
+
+    def _confirm(self, model: Declared, horizon: int, steps: int, meter: Meter) -> bool:
+        """Visit the model's states and test it. False if the budget cut the test short."""
+        sampler, began = self.sampler, self.sampler.steps
+        checks = _STOCK_CHECKS if model.stock else _CHECKS
+        jumps = sampler.saved and not self.budget.steps
+        with meter.at_most(math.inf if jumps else steps, math.inf):
+            gather(sampler, model, horizon, 1, meter)
+        if (left := min(checks, steps) - (sampler.steps - began)) > 0:
+            self._spread(model, horizon, left, math.inf, meter)
+        model.patience *= 2
+        with sampler.loaded():
+            self._spread(model, horizon, min(_RARE_CHECKS, steps / 10), math.inf, meter)
+        return steps >= checks
+
+    def _estimate(self, horizon: int, steps: int, meter: Meter) -> None:
+        sampler, most = self.sampler, math.inf if self.budget.steps else _ENOUGH_TRIES
+        for share in (0.1, 0.9):
+            states, began = len(sampler.table), sampler.steps
+            self._spread(sampler, horizon, share * steps, most, meter)
+            found, taken = len(sampler.table) - states, sampler.steps - began
+            if taken > 2_000 and found > taken * (0.9 if share < 0.5 else 0.25):
+                raise endless(f"{taken:,} steps found {found:,} new states")
+
+    def _spread(
+        self, source: Source, horizon: int, steps: float, most: float, meter: Meter
+    ) -> None:
+        """Spend the steps evenly over the pairs, until each has had `most` tries."""
+        sampler, quota = self.sampler, 1
+        with meter.at_most(steps, (self.budget.seconds or math.inf) / 3):
+            while quota <= most:
+                gather(
+                    sampler,
+                    source,
+                    horizon,
+                    quota if sampler.saved else int(min(most, 2**30)),
+                    meter,
+                )
+                quota += (quota + 3) // 4
