@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,9 +15,13 @@ from cfpdsl.answers.question import subject
 from cfpdsl.answers.stretches import Stretch, stretches
 from cfpdsl.answers.verdicts import breaks_at
 from cfpdsl.errors import Error
+from cfpdsl.files import StrPath
 from cfpdsl.learn.kernel import EPSILON
 from cfpdsl.learn.task import Objective
 from cfpdsl.ops import Return
+
+if TYPE_CHECKING:
+    from cfpdsl.show.svg import Drawing
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,8 @@ class Standing:
     score: float
     breaks_at: int | None
     """The number of steps after which the preference is lost."""
+    ran_out: bool = False
+    """Whether it is lost only because the run ends: further steps could still have met it."""
 
 
 @dataclass(frozen=True)
@@ -152,6 +158,17 @@ class Diff:
 
         return diff_markdown(self)
 
+    def draw(self, path: StrPath | None = None) -> Drawing:
+        """Both paths over the grid, which are also written to `path` as SVG if there is one."""
+        from cfpdsl.show.pictures import draw_diff
+
+        return draw_diff(self).saved(path)
+
+    def _repr_html_(self) -> str:
+        from cfpdsl.show.markup import diff_html, for_notebook
+
+        return for_notebook(diff_html(self))
+
     def __repr__(self) -> str:
         from cfpdsl.show.diff import diff_text
 
@@ -169,9 +186,9 @@ def _deviations(answer: Answer) -> tuple[Deviation, ...]:
                 run.words[step],
                 names[run.advised[step]],
                 names[run.moves[step]],
-                instead and tuple(name for name, _ in bought),
+                None if instead is None else tuple(name for name, _ in bought),
                 tuple(margin for _, margin in bought),
-                instead and not instead.finishes,
+                None if instead is None else not instead.finishes,
             )
         )
     return tuple(found)
@@ -208,7 +225,8 @@ def _standing(answer: Answer, pref: Objective) -> Standing | None:
         trace = run.trace(pref.atoms, question.actions)
     lost = breaks_at(pref, trace)
     score = float(lost is None) if pref.boolean else pref.total(trace)
-    return Standing(None if pref.kind == "numeric" else lost is None, score, lost)
+    ran_out = pref.boolean and lost == len(run) and pref.verdict(pref.run(trace)[-1]) is None
+    return Standing(None if pref.kind == "numeric" else lost is None, score, lost, ran_out)
 
 
 def _run_data(answer: Answer) -> dict[str, Any]:

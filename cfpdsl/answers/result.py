@@ -14,6 +14,7 @@ from cfpdsl.learn.task import request
 
 if TYPE_CHECKING:
     from cfpdsl.answers.conflicts import Conflict
+    from cfpdsl.show.svg import Drawing
 
 
 class Result(Sequence[Answer]):
@@ -74,6 +75,13 @@ class Result(Sequence[Answer]):
         wanted = [self._position(pref) for pref in prefs]
         return [answer for answer in self if all(answer.satisfied[i] for i in wanted)]
 
+    def odds(self, wanted: Sequence[int]) -> tuple[float, float, float | None]:
+        """The probability that the preferences at these positions all hold, under the reference
+        and under the answer for them; and that answer's deviations, if there is one.
+        """
+        own, answers = all(self.reference.satisfied[i] for i in wanted), self.satisfying(*wanted)
+        return own, bool(answers), answers[0].deviations if answers else None
+
     def _position(self, pref: Any) -> int:
         prefs, names = self.question.task.prefs, self.names
         if isinstance(pref, int) and -len(prefs) <= pref < len(prefs):
@@ -122,6 +130,31 @@ class Result(Sequence[Answer]):
         if path is not None:
             write_atomic(path, html)
         return html
+
+    def draw(
+        self, path: StrPath | None = None, *, answers: Any = None, apart: bool | None = None
+    ) -> Drawing:
+        """The paths over the grid, which are also written to `path` as SVG if there is one.
+
+        `answers` picks some, as answers or numbers. `apart` gives each its own map.
+        """
+        from cfpdsl.show.pictures import draw_result
+
+        return draw_result(self, answers, apart).saved(path)
+
+    def plot(self, path: StrPath | None = None, *, y: str | None = None) -> Drawing:
+        """The trade-off chart, which is also written to `path` as SVG if there is one.
+
+        `y` is a preference's name, "met" for how many are met, "return" or "steps".
+        """
+        from cfpdsl.show.pictures import tradeoff
+
+        return tradeoff(self, y).saved(path)
+
+    def _repr_html_(self) -> str:
+        from cfpdsl.show.markup import result_card
+
+        return result_card(self)
 
     @overload
     def __getitem__(self, index: int) -> Answer: ...

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 STEP_HEADERS = ("step", "state", "does", "instead of", "which buys")
 BUYS = "A deviation buys what would be lost by following the reference from that step on."
-_LISTED = 8  # groups of equal actions, in a folded stretch
+_LISTED = 10  # groups of equal actions, in a folded stretch
 
 
 class Line(NamedTuple):
@@ -58,9 +58,9 @@ def headline(diff: Diff) -> str:
         parts.insert(0, "finishes the task" if answer.finishes else "doesn't finish the task")
     cost = count(answer.deviations, "deviation")
     if not diff.against_reference:
-        cost += f" against {other.deviations}"
-    what = "; it ".join(parts) or "gains and loses nothing"
-    return f"Compared with {titles(diff)[0]}, with {cost}, this answer {what}."
+        cost += f" against the other's {other.deviations}"
+    what = ("; it ").join(parts) or "gains and loses nothing"
+    return f"With {cost}, this answer {what}."
 
 
 def comparison(diff: Diff) -> tuple[list[str], list[list[str]]]:
@@ -87,8 +87,8 @@ def _standing(change: Change, standing: Standing | None, side: Answer) -> str:
         return "yes" if standing.satisfied else amount(standing.score)
     if change.kind == "soft":
         return f"{count(round(-standing.score), 'violation')}, from step {at}"
-    if at == side.steps:
-        return f"no: fails at the end, step {at}"
+    if standing.ran_out:
+        return f"no: not met by the end (step {at})"
     return f"no: broken at step {at} ({side.run.words[at]})"
 
 
@@ -117,7 +117,21 @@ def lines(diff: Diff) -> list[Line]:
                 found.append(Line("folded", span, (f"{who}: {actions(diff.answer, span)}",)))
         if not stretch.together:
             found += map(_turn, _meeting(diff, stretch))
-    return found
+    return list(_without_repeats(found))
+
+
+def _without_repeats(found: Sequence[Line]) -> Iterator[Line]:
+    """A long list that a deviation buys is given once, so that a change in it stands out."""
+    before = ""
+    for line in found:
+        if line.kind == "deviation":
+            repeats, before = line.cells[-1] == before and len(before) > 16, line.cells[-1]
+            line = line._replace(cells=(*line.cells[:-1], "the same")) if repeats else line
+        yield line
+
+
+def has_buys(found: Sequence[Line]) -> bool:
+    return any(line.kind == "deviation" and line.cells[-1] for line in found)
 
 
 def _turn(text: str) -> Line:
@@ -127,11 +141,11 @@ def _turn(text: str) -> Line:
 def _parting(diff: Diff, stretch: Stretch) -> str:
     answer, other, i, j = diff.answer, diff.other, stretch.steps.start, stretch.other_steps.start
     if i == j == 0 and not same_start(answer, other):
-        return f"The runs start apart: {answer.run.words[0]}, against {other.run.words[0]}."
+        return f"The runs start apart ({answer.run.words[0]}, against {other.run.words[0]})."
     if i == answer.steps:
-        return f"This answer's run ends here, at {answer.run.words[i]}."
+        return f"This answer's run ends here: {answer.run.words[i]}."
     deviates = answer.run.moves[i] != answer.run.advised[i]  # then the next line has the state
-    return "The runs part." if deviates else f"The runs part, at {answer.run.words[i]}."
+    return "The runs part." if deviates else f"The runs part: {answer.run.words[i]}."
 
 
 def _meeting(diff: Diff, stretch: Stretch) -> Iterator[str]:
@@ -139,18 +153,20 @@ def _meeting(diff: Diff, stretch: Stretch) -> Iterator[str]:
     if theirs := stretch.other_steps:
         its = sum(step in theirs for step in other.run.deviating)
         cost = f", with {count(its, 'deviation')}" * bool(its)
-        yield f"Meanwhile {title} takes {count(len(theirs), 'step')}{cost}: {actions(other, theirs)}."
+        length = count(len(theirs), "step")
+        yield f"Meanwhile {title} takes {length}{cost}: {actions(other, theirs)}."
     i, j = stretch.steps.stop, theirs.stop
     if not stretch.rejoins:
         if answer.run.words[-1] == other.run.words[-1]:
-            yield f"Both end at {answer.run.words[-1]}."
+            yield f"They don't rejoin, though they end alike: {answer.run.words[-1]}."
         else:
-            yield f"This answer ends at {answer.run.words[-1]}; {title} at {other.run.words[-1]}."
+            yield f"They don't rejoin. This answer ends: {answer.run.words[-1]}."
+            yield f"{title.capitalize()} ends: {other.run.words[-1]}."
     elif i == answer.steps:
         yield f"They end in the same state: {answer.run.words[i]}."
     else:
         lag = f", {count(abs(i - j), 'step')} {'behind' if i > j else 'ahead of'} {title}"
-        yield f"They rejoin at {answer.run.words[i]}{lag * (i != j)}."
+        yield f"They rejoin{lag * (i != j)}: {answer.run.words[i]}."
 
 
 def _deviation(diff: Diff, deviation: Deviation, shared: bool) -> Line:
@@ -167,12 +183,12 @@ def _deviation(diff: Diff, deviation: Deviation, shared: bool) -> Line:
 
 
 def actions(answer: Answer, steps: range) -> str:
-    """The actions at these steps, as in "up, right x3"; of many, the first and the last."""
+    """The actions at these steps, as in "up, right x3"; of many, the first few."""
     names, moves = answer.question.actions.names, answer.run.moves[steps.start : steps.stop]
     groups = [(names[move], len(list(same))) for move, same in groupby(moves)]
     words = [name if times == 1 else f"{name} x{times}" for name, times in groups]
     if len(words) > _LISTED:
-        words[4:-2] = [f"... {sum(times for _, times in groups[4:-2])} more ..."]
+        words[5:] = [f"and {sum(times for _, times in groups[5:])} more"]
     return ", ".join(words)
 
 

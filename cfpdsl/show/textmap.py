@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import TYPE_CHECKING
 
 from cfpdsl.errors import printable
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _ARROWS = {(-1, 0): "^", (0, 1): ">", (1, 0): "v", (0, -1): "<"}
 _WIDTH, _HEIGHT = 100, 40  # in characters
+_LEGS, _CELLS = 8, 400  # the most maps of one run, and the most cells in them
 
 
 def window(grid: Grid, cells: Sequence[Cell], most: int) -> tuple[range, range]:
@@ -30,35 +31,59 @@ def window(grid: Grid, cells: Sequence[Cell], most: int) -> tuple[range, range]:
 
 
 def text_maps(grid: Grid, runs: Sequence[tuple[str, Run]]) -> list[str]:
-    """A titled map for each run, then a key; nothing if they would be too large to read."""
+    """Titled maps of the runs, then a key; nothing if they would be too large to read."""
     rows, columns = window(grid, [cell for _, run in runs for cell in run.cells or ()], 24)
     if not rows or len(rows) > _HEIGHT or 3 * len(columns) > _WIDTH:
         return []
-    drawn = [_marks(run) for _, run in runs]
-    maps = [[title, *_map(grid, marks, rows, columns)] for (title, _), marks in zip(runs, drawn)]
-    width = max(len(line) for lines in maps for line in lines) + 4
-    if width * len(maps) <= _WIDTH + 4:
-        lines = ["".join(part.ljust(width) for part in parts) for parts in zip(*maps)]
-    else:
-        lines = [line for lines in maps for line in ("", *lines)][1:]
-    used = "".join(mark for marks in drawn for mark in marks.values())
+    groups, used = [], ""
+    for title, run in runs:
+        legs = _legs(run.cells or ())
+        if len(legs) > max(1, min(_LEGS, _CELLS // (len(rows) * len(columns) or 1))):
+            legs = [range(len(run))]
+        marks = [_marks(run, leg) for leg in legs]
+        used += "".join(mark for of_leg in marks for mark in of_leg.values())
+        maps = [_map(grid, of_leg, rows, columns) for of_leg in marks]
+        if len(legs) > 1:
+            maps = [[f"steps {leg.start}-{leg.stop}", *lines] for leg, lines in zip(legs, maps)]
+        groups.append([title, *_beside(maps)])
     meanings = {"*": "a deviation", "+": "left in several ways", "~": "a jump", "@": "the end"}
     key = ", ".join(f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in used)
     if rows.start or columns.start:
         key += f"; the top left is row {rows.start}, column {columns.start}"
-    return [*(line.rstrip() for line in lines), f"({key})"]
+    return [*_beside(groups), f"({key})"]
 
 
-def _marks(run: Run) -> dict[Cell, str]:
-    """For each cell of the run, how it is left, and a star if the run deviates there."""
+def _beside(blocks: Sequence[Sequence[str]]) -> list[str]:
+    """Blocks of lines side by side, as many as fit."""
+    width = max(len(line) for block in blocks for line in block) + 5
+    across, lines = max(1, (_WIDTH + 5) // width), []
+    for start in range(0, len(blocks), across):
+        rows = zip_longest(*blocks[start : start + across], fillvalue="")
+        lines += ["", *("".join(part.ljust(width) for part in row).rstrip() for row in rows)]
+    return lines[1:]
+
+
+def _legs(cells: Sequence[Cell]) -> list[range]:
+    """The steps, cut wherever the run comes back to a cell, so that no leg crosses itself."""
+    cuts, seen = [0], {cells[0]}
+    for step, (here, there) in enumerate(pairwise(cells)):
+        if here != there and there in seen:
+            cuts.append(step)
+            seen = {here}
+        seen.add(there)
+    return [range(*ends) for ends in pairwise([*cuts, len(cells) - 1])]
+
+
+def _marks(run: Run, steps: range) -> dict[Cell, str]:
+    """For each cell of these steps, how it is left, and a star if the run deviates there."""
     cells = run.cells or ()
     marks: dict[Cell, str] = {}
-    for here, there in pairwise(cells):
+    for here, there in pairwise(cells[steps.start : steps.stop + 1]):
         if here != there:
             arrow = _ARROWS.get((there[0] - here[0], there[1] - here[1]), "~")
             marks[here] = arrow if marks.get(here, arrow) == arrow else "+"
-    marks[cells[-1]] = "@"
-    for cell in {cells[step] for step in run.deviating}:
+    marks[cells[steps.stop]] = "@"
+    for cell in {cells[step] for step in steps if run.moves[step] != run.advised[step]}:
         marks[cell] += "*"
     return marks
 

@@ -1,0 +1,165 @@
+"""The environment's own pictures of runs, from a replay."""
+
+from __future__ import annotations
+
+import base64
+import os
+import re
+import struct
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cfpdsl.errors import shorten
+from cfpdsl.model.probe import Probe
+
+if TYPE_CHECKING:
+    from cfpdsl.answers.question import Question
+    from cfpdsl.model.run import Run
+
+MAX_BYTES, MAX_RENDERS = 6_000_000, 2_000
+_SIDE = 600  # a larger frame is thinned by a whole factor
+_MODES = ("rgb_array", "ansi")
+# These draw off screen, and nothing but `render` depends on their mode.
+_HARMLESS = ("gymnasium.envs.toy_text.", "gymnasium.envs.classic_control.", "minigrid.")
+_COLOUR = re.compile(r"\x1b\[([\d;]*)m")
+
+
+class Frames:
+    """`images` holds each frame once: a data URL, or text in pieces that are marked or not."""
+
+    def __init__(self, question: Question, runs: Sequence[Run]) -> None:
+        """The runs are filmed in order, until the budget is spent."""
+        self.images: list[str | list[str]] = []
+        self.of_run: list[list[int] | None] = [None] * len(runs)
+        """For each run, its frame in each state; None if it has none."""
+        self.note = ""
+        self._numbers: dict[Any, int] = {}
+        self._by_edge: dict[int, int] = {}
+        self._bytes = 0
+        if question.world is None or question.table is None:
+            return
+        if (render := _renderer(question.world.env)) is None:
+            return
+        with question.world as world, ExitStack() as stack:
+            if getattr(world.env, "render_mode", None) is None:
+                stack.enter_context(_off_screen())
+            probe = Probe(world, question.table)
+            try:
+                for i, run in enumerate(runs):
+                    self.of_run[i] = self._film(probe, run, render)
+            except Exception as error:  # the page is still worth having
+                self.note = f"The environment gave no frames: {shorten(str(error), 200)}"
+        if not self.note and None in self.of_run:
+            self.note = f"To keep the page small, {self.of_run.count(None)} runs have no frames."
+        self._drop_unused()
+
+    def _film(self, probe: Probe, run: Run, render: Callable[[], Any]) -> list[int] | None:
+        edges = [-1, *(s * probe.table.width + m for s, m in zip(run.states, run.moves))]
+        if new := set(edges) - self._by_edge.keys():
+            if self._bytes > MAX_BYTES or len(self._by_edge) + len(new) > MAX_RENDERS:
+                return None
+            for edge in edges:
+                probe.restart() if edge < 0 else probe.take(edge % probe.table.width)
+                if edge not in self._by_edge:
+                    self._by_edge[edge] = self._keep(render())
+                if self._bytes > MAX_BYTES:
+                    return None
+        return [self._by_edge[edge] for edge in edges]
+
+    def _keep(self, frame: Any) -> int:
+        if isinstance(frame, list):  # the modes that end in _list
+            frame = frame[-1]
+        shown = frame if isinstance(frame, str) else png(frame)
+        if shown not in self._numbers:
+            self._numbers[shown] = len(self.images)
+            url = isinstance(shown, bytes) and base64.b64encode(shown).decode()
+            self.images.append(f"data:image/png;base64,{url}" if url else _marked(frame))
+            self._bytes += len(url or shown)
+        return self._numbers[shown]
+
+    def _drop_unused(self) -> None:
+        """Those of a run that was cut short are the last."""
+        del self.images[1 + max((max(run) for run in self.of_run if run), default=-1) :]
+
+
+def _renderer(env: Any) -> Callable[[], Any] | None:
+    """The environment's `render`; or if it was made with no mode, a twin's, where that is safe."""
+    if (mode := getattr(env, "render_mode", None)) is not None:
+        return env.render if mode.removesuffix("_list") in _MODES else None
+    inner = getattr(env, "unwrapped", env)
+    modes = getattr(inner, "metadata", {}).get("render_modes", ())
+    if not type(inner).__module__.startswith(_HARMLESS) or "rgb_array" not in modes:
+        return None
+    own: dict[str, Any] = {"render_mode": "rgb_array"}  # and what drawing adds, such as its canvas
+
+    def render() -> Any:
+        twin, state = object.__new__(type(inner)), vars(inner)
+        vars(twin).update(state | own)
+        frame = twin.render()
+        own.update({k: v for k, v in vars(twin).items() if k not in state or state[k] is not v})
+        return frame
+
+    return render
+
+
+@contextmanager
+def _off_screen() -> Iterator[None]:
+    """Keep pygame from the real display and speakers, and leave it free to open them later."""
+
+    def started() -> set[str]:
+        parts = {name: sys.modules.get(f"pygame.{name}") for name in ("display", "mixer")}
+        return {name for name, part in parts.items() if part and part.get_init()}
+
+    before = started()
+    drivers = [name for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER") if name not in os.environ]
+    os.environ.update(dict.fromkeys(drivers, "dummy"))
+    try:
+        yield
+    finally:
+        for name in started() - before:
+            sys.modules[f"pygame.{name}"].quit()
+        for name in drivers:
+            del os.environ[name]
+
+
+def _marked(frame: str) -> list[str]:
+    """Plain text and text with a terminal's background colour, in turn."""
+    pieces = [""]
+    parts = _COLOUR.split(frame)
+    for codes, words in zip(["", *parts[1::2]], parts[::2]):
+        lit = any(re.fullmatch(r"4[0-7]|10[0-7]|7", code) for code in codes.split(";"))
+        if lit == bool(len(pieces) % 2):
+            pieces.append("")
+        pieces[-1] += words
+    return pieces
+
+
+def png(frame: Any) -> bytes:
+    """An RGB, RGBA or grey array as a PNG file, with a palette if it has few colours."""
+    pixels = np.asarray(frame)
+    if pixels.ndim not in (2, 3) or not pixels.size:
+        raise ValueError(f"`render` returned {type(frame).__name__}, not an image or text.")
+    thin = max(1, max(pixels.shape[:2]) // _SIDE)
+    pixels = np.atleast_3d(pixels[::thin, ::thin])[..., :3]
+    if pixels.dtype.kind == "f" and pixels.max() <= 1:
+        pixels = pixels * 255
+    height, width = pixels.shape[:2]
+    rgb: Any = np.broadcast_to(pixels, (height, width, 3)).astype(np.uint8).reshape(-1, 3)
+    packed = rgb[:, 0] | rgb[:, 1].astype(np.uint32) << 8 | rgb[:, 2].astype(np.uint32) << 16
+    starts = np.flatnonzero(np.append(True, packed[1:] != packed[:-1]))
+    colours, first, which = np.unique(packed[starts], return_index=True, return_inverse=True)
+    chunks = [(b"IHDR", struct.pack(">2I5B", width, height, 8, 2 + (len(colours) <= 256), 0, 0, 0))]
+    if len(colours) <= 256:
+        chunks.append((b"PLTE", rgb[starts[first]].tobytes()))
+        rgb = np.repeat(which.astype(np.uint8), np.diff(starts, append=len(packed)))
+    rows = np.pad(rgb.reshape(height, -1), ((0, 0), (1, 0)))  # each begins with 0: no filter
+    chunks += [(b"IDAT", zlib.compress(rows.tobytes())), (b"IEND", b"")]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        len(data).to_bytes(4) + name + data + zlib.crc32(name + data).to_bytes(4)
+        for name, data in chunks
+    )
