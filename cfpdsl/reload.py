@@ -14,6 +14,7 @@ from cfpdsl.api import Model, world_of
 from cfpdsl.errors import CfpWarning, Error, printable
 from cfpdsl.files import StrPath
 from cfpdsl.learn.task import request
+from cfpdsl.model.budget import Budget
 from cfpdsl.model.fingerprint import fingerprint
 from cfpdsl.model.observations import brief, freeze
 from cfpdsl.model.probe import Probe
@@ -52,6 +53,7 @@ def load_model(
     labels: Labels | None = None,
     state: Callable[[Any], Hashable] | None = None,
     actions: Any = None,
+    budget: Budget | None = None,
     recheck: bool | None = None,
 ) -> Model:
     """Read what `model.save` wrote, given what `explore` was. Raise if any of that has changed.
@@ -79,7 +81,7 @@ def load_model(
                     "recheck=False if you know that it doesn't."
                 )
                 warnings.warn(printable(text), CfpWarning, stacklevel=2)
-            model = Model(world, saved.budget)
+            model = Model(world, budget or saved.budget)
             model.learn(request((), horizon=saved.horizon))
             _compare(saved.table, model.probe.table, world)
             return model
@@ -89,7 +91,7 @@ def load_model(
             + "Pass the arguments that it was explored with, or explore again."
         ) from None
     world.limit = world.limit or saved.limit
-    model = Model(world, saved.budget, Probe(world, saved.table))
+    model = Model(world, budget or saved.budget, Probe(world, saved.table))
     model.horizon, model.stopped = saved.horizon, saved.stopped
     model.explorer.covered = saved.covered
     return model

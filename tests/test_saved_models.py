@@ -229,6 +229,7 @@ def test_fingerprints_see_data_and_code_and_not_comments():
     table = {"w": np.zeros(3), "sets": {frozenset("abc")}}
     base = make("def f(x): return [t['w'] for _ in x]", t=table)
     assert make("\n# why\ndef f(x):\n  return [t['w'] for _ in x]", t=copy.deepcopy(table)) == base
+    assert make("def f(x): return x.t", t=1) == make("def f(x): return x.t", t=2)
     assert make("def f(x): return [t['v'] for _ in x]", t=table) != base
     assert make("def f(x): return [t['w'] for _ in x]", t=table | {"w": np.ones(3)}) != base
 

@@ -120,7 +120,7 @@ _IN_A_SHELL = {
     r"\bpass require=": "pass --require ",
     r"\bmin_probability=": "--min-probability ",
     r"\bmax_deviations=": "--max-deviations ",
-    r"\bBudget\((states|steps|seconds)=([\d_.e+]+)\)": r"--max-\1 \2",
+    r"\bBudget\((states|steps|seconds)=(\d[\d_.e+]*)\)": r"--max-\1 \2",
 }
 
 

@@ -173,7 +173,7 @@ def _json_policy(path: str, env: Any) -> Any:
         if isinstance(entry, dict):
             entry = max(entry, key=entry.__getitem__)
         if entry is not None:
-            table[state] = literal(entry) if isinstance(entry, str) else entry
+            table[state] = literal(entry.strip()) if isinstance(entry, str) else entry
     return table
 
 

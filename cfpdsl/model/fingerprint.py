@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import hashlib
 import marshal
 import re
@@ -147,17 +148,20 @@ def _function(function: FunctionType) -> _Parts:
         return
     yield None, code
     yield None, (function.__defaults__, function.__kwdefaults__)
-    names = _names(code)
-    for name in names:
-        if name in scope:
-            yield name, (found := scope[name])
-            if isinstance(found, ModuleType) and not _installed(found.__name__):
-                yield from ((f"{name}.{n}", vars(found)[n]) for n in names if n in vars(found))
+    uses = dict.fromkeys(_uses(code))
+    for name in (name for name, is_global in uses if is_global and name in scope):
+        yield name, (found := scope[name])
+        if isinstance(found, ModuleType) and not _installed(found.__name__):
+            yield from ((f"{name}.{n}", vars(found)[n]) for n, _ in uses if n in vars(found))
 
 
-def _names(code: CodeType) -> list[str]:
-    inner = (name for c in code.co_consts if isinstance(c, CodeType) for name in _names(c))
-    return sorted({*code.co_names, *inner})
+def _uses(code: CodeType) -> Iterator[tuple[str, bool]]:
+    """Each name that the code reads, and whether it is a global and not an attribute."""
+    for step in dis.get_instructions(code):
+        if step.opcode in dis.hasname:
+            yield step.argval, step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+        elif isinstance(step.argval, CodeType):
+            yield from _uses(step.argval)
 
 
 def _installed(module: str) -> bool:

@@ -108,10 +108,13 @@ def _answers_at(root: Node) -> tuple[Question, list[Answer]]:
     def run_at(node: Node) -> Run:
         run = questions.run_at(node, actions, FAR if table is None else len(table))
         if table is not None:
-            edges = (state * table.width + move for state, move in zip(run.states, run.moves))
+            edges = [state * table.width + move for state, move in zip(run.states, run.moves)]
+            letters = [table.state_letter[run.states[0]], *map(table.letter.__getitem__, edges)]
             follows = tuple(map(table.next.__getitem__, edges)) == run.states[1:]
             advised = tuple(map(table.policy.__getitem__, run.states[:-1])) == run.advised
             node.need(follows and advised, "a run that agrees with the table")
+            labelled = tuple(map(table.letters.__getitem__, letters)) == run.letters
+            node["labels"].need(labelled, "the labels that the table has")
         return run
 
     task, unseen = questions.task_at(root, actions), root["unseen"].texts()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from cfpdsl.answers.store import tables
 from cfpdsl.answers.store.document import Node, header, opened, read_json, write_document
-from cfpdsl.answers.store.values import column_at, encode, encode_column
+from cfpdsl.answers.store.values import column_at, encode_column
 from cfpdsl.errors import Error
 from cfpdsl.files import StrPath
 from cfpdsl.model.actions import Actions
@@ -42,7 +43,7 @@ def write_model(path: StrPath, model: SavedModel) -> None:
         "seed": model.seed,
         "horizon": model.horizon,
         "limit": model.limit,
-        "budget": {name: x and encode(float(x)) for name, x in asdict(model.budget).items()},
+        "budget": {name: _limit(x) for name, x in asdict(model.budget).items()},
         "stopped": model.stopped,
         "covered": [[None if n >= FAR else n for n in pair] for pair in model.covered.items()],
         "actions": tables.actions_data(model.actions),
@@ -57,6 +58,10 @@ def write_model(path: StrPath, model: SavedModel) -> None:
                 "loaded. Make it of numbers, strings, arrays, enums, tuples or dataclasses."
             )
     write_document(path, data)
+
+
+def _limit(value: Any) -> float | None:
+    return None if value in (None, math.inf) else float(value)
 
 
 def _survives(key: Any) -> bool:
@@ -76,7 +81,7 @@ def read_model(path: StrPath) -> SavedModel:
     root["keys"].need(len(table.index) == count, "a different key for each state")
     with root["budget"].reading():
         nodes = {name: root["budget"][name] for name in ("states", "steps", "seconds", "memory")}
-        limits: dict[str, Any] = {k: tables.number_at(n) if n else None for k, n in nodes.items()}
+        limits: dict[str, Any] = {k: _limit(n.value) for k, n in nodes.items()}
         budget = Budget(**limits)
     covered = (pair.each(2) for pair in root["covered"].each())
     prints = (pair.each(2) for pair in root["fingerprints"].each())
