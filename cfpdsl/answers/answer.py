@@ -132,7 +132,8 @@ class Answer:
         """How this answer differs from another: by default, from the reference."""
         from cfpdsl.answers.diff import Diff
 
-        return Diff(self, other or Answer(self.question, self.question.reference))
+        reference = Answer(self.question, self.question.reference)
+        return Diff(self, reference if other is None else other)
 
     def start(self, reference: Any = None) -> Agent:
         """A fresh agent, `agent(obs) -> action`, for one episode.
