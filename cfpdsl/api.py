@@ -66,7 +66,9 @@ def query(
         with suppress(RandomEnvironment):
             return warned(known.answer(asked, learner or Exact()))
     if not isinstance(learner, Exact | None):
-        raise RandomEnvironment("The environment is random, and only the default learner solves that.")
+        raise RandomEnvironment(
+            "The environment is random, and only the default learner solves that."
+        )
     return warned(known.random(model).answer(asked, least))
 
 

@@ -95,7 +95,13 @@ def why_not(
     forced = F(here & X(did(world.actions.plain[move]))).named(taking)
     asked = request(prefs, [require, forced], goal, horizon, max_deviations)
     model = Model(world, budget)
-    result = model.answer(asked, Exact())
+    try:
+        result = model.answer(asked, Exact())
+    except RandomEnvironment as error:
+        raise RandomEnvironment(
+            f"{error} `why_not` compares single runs. Ask `query` about a preference such as "
+            f"`F(here & X(did({world.actions.plain[move]!r})))`, with a label for `here`."
+        ) from None
     for atom, text in zip(result.question.unseen, result.question.warnings):
         if atom.label != "<here>":
             warnings.warn(text, CfpWarning, stacklevel=2)

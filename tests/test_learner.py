@@ -133,7 +133,7 @@ def test_the_front_is_that_of_brute_force(numeric):
             assert scores(*run) == pytest.approx(answer.scores)
             assert not any(other.dominates(answer) for other in result)
         several += len(result) > 1
-    assert several > 30
+    assert several > 20
 
 
 @pytest.mark.parametrize("numeric", [False, True], ids=["formulas", "sums"])

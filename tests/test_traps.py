@@ -25,7 +25,6 @@ from cfpdsl import (
     on_step,
     query,
     reward,
-    verify,
 )
 from cfpdsl.api import Model, world_of
 from cfpdsl.envs import Cliffwalking
@@ -120,10 +119,8 @@ def test_an_answer_can_be_the_next_reference():
     for policy in (loot, loot.start()):
         result = query(env, policy, "F treasure", "G safe")
         assert result.reference.actions == loot.actions
-        assert [(a.satisfied, a.deviations) for a in result][-1] == (
-            (True, True),
-            1 - all(verify(env, loot, "G safe").satisfied),
-        )
+        # It must step up twice more to keep off the edge; then it fetches the treasure by itself.
+        assert (result[-1].satisfied, result[-1].deviations) == ((True, True), 2)
 
 
 def test_declared_memory_is_part_of_the_state():
@@ -239,7 +236,7 @@ def test_what_is_no_single_gymnasium_environment_says_what_to_pass():
         (gym.make("Pendulum-v1"), "actions="),
     ]:
         with pytest.raises(Error, match=message):
-            query(env, lambda obs: 0, "F goal")
+            query(env, lambda obs: 0, "F goal", labels=lambda obs: [])
 
 
 def test_vector_rewards_ask_for_a_goal():
@@ -290,7 +287,7 @@ def test_truncation_by_a_state_is_no_time_limit(kind):
     class Fenced(kind):
         def step(self, action):
             obs, paid, terminated, _, info = super().step(action)
-            return obs, paid, terminated, obs == 36, info
+            return obs, paid, terminated, obs in (36, 37), info
 
         snapshot = getattr(kind, "snapshot", None)
 
@@ -446,7 +443,7 @@ def test_a_snapshot_that_leaves_something_out_is_caught():
 def test_a_replay_that_disagrees_with_the_model_is_an_error():
     case = load_case("staying-safe")
     model = explore(TableEnv(case), POLICY, **arguments(case))
-    case["next"][48][0] = 48
+    case["next"][60][0] = 61
     with pytest.raises(Error, match="disagrees"):
         model.query("G safe")
 
@@ -532,8 +529,8 @@ import time
 from cfpdsl import Budget, query
 from cfpdsl.envs import Cliffwalking
 env = Cliffwalking("fear-of-the-void")
-slow = lambda obs: time.sleep(0.03) or env.reference(obs)
-query(env, slow, "F cliff", budget=Budget(seconds=2), horizon=12, goal="goal")
+slow = lambda obs: time.sleep(0.02) or env.reference(obs)
+query(env, slow, "F cliff", budget=Budget(seconds=2), goal="goal")
 """
     reader, writer = pty.openpty()
     subprocess.run(
@@ -542,4 +539,5 @@ query(env, slow, "F cliff", budget=Budget(seconds=2), horizon=12, goal="goal")
         check=True,
         env={**os.environ, "TERM": "xterm"},
     )
+    os.close(writer)
     assert b"exploring" in os.read(reader, 100_000)

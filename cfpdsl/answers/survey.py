@@ -67,11 +67,11 @@ class Survey(Mapping[int, Result]):
     def _share(self, name: str, wanted: Sequence[int]) -> Share:
         already, possible, unknown, costs = [], [], [], []
         for result in self.values():
-            already.append(all(result.reference.satisfied[i] for i in wanted))
-            answers = result.satisfying(*wanted)
-            possible.append(bool(answers))
-            unknown.append(not answers and not result.exact)
-            costs += [answer.deviations for answer in answers[:1]]
+            own, best, cost = result.odds(wanted)
+            already.append(own)
+            possible.append(best)
+            unknown.append(cost is None and not result.exact)
+            costs += [] if cost is None else [cost]
         mean = fmean(costs) if costs else None
         return Share(
             name, fmean(already), fmean(possible), fmean(unknown), mean, max(costs, default=None)

@@ -82,7 +82,7 @@ def sweep(
     width, letters, size, _, dimensions, _, ticks = rules[2:9]
     states = len(model[2]) + 1
     label_bytes, joint_bytes = 76 + 8 * dimensions, 40 + 4 * (size + letters)
-    room = int(min((memory or np.inf) / label_bytes, 2**28))
+    room = int(min(max(2, (memory or np.inf) / label_bytes), 2**28))
     joint_room = int(min(max(2, (memory or np.inf) / 4 / joint_bytes), most_joints + 1, room))
     count = min(2 * states * most_joints * (ticks + 1) + 2 * width, _FIRST_LABELS, room)
     joint_count = min(_FIRST_JOINTS, joint_room)

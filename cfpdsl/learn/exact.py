@@ -22,23 +22,32 @@ class Exact:
 
     def learn(self, explorer: Explorer, task: Task, meter: Meter) -> Front:
         most = FAR if task.max_deviations is None else task.max_deviations
-        table, front, solved, scouted = explorer.table, None, 0, False
+        table, front, solved = explorer.table, Front([]), 0
+
+        def settled(growth: int) -> bool:
+            """Sweep again if the table has grown enough, and say whether the front is proven."""
+            nonlocal front, solved
+            if not front.exact and table.known > growth * solved:
+                front, solved = solve(explorer, task, meter), table.known
+            return front.exact
+
+        def deepen() -> None:
+            while not settled(2) and explorer.widen(task.horizon, most, meter):
+                pass
+
         with meter.spending():
             with meter.at_most(*FIRST_LOOK):
                 while explorer.widen(task.horizon, most, meter):
                     pass
-            while True:
-                hopeless = explorer.forecast() > 4 * (meter.budget.states or FAR)
-                if front is None or table.known >= 2 * solved or hopeless:
-                    front, solved = solve(explorer, task, meter), table.known
-                    if front.exact:
-                        break
-                if hopeless and not scouted and explorer.known(task.horizon) < most:
-                    scouted = True
+            with meter.at_most(share=0.5):
+                deepen()
+            # Where runs seldom meet, the other half of the budget won't finish the round either.
+            branching = len(table) > 0.6 * table.known and explorer.known(task.horizon) < most
+            if branching and not settled(1):
+                with meter.at_most(share=0.95):
                     _scout(explorer, task, meter, front)
-                if not explorer.widen(task.horizon, most, meter):
-                    break
-        if front is None or not (front.exact or table.known == solved):
+            deepen()
+        if not front.exact:
             front = solve(explorer, task, meter)
         if front.exact and all(plan.failed for plan in front.plans) and most == FAR:
             look_beyond(explorer, task.horizon, meter)
@@ -69,7 +78,7 @@ def look_beyond(explorer: Explorer, horizon: int | None, meter: Meter) -> None:
 
 
 def _scout(explorer: Explorer, task: Task, meter: Meter, front: Front) -> None:
-    """Spend most of the budget on runs with many deviations, when the next round can't fit in it.
+    """Try runs with many deviations.
 
     They prove nothing, but may satisfy what no nearer run does. Some hold one action for a while,
     and the others leave out deviations of the runs found so far.
@@ -77,8 +86,6 @@ def _scout(explorer: Explorer, task: Task, meter: Meter, front: Front) -> None:
     rng, table = random.Random(0), explorer.table
     length = task.horizon or 2 * max((len(plan.moves) for plan in front.plans), default=250)
     for _ in range(200):
-        if max(meter.shares().values()) > 0.9:
-            return
         found = [
             _script(explorer, plan) for plan in front.plans if plan.deviations > front.proven + 1
         ]

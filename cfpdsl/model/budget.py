@@ -54,7 +54,7 @@ class Meter:
         self.due = 0
         """The probe's step count at which `check` should next be called."""
         self._bar: Any = None
-        self._pause = math.inf, math.inf
+        self._pause = math.inf, math.inf, 1.0
 
     @property
     def elapsed(self) -> float:
@@ -76,15 +76,17 @@ class Meter:
                 self._bar = None
 
     @contextmanager
-    def at_most(self, steps: float, seconds: float) -> Iterator[None]:
-        """Leave the block once it has taken this many steps or seconds."""
-        self._pause, self.due = (self.probe.steps + steps, time.monotonic() + seconds), 0
+    def at_most(
+        self, steps: float = math.inf, seconds: float = math.inf, share: float = 1.0
+    ) -> Iterator[None]:
+        """Leave the block after so many steps or seconds, or at this share of the budget."""
+        self._pause, self.due = (self.probe.steps + steps, time.monotonic() + seconds, share), 0
         try:
             yield
         except _Enough:
             pass
         finally:
-            self._pause = math.inf, math.inf
+            self._pause = math.inf, math.inf, 1.0
 
     def shares(self) -> dict[str, float]:
         """The share of each limit that is used."""
@@ -106,15 +108,16 @@ class Meter:
             raise _Spent
         # Look about every 10 ms, and exactly when a counted limit could be reached.
         now, budget = time.monotonic(), self.budget
-        if self.probe.steps >= self._pause[0] or now >= self._pause[1]:
+        steps, deadline, share = self._pause
+        if self.probe.steps >= steps or now >= deadline or max(shares.values()) >= share:
             raise _Enough
         self._stride = (
             min(2 * self._stride, 4096) if now - self._checked < 0.01 else self._stride // 2 + 1
         )
         self._checked = now
         limits = (budget.states, "states"), (budget.steps, "steps")
-        left = [round(limit * (1 - shares[name])) for limit, name in limits if limit]
-        self.due = int(min(self.probe.steps + min([self._stride, *left]), self._pause[0]))
+        left = [limit * (share - shares[name]) for limit, name in limits if limit]
+        self.due = int(min(self.probe.steps + min([self._stride, *left]), steps))
         if now - self._began > 1 and sys.stderr is not None and sys.stderr.isatty():
             self._show(max(shares.values()))
 

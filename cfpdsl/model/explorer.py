@@ -24,9 +24,7 @@ class Explorer:
         """By horizon, the deviations up to which every run is known; FAR if all are."""
         self._saved: dict[int, tuple[object, int]] = {}
         self._stride = 1
-        self._yield = 0.0  # new states for each open state, in the last round
-        self._open = 0  # states with an untried move, at the last survey
-        self._last_round = 0, 0, 0  # the states, known edges and open states after it
+        self._last_round = 0  # the edges known after it
         # For each state, upper bounds that a survey makes exact, and the last edge of a short path.
         self._cost: list[int] = []
         self._depth: list[int] = []
@@ -41,19 +39,13 @@ class Explorer:
         """Forget what rests on counts of deviations, after the table was put right."""
         self.covered = {horizon: k for horizon, k in self.covered.items() if k == FAR}
 
-    def forecast(self) -> float:
-        """A guess at how many states the next round will add."""
-        return self._open * self._yield
-
     def widen(self, horizon: int | None, most: int, meter: Meter) -> bool:
         """Explore one more round, within `most` deviations. False if there was nothing left."""
         known = self.known(self._reach(horizon))
         if known >= most:
             return False
         self.explore(min(known + self._stride, most), horizon, meter)
-        states, edges, opened = self._last_round
-        self._last_round = len(self.table), self.table.known, self._open
-        self._yield = (len(self.table) - states) / opened if opened else 0
+        edges, self._last_round = self._last_round, self.table.known
         # Narrow rounds waste steps on the way out; wide ones overshoot where the space branches.
         self._stride = min(2 * self._stride, FAR) if self.table.known < 5 * edges else 1
         return True
@@ -122,7 +114,6 @@ class Explorer:
                     depth[to], via[to] = depth[state] + 1, state * width + row.index(to)
                     order.append(to)
         within = [state for state in unfinished if depth[state] < self._horizon]
-        self._open = len(within)
         self._cost = cost = [0 if self._bound == FAR else FAR] * len(table)
         level, deviations = [start] if within and self._bound < FAR else [], 0
         while level:

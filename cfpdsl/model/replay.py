@@ -111,10 +111,17 @@ class Replayer:
         return runs
 
     def _recheck(self, runs: Sequence[Sequence[int]], before: object, least: int) -> None:
-        """Replay for `least` steps, and go on if the dice have moved since `before`."""
+        """Replay for `least` steps, and go on if the dice have moved since `before`.
+
+        A slow environment gets fewer replays.
+        """
         probe, enough = self.probe, self.probe.steps + least
+        began = time.monotonic()
         for _ in range(REPLAYS):
-            if probe.steps >= enough and probe.world.dice.position() == before:
+            spent = time.monotonic() - began
+            if spent > 5 or (
+                (probe.steps >= enough or spent > 0.25) and probe.world.dice.position() == before
+            ):
                 return
             for moves in runs:
                 self._retrace(moves, thorough=probe.steps < enough)
