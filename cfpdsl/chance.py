@@ -132,13 +132,18 @@ class ChanceModel:
         policies = 1 + len(solutions)
         steps = budget.steps / 2 / policies if budget.steps else ROLLOUT_STEPS
         most = budget.steps or ROLLOUTS
-        limits = (most, steps) if sampled else (_CHECKS, min(steps, _CHECK_STEPS))
+        limits = (
+            (most, steps)
+            if sampled
+            else (_CHECKS, min(steps, _CHECK_STEPS * (1 if solutions else 4)))
+        )
         seconds = (budget.seconds or math.inf) / 2 / policies
 
         def play(strategy: Strategy) -> Rollouts:
             return Rollouts(sampler, strategy).play(*limits, seconds, 30 if sampled else 5)
 
-        own, claims = play(Strategy(arena, 0, REFERENCE)), []
+        own = play(Strategy(arena, 0, REFERENCE))
+        claims: list[tuple[Strategy, Claim]] = []
         for solution in [solve_reference(arena), *solutions]:
             target, strategy = solution.target, Strategy(arena, solution.solved, solution.mixture)
             rollouts = own if strategy.follows else play(strategy)

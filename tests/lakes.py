@@ -65,7 +65,7 @@ def small_world(seed):
 
 def optimum(table, policy, names, formulas, horizon, bound=None):
     """The best probability of reaching the goal with all the formulas true; or, for a `bound` on
-    that, the fewest expected deviations. No automaton is used: a variable is a history and an action.
+    that, the fewest expected deviations. There is no automaton: a variable is a history and a move.
     """
     from scipy.optimize import linprog
 

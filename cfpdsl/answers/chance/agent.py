@@ -56,10 +56,9 @@ class ChancePilot:
             state = 0 if 0 in states else self._which(states, obs, inner)
             return Memory(state, read(None, self._letter(state, obs), None, 0), 0, inner), None
         move = self._question.actions.find(action)
-        known = memory.state != UNKNOWN and move is not None
-        fits = (
-            [o for o in mdp.outcomes(memory.state, move) if mdp.next[o] in states] if known else []
-        )  # type: ignore[arg-type]
+        fits = []
+        if memory.state != UNKNOWN and move is not None:
+            fits = [o for o in mdp.outcomes(memory.state, move) if mdp.next[o] in states]
         if reward is not None and fits:
             gaps = [abs(mdp.reward[o] - reward) for o in fits]
             fits = [o for o, gap in zip(fits, gaps) if not gap > min(gaps)]
@@ -90,8 +89,8 @@ class ChancePilot:
         if move < 0:
             if self._reference is None:
                 raise Error(
-                    f"The agent has never seen state {brief(obs)}, and a loaded answer doesn't have "
-                    "the reference to fall back on. Pass it: `answer.start(reference=policy)`."
+                    f"The agent has never seen state {brief(obs)}, and a loaded answer has no "
+                    "reference to fall back on. Pass it: `answer.start(reference=policy)`."
                 )
             move = actions.move(self._reference(memory.inner, obs))
         return actions.values[move], caveat

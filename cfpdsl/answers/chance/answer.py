@@ -98,7 +98,7 @@ class ChanceAnswer(Answer):
         if not isinstance(other, ChanceAnswer):
             raise Error("One answer is for a random environment, and the other is not.")
 
-    def diff(self, other: Answer | None = None) -> ChanceDiff:  # type: ignore[override]
+    def diff(self, other: Answer | None = None) -> ChanceDiff:
         """The states where this policy differs from another: by default, from the reference."""
         from cfpdsl.answers.chance.diff import ChanceDiff
 

@@ -3,47 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cfpdsl.answers.chance.question import ChanceQuestion
-from cfpdsl.errors import Error
-from cfpdsl.files import StrPath, write_atomic
+from cfpdsl.files import StrPath
 from cfpdsl.learn.chance.product import Product
 from cfpdsl.learn.chance.tradeoff import Tradeoff
 
 if TYPE_CHECKING:
     from cfpdsl.answers.chance.answer import ChanceAnswer
+    from cfpdsl.show.svg import Drawing
 
 PRECISION = 0.001
 """The most by which a policy's probability can exceed the curve."""
 
 
-class _Drawn:
-    @property
-    def _curves(self) -> tuple[Curve, ...]:
-        raise NotImplementedError
-
-    def to_svg(self) -> str:
-        from cfpdsl.show.chance.plot import plot_svg
-
-        return plot_svg(self._curves)
-
-    _repr_svg_ = to_svg
-
-    def save(self, path: StrPath) -> None:
-        """Write the picture as SVG."""
-        if Path(path).suffix.lower() != ".svg":
-            raise Error(
-                f"{path}: a plot is written as .svg. For another form, plot `curve.points`."
-            )
-        write_atomic(path, self.to_svg())
-
-
 @dataclass(frozen=True)
-class Curve(_Drawn):
+class Curve:
     """`points` are (expected deviations, probability), from the reference to the likeliest policy.
 
     Every point on the line through them is some policy's: `min_probability=` gives it.
@@ -58,22 +36,17 @@ class Curve(_Drawn):
 
     def probability_at(self, deviations: float) -> float:
         """The best probability with at most so many expected deviations."""
-        return float(np.interp(deviations, *zip(*self.points)))
+        costs, chances = zip(*self.points)
+        return float(np.interp(deviations, costs, chances))
 
-    @property
-    def _curves(self) -> tuple[Curve, ...]:
-        return (self,)
+    def plot(self, path: StrPath | None = None) -> Drawing:
+        """The curve as a chart, which is also written to `path` as SVG if there is one."""
+        from cfpdsl.show.chance.plot import plot_curves
 
+        return plot_curves([("", self)]).saved(path)
 
-@dataclass(frozen=True)
-class Plot(_Drawn):
-    """Curves that are drawn together."""
-
-    curves: tuple[Curve, ...]
-
-    @property
-    def _curves(self) -> tuple[Curve, ...]:
-        return self.curves
+    def _repr_svg_(self) -> str:
+        return self.plot().svg
 
 
 def curve(question: ChanceQuestion, target: int, answer: ChanceAnswer | None = None) -> Curve:
@@ -82,5 +55,5 @@ def curve(question: ChanceQuestion, target: int, answer: ChanceAnswer | None = N
         question.named(target),
         tuple((point.deviations, point.probability) for point in corners),
         question.evidence.doubt is not None,
-        answer and (answer.deviations, answer.probability),
+        (answer.deviations, answer.probability) if answer else None,
     )

@@ -11,7 +11,7 @@ from cfpdsl.model.chance.survey import Evidence
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ChanceQuestion(Question):
-    """Its `reference` is a typical run of the reference. Only a live one has a `table`: of states."""
+    """Its `reference` is a typical run. Only a live one has a `table`, which holds no edges."""
 
     arena: Arena = field(repr=False)
     evidence: Evidence

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +11,15 @@ from cfpdsl.answers.chance.answer import ChanceAnswer
 from cfpdsl.answers.chance.question import ChanceQuestion
 from cfpdsl.answers.result import Result
 from cfpdsl.files import StrPath
+from cfpdsl.learn.chance.product import Arena, Product
+from cfpdsl.learn.ending import ANY_END
 
 if TYPE_CHECKING:
-    from cfpdsl.answers.chance.curves import Curve, Plot
+    from cfpdsl.answers.chance.curves import Curve
     from cfpdsl.answers.conflicts import Conflict
+    from cfpdsl.show.svg import Drawing
+
+_MOST_CURVES = 8
 
 
 class ChanceResult(Result):
@@ -34,6 +40,7 @@ class ChanceResult(Result):
         beyond: Sequence[tuple[int, float]],
         stopped: str | None,
     ) -> None:
+        answers = [reference if answer == reference else answer for answer in answers]
         super().__init__(reference.question, answers, -1 if stopped else None, stopped)
         self.reference, self.beyond = reference, list(beyond)
 
@@ -41,6 +48,14 @@ class ChanceResult(Result):
     def sampled(self) -> bool:
         """Whether the figures come from rollouts, and so have confidence intervals."""
         return self.reference.intervals is not None
+
+    def odds(self, wanted: Sequence[int]) -> tuple[float, float, float | None]:
+        arena, target = self.question.arena, sum(1 << i for i in wanted)
+        task = replace(arena.task, required=(), ending=ANY_END)
+        anyhow = Product(Arena(arena.mdp, arena.actions, task, arena.memory), target)
+        best = max(self.satisfying(*wanted), key=lambda answer: answer.probability, default=None)
+        own = anyhow.solve(0)[0].probability
+        return (own, best.probability, best.deviations) if best else (own, 0, None)
 
     def curve(self, *prefs: Any) -> Curve:
         """The trade-off between expected deviations and the probability of satisfying these."""
@@ -50,14 +65,14 @@ class ChanceResult(Result):
         mine = [a for a in self if isinstance(a, ChanceAnswer) and a.claim.target == target]
         return curve(self.question, target, *mine)
 
-    def plot(self, path: StrPath | None = None) -> Plot:
-        """Each answer's curve in one picture, which is also written to `path` as SVG."""
-        from cfpdsl.answers.chance.curves import Plot
+    def plot(self, path: StrPath | None = None, *, y: str | None = None) -> Drawing:
+        """Each answer on its curve; or with `y`, or of many answers, only their points."""
+        from cfpdsl.show.chance.plot import plot_curves
 
-        plot = Plot(tuple(a.curve() for a in self if isinstance(a, ChanceAnswer)))
-        if path is not None:
-            plot.save(path)
-        return plot
+        if y is not None or not 0 < len(self) <= _MOST_CURVES:
+            return super().plot(path, y=y)
+        answers: list[Any] = list(self)
+        return plot_curves([(str(n), a.curve()) for n, a in enumerate(answers)]).saved(path)
 
     @cached_property
     def conflicts(self) -> list[Conflict]:

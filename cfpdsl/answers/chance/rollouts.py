@@ -50,7 +50,10 @@ class Rollouts:
         """Play until any of the three is reached, but `fewest` episodes at least."""
         last, deadline = self._sampler.steps + steps, time.monotonic() + seconds
         for count in range(episodes):
-            if count >= fewest and (self._sampler.steps >= last or time.monotonic() > deadline):
+            # A time limit that comes to light makes the whole answer void.
+            void = (self._sampler.clock or math.inf) < self._strategy.arena.horizon
+            spent = self._sampler.steps >= last or time.monotonic() > deadline
+            if count >= fewest and (void or spent):
                 break
             self.episodes.append(self._episode())
         return self

@@ -11,7 +11,7 @@ from cfpdsl.answers.store.document import Data, header, opened, read_json, write
 from cfpdsl.errors import Error
 from cfpdsl.files import StrPath
 
-KINDS = {"deterministic": ("Result", "Answer")}
+KINDS = {"deterministic": ("Result", "Answer"), "chance": ("ChanceResult", "ChanceAnswer")}
 """Each kind of result, with the names of its classes.
 
 The module `store.<kind>` has `result_data(result)` and `answer_data(answer)`, which give the keys

@@ -88,7 +88,7 @@ def run(kernel: Callable[..., Any], work: int, *arguments: Any) -> Any:
     _credit -= work if work < INTERPRETED_WORK // 20 else INTERPRETED_WORK
     if _credit <= 0:
         return jit(kernel)(*arguments)
-    return kernel(*(memoryview(a) if isinstance(a, np.ndarray) else a for a in arguments))
+    return kernel(*(a.data if isinstance(a, np.ndarray) else a for a in arguments))
 
 
 def compile_from_now_on() -> None:

@@ -26,7 +26,7 @@ _WON, _FINISHED, _FAILED = range(3)  # the sinks, which come after the nodes
 
 
 def task_of(asked: Request, mdp: Mdp, horizon: int, own_goal: str | None) -> Task:
-    """The request with its rule for finishing. No single run of the reference can show that rule."""
+    """The request with its rule for finishing. No single run of the reference can show it."""
     goal, paid = asked.goal, mdp.reward
     if isinstance(goal, Ending):
         ending, goal = goal, None
@@ -221,7 +221,8 @@ class Product:
     def watch(self, plan: Any, pref: int | None = None) -> Watched:
         """Follow a plan from the start, with this preference's machine reading along."""
         arena, mdp = self.arena, self.arena.mdp
-        delta, start, fails = np.zeros((1, len(arena.letters))), 0, np.zeros(1, bool)
+        delta: Any = np.zeros((1, len(arena.letters)))
+        start, fails = 0, np.zeros(1, bool)
         if pref is not None:
             rows = list(arena.machines.numbers[pref].values())
             delta, fails = arena.delta[rows] - rows[0], arena.fails[rows]

@@ -155,8 +155,8 @@ class Declared:
         )
 
     def test(self) -> None:
-        """Raise unless the counts fit: pair by pair, and pooled where the probabilities are alike."""
-        pools: dict[Hashable, tuple[int, list[int]]] = {}
+        """Raise unless the counts fit: pair by pair, and pooled where pairs are alike."""
+        pools: dict[Any, tuple[int, list[int]]] = {}
         width = self.sampler.table.width
         for pair, counts in self.sampler.counts.items():
             seen, listed = self._seen[pair], self.listed(pair)

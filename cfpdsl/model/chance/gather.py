@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from cfpdsl.model.budget import Meter
 from cfpdsl.model.chance.sampler import Sampler, Weighted
 from cfpdsl.model.table import GOES_ON, UNKNOWN
 
-_DISCOUNT = 0.97
+_DISCOUNT, _FORESIGHT = 0.97, 300
 
 
 class Source(Protocol):
@@ -91,10 +91,10 @@ def _walk(
                 sampler.restart()
             pairs = sampler.pairs(sampler.state)
             worth = [urge(pair) + (ahead[pair] if pair < len(ahead) else 0) for pair in pairs]
-            if max(worth) > 0:
+            if max(worth) > 0 or not sampler.time:
                 sampler.draw(pairs[worth.index(max(worth))] % width)
             else:
-                sampler.over, until = True, until - 1
+                sampler.over = True
 
 
 def _prospects(
@@ -108,8 +108,9 @@ def _prospects(
         if end == GOES_ON and after != UNKNOWN
     ]
     pairs, chances, afters = np.array(rows).reshape(-1, 3).T
-    pairs, afters, ahead = pairs.astype(int), afters.astype(int), np.zeros(len(urges))
-    for _ in range(min(horizon, len(urges) // width, 300)):
+    pairs, afters = pairs.astype(int), afters.astype(int)
+    ahead: Any = np.zeros(len(urges))
+    for _ in range(min(horizon, len(urges) // width, _FORESIGHT)):
         values = np.maximum(urges, ahead).reshape(-1, width).max(axis=1)
         ahead = _DISCOUNT * np.bincount(pairs, chances * values[afters], len(urges))
     return ahead.tolist()  # type: ignore[no-any-return]

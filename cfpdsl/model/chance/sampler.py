@@ -32,8 +32,8 @@ class Sampler(Probe):
         self.counts: dict[int, dict[Outcome, int]] = defaultdict(dict)
         """By pair. An outcome that only loaded dice gave has a count of 0."""
         self.tries: dict[int, int] = defaultdict(int)
-        self.words: list[str] = []
-        self.cells: list[Cell] = []
+        self.words: dict[int, str] = {}
+        self.cells: dict[int, Cell] = {}
         self.saved: dict[int, object] = {}
         self.watch: Callable[[int, Outcome], None] | None = None
         """Is told of each step, while the environment is still in the state that it led to."""
@@ -65,8 +65,7 @@ class Sampler(Probe):
         super().restart()
         if redraw := self.world.profile.redraw:
             redraw()
-        if not self.words:
-            self._note()
+        self._note()
         self._save()
         return self.state
 
@@ -92,12 +91,12 @@ class Sampler(Probe):
         after = table.index.get(key)
         if after is None:
             after = table.add(key, keep(obs), memory, self._label(obs))
-            self._note()
         whole = terminated or world.labeller.step_tests
         step = Step(obs, action, reward, bool(terminated), info) if whole else None
         letter = self._label(obs, step)
         self.state, self.over = after, bool(terminated or (truncated and self.real))
         end = TERMINATED if terminated else self._timed(truncated) if self.real else GOES_ON
+        self._note()
         if not terminated:
             self._advise(memory)
             self._save()
@@ -114,10 +113,12 @@ class Sampler(Probe):
         return outcome
 
     def _note(self) -> None:
+        if self.state in self.words:
+            return
         if locate := self.world.profile.locate:
             row, column = locate(self.obs)
-            self.cells.append((int(row), int(column)))
-        self.words.append(self.world.words(self.obs))
+            self.cells[self.state] = int(row), int(column)
+        self.words[self.state] = self.world.words(self.obs)
 
     def _save(self) -> None:
         profile = self.world.profile
@@ -190,8 +191,8 @@ class Sampler(Probe):
             np.array(table.policy, np.int32),
             np.array(table.state_letter, np.int32),
             tuple(table.obs),
-            tuple(self.words),
-            tuple(self.cells) or None,
+            tuple(self.words.get(state, "") for state in range(len(table))),
+            tuple(self.cells.get(s, (0, 0)) for s in range(len(table))) if self.cells else None,
         )
 
 

@@ -51,9 +51,11 @@ class Survey:
 
     def learn(self, horizon: int) -> tuple[Mdp, Evidence]:
         """A model of all that is within the horizon."""
+        began, limit = self.sampler.steps, self.budget.steps
         while self._known is None or self._known[0] < horizon:
             with self.doubting():
-                self._known = horizon, *self._learn(horizon)
+                steps = max(limit // 2 - (self.sampler.steps - began), 1) if limit else SAMPLES
+                self._known = horizon, *self._learn(horizon, steps)
         return self._known[1:]
 
     @contextmanager
@@ -70,10 +72,9 @@ class Survey:
             self._rejected = f"env.unwrapped.P is not used: {why}."
             self.declared = self.sampler.watch = self._known = None
 
-    def _learn(self, horizon: int) -> tuple[Mdp, Evidence]:
+    def _learn(self, horizon: int, steps: int) -> tuple[Mdp, Evidence]:
         sampler, model, budget = self.sampler, self.declared, self.budget
         meter = Meter(budget, sampler)
-        steps = budget.steps // 2 if budget.steps else SAMPLES
         tested = False
         with meter.spending():
             self._follow(horizon)

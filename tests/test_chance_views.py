@@ -1,0 +1,120 @@
+"""Diffs, pictures, pages, files and commands, for results in random environments."""
+
+import json
+import pickle
+import subprocess
+import sys
+from collections import Counter
+from xml.etree import ElementTree
+
+import gymnasium as gym
+import pytest
+from lakes import greedy, near, play
+
+from cfpdsl import Budget, Error, load_result, query
+from cfpdsl.answers.chance.notes import percent
+from cfpdsl.answers.store import from_data, to_data
+
+LAKE = gym.make("FrozenLake-v1")
+POLICY = greedy(LAKE)
+PREFS = "G !(row == 1 & col == 2)", "F(row == 0 & col == 3)"
+
+
+@pytest.fixture(scope="module", params=["exact", "sampled"])
+def result(request):
+    options = {}
+    if request.param == "sampled":
+        options = {"model": False, "budget": Budget(steps=16_000)}
+    return query(LAKE, POLICY, *PREFS, horizon=60, **options)
+
+
+def test_no_probability_is_rounded_to_certainty():
+    shown = map(percent, [0, 1e-6, 0.5, 0.9996, 1])
+    assert list(shown) == ["0%", "<0.1%", "50.0%", ">99.9%", "100%"]
+
+
+def test_the_diff_accounts_for_every_deviation(result):
+    answer = result[-1]
+    states = answer.diff().states
+    visits = [difference.visits for difference in states]
+    assert visits == sorted(visits, reverse=True)
+    assert sum(visits) == pytest.approx(answer.deviations)
+    names = ["left", "down", "right", "up"]
+    assert all(d.other_action == names[POLICY[d.observation]] != d.action for d in states)
+    assert answer.diff(answer).states == result.reference.diff().states == ()
+    assert states[0].state in str(answer.diff())
+    assert states[0].state in answer.diff().to_markdown()
+    assert json.loads(answer.diff().to_json())["states"][0]["visits"] == visits[0]
+
+
+def test_visits_are_those_of_real_episodes():
+    answer = query(LAKE, POLICY, *PREFS)[-1]
+    first, counts = answer.diff().states[0], []
+    for seen, *_ in play(LAKE, answer, POLICY, 200):
+        agent = answer.start(seed=0)
+        counts.append(Counter((obs, agent(obs)) for obs in seen[:-1])[first.observation, 3])
+    assert first.action == "up"
+    assert near(first.visits, counts)
+
+
+def test_saving_and_pickling_keep_everything(result, tmp_path):
+    result.save(tmp_path / "lake.json")
+    for copy in (load_result(tmp_path / "lake.json"), pickle.loads(pickle.dumps(result))):
+        assert (copy, str(copy), copy.exact) == (result, str(result), result.exact)
+        assert str(copy[-1].diff()) == str(result[-1].diff())
+        assert (copy[-1].intervals, copy[-1].curve()) == (result[-1].intervals, result[-1].curve())
+        ours, theirs = copy[-1].start(seed=1), result[-1].start(seed=1)
+        seen = result[-1].observations[:-1]
+        assert list(map(ours, seen)) == list(map(theirs, seen))
+    assert pickle.loads(pickle.dumps(result[-1])) == result[-1]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data["model"].update(words=data["model"]["words"][:3]),
+        lambda data: data["model"].update(next=data["model"]["first"]),
+        lambda data: data["model"].update(chance=data["model"]["reward"]),
+        lambda data: data["answers"][0].update(probability=1.5),
+        lambda data: data["answers"][0].update(plans=[]),
+        lambda data: data.update(horizon=None),
+        lambda data: data.update(exact=not data["exact"]),
+    ],
+)
+def test_a_damaged_file_is_refused(result, damage):
+    data = json.loads(json.dumps(to_data(result)))
+    damage(data)
+    with pytest.raises(Error, match="damaged"):
+        from_data(data)
+
+
+def test_pictures_and_the_page(result, tmp_path):
+    result.plot(tmp_path / "curves.svg")
+    texts = "".join(ElementTree.parse(tmp_path / "curves.svg").getroot().itertext())
+    assert ("estimated" in texts) == result.sampled
+    assert f"{len(result) - 1}: finish, " in texts
+    for drawing in (result[-1].curve().plot(), result.draw(), result[-1].diff().draw()):
+        assert ElementTree.fromstring(drawing.svg).tag.endswith("svg")
+    page = result.to_html()
+    assert percent(result[-1].probability) in page
+    assert page.count("of those to the state") == sum(a.deviations > 0 for a in result)
+
+
+def test_the_command_line(tmp_path):
+    def run(*words):
+        command = [sys.executable, "-m", "cfpdsl", *words]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    (tmp_path / "policy.json").write_text(json.dumps(POLICY))
+    asked = (
+        "--env=FrozenLake-v1",
+        "--policy",
+        "policy.json",
+        "--pref",
+        PREFS[0],
+        "--min-probability",
+    )
+    summary = json.loads(run("query", *asked, "0.74", "--json", "--save", "lake.json").stdout)
+    assert [answer["probability"] for answer in summary["answers"]] == [pytest.approx(0.74)]
+    assert "finishes in 74.0% of episodes" in run("diff", "lake.json", "last").stdout
+    assert [run("verify", *asked, least).returncode for least in ("0.6", "0.7")] == [0, 1]
