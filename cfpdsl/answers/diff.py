@@ -77,7 +77,7 @@ class Diff:
     def __init__(self, answer: Answer, other: Answer) -> None:
         if not isinstance(other, Answer):
             raise Error(
-                f"An answer is compared with another, such as `result[0]`, not a "
+                f"An answer is compared with another, such as `result[0]`, and not with "
                 f"{type(other).__name__}."
             )
         if type(other) is not type(answer):

@@ -27,7 +27,7 @@ class Board:
         self.grid = grid
         self.rows, self.columns = window(grid, [c for run in runs for c in run.cells or ()], 60)
         cells = max(len(self.rows), len(self.columns), 1)
-        self.side = max(min(64, across / cells), min(10, 1600 / cells))
+        self.side = max(min(72, across / cells), min(10, 1600 / cells))
         """Of a cell, in pixels."""
         self.width, self.height = self.side * len(self.columns), self.side * len(self.rows)
         self._pen = min(max(self.side / 12, 1.6), 3.2) * _UNIT / self.side

@@ -51,11 +51,8 @@ def result_html(result: Result) -> str:
 
 
 def result_card(result: Result) -> str:
-    """For a notebook: with the paths, if they fit on one map."""
-    few = (
-        pictures.on_grid(result.reference) and len(pictures.numbered(result)) <= pictures.ON_ONE_MAP
-    )
-    return for_notebook(result_html(result) + (pictures.draw_result(result).svg if few else ""))
+    """For a notebook: with the paths, if they are few."""
+    return for_notebook(result_html(result) + pictures.overview(result))
 
 
 def diff_html(diff: Diff, picture: bool = True) -> str:

@@ -33,18 +33,13 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-
 def page(result: Result) -> str:
     question, shown = result.question, pictures.numbered(result)
     title = escape(f"{question.environment}: {count(len(result), 'answer')}")
-    mapped = pictures.on_grid(result.reference)
-    figures = (
-        [pictures.draw_result(result).svg] if mapped and len(shown) <= pictures.ON_ONE_MAP else []
-    )
-    if len(shown) > 1:
-        figures.append(result.plot()._repr_svg_())
+    figures = [pictures.overview(result), result.plot().svg if len(shown) > 1 else ""]
     diffs = [f'<template id="diff-{key}">{_diff(answer)}</template>' for key, answer in shown]
     data = json.dumps(_data(result, shown), separators=(",", ":")).replace("<", "\\u003c")
     body = asset("page.html").format(
         title=title,
         table=result_html(result),
-        figures="".join(f"<figure>{svg}</figure>" for svg in figures),
+        figures="".join(f"<figure>{svg}</figure>" for svg in figures if svg),
         machines="".join(_machines(result)),
         diffs="\n".join(diffs),
     )
@@ -60,14 +55,8 @@ def page(result: Result) -> str:
 
 def _diff(answer: Answer) -> str:
     """The player has the paths already. Other kinds of diff are shown as they show themselves."""
-    diff: Any = answer.diff()
-    if type(diff) is Diff:
-        return diff_html(diff, picture=False)
-    return str(diff._repr_html_()) if hasattr(diff, "_repr_html_") else _preformatted(str(diff))
-
-
-def _preformatted(words: str) -> str:
-    return "<pre>" + "\n".join(map(escape, words.split("\n"))) + "</pre>"
+    diff = answer.diff()
+    return diff_html(diff, picture=False) if type(diff) is Diff else diff._repr_html_()
 
 
 def _machines(result: Result) -> Iterator[str]:
@@ -91,10 +80,13 @@ class _Pool(dict[Hashable, int]):
 
 
 def _data(result: Result, shown: list[pictures.Titled]) -> dict[str, Any]:
-    """What the player needs. Most of a run is numbers in `pool`."""
+    """What the player needs. Most of a run is numbers in `pool`.
+
+    The page opens on the answer that meets the most, and frames go first to such answers.
+    """
     question, pool = result.question, _Pool()
     answers = [answer for _, answer in shown]
-    order = [0, *range(len(answers) - 1, 0, -1)]  # the page opens on the last answer
+    order = sorted(range(len(answers)), key=lambda i: (i > 0, -sum(answers[i].target), -i))
     frames = Frames(question, [] if result.random else [answers[i].run for i in order])
     filmed = dict(zip(order, frames.of_run))
     board = None
@@ -109,7 +101,7 @@ def _data(result: Result, shown: list[pictures.Titled]) -> dict[str, Any]:
             {
                 "key": key,
                 "title": f"Answer {key}" if i else "Reference",
-                "summary": printable(pictures.summary(answer)),
+                "summary": printable(pictures.summary(key, answer)),
                 "meets": [int(bool(met)) for met in answer.satisfied],
                 "words": pool.numbers(map(printable, run.words)),
                 "moves": run.moves,
@@ -128,6 +120,7 @@ def _data(result: Result, shown: list[pictures.Titled]) -> dict[str, Any]:
     typical = "The environment is random: each side plays one typical run." * result.random
     return {
         "runs": runs,
+        "opening": order[:2][-1],
         "pool": list(pool),
         "actions": list(map(printable, question.actions.names)),
         "names": [

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from cfpdsl.answers.result import Result
 
 ON_ONE_MAP = 5
-"""The most runs that share a map, unless the user says otherwise."""
+"""The most paths through one cell of a shared map, unless the user says otherwise."""
 _SAMPLED, _MOST = 12, 400
 _EDGE = 14
 Titled = tuple[str, Answer]
@@ -50,9 +52,20 @@ def draw_result(result: Result, answers: Any = None, apart: bool | None = None) 
     elif len(rest) >= _SAMPLED:
         note = f"{_SAMPLED} of {len(result)} answers; answers= chooses others."
         rest = [rest[round(i)] for i in np.linspace(0, len(rest) - 1, _SAMPLED - 1)]
-    runs = [(f"{title}: {summary(answer)}", answer) for title, answer in (reference, *rest)]
+    runs = [(summary(title, answer), answer) for title, answer in (reference, *rest)]
     note = "One typical run of each. " * result.random + note
-    return paths(runs, len(runs) > ON_ONE_MAP if apart is None else apart, note)
+    return paths(runs, _tangled(runs) if apart is None else apart, note)
+
+
+def overview(result: Result) -> str:
+    """The SVG of the paths, if they are few."""
+    few = on_grid(result.reference) and len(numbered(result)) <= ON_ONE_MAP
+    return draw_result(result).svg if few else ""
+
+
+def _tangled(runs: Sequence[Titled]) -> bool:
+    passes = Counter(cell for _, answer in runs for cell, _ in groupby(answer.run.cells or ()))
+    return max([len(runs), *passes.values()]) > ON_ONE_MAP
 
 
 def _chosen(result: Result, one: Any) -> Titled:
@@ -66,17 +79,16 @@ def _chosen(result: Result, one: Any) -> Titled:
 def draw_diff(diff: Diff) -> Drawing:
     runs = list(zip(titles(diff), (diff.other, diff.answer)))
     same_map = diff.answer.question.grid == diff.other.question.grid and on_grid(diff.other)
-    return paths(runs if same_map else runs[1:], False, first=int(not same_map))
+    return paths(runs, _tangled(runs)) if same_map else paths(runs[1:], False, first=1)
 
 
-def summary(answer: Answer) -> str:
-    """What an answer achieves and what it costs, in a line."""
-    return f"{achieved(answer) or 'none met'} ({cost(answer)})"
-
-
-def cost(answer: Answer) -> str:
-    whole = isinstance(answer.deviations, int)
-    return count(answer.deviations, "deviation") if whole else f"{answer.deviations:.3g} deviations"
+def summary(title: str, answer: Answer) -> str:
+    """What an answer costs and what it achieves, in a line."""
+    if not isinstance(spent := answer.deviations, int):
+        title += f" (probability {answer.probability:.3g}, {spent:.3g} deviations)"
+    elif spent:
+        title += f" ({count(spent, 'deviation')})"
+    return ": ".join(filter(None, [title, achieved(answer)]))
 
 
 def achieved(answer: Answer, but: int | None = None) -> str:
@@ -144,8 +156,9 @@ def _together(board: Board, runs: Sequence[Titled], first: int) -> tuple[float, 
 
 
 def _apart(board: Board, runs: Sequence[Titled], across: int) -> tuple[float, float, list[str]]:
-    width, parts, y = max(board.width, 220), [], float(_EDGE)
+    width, parts, y = max(board.width, 200), [], float(_EDGE)
     under = f'<g opacity=".3">{board.track(runs[0][1].run, COLOURS[0], -6, 3)}</g>'
+    under *= not _tangled([runs[0]] * 2)
     ground = board.ground()
     for start in range(0, len(runs), across):
         captions = [_wrapped(title, width) for title, _ in runs[start : start + across]]

@@ -142,7 +142,7 @@ function remember() {
 
 function recall() {
   const asked = new URLSearchParams(location.hash.slice(1));
-  const run = asked.has("answer") ? find(asked.get("answer")) : runs.at(-1);
+  const run = asked.has("answer") ? find(asked.get("answer")) : runs[data.opening];
   choose(run, /^\d+$/.test(asked.get("step")) ? Number(asked.get("step")) : undefined);
 }
 
@@ -162,7 +162,7 @@ data.names.forEach((name, i) => {
   one("#filters").append(label);
   one("#filters").hidden = false;
 });
-one("#choice").append(...runs.map((run) => new Option(`${run.title}: ${run.summary}`, run.key)));
+one("#choice").append(...runs.map((run) => new Option(run.summary, run.key)));
 one("#note").textContent = data.note;
 for (const { row, run } of rows) row.onclick = () => choose(run);
 for (const point of all("[data-key]")) {

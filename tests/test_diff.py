@@ -1,0 +1,258 @@
+"""Diffs: their facts against replays and the definitions, and how they read."""
+
+import json
+import re
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from tables import ask, finishing_rule, small_cases
+
+import cfpdsl
+from cfpdsl import RETURN, load_result, parse, query, to_rm
+from cfpdsl.answers.answer import Answer
+from cfpdsl.answers.verdicts import breaks_at
+from cfpdsl.envs import Cliffwalking, Restaurant
+
+pytestmark = pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")
+
+
+def cliff(*prefs, map="staying-safe", **options):
+    env = Cliffwalking(map)
+    return query(env, env.reference, *(prefs or ("F(treasure)", "G(safe)")), **options)
+
+
+def views(diff):
+    """Every form of a diff, each of which must be made without error."""
+    assert json.loads(diff.to_json()) == diff.to_dict()
+    return str(diff), diff.to_markdown(), diff._repr_html_()
+
+
+@pytest.fixture(scope="module")
+def results():
+    return [(case, ask(case)) for case in small_cases()[:120]]
+
+
+def test_the_text_of_a_diff():
+    assert (
+        str(cliff()[-1].diff())
+        == """\
+With 5 deviations, this answer gains F(treasure) and G(safe).
+
+             the reference                           this answer  change
+-----------  --------------------------------------  -----------  ------
+F(treasure)  no: not met by the end (step 13)        yes          gained
+G(safe)      no: broken at step 1 (row 5, column 1)  yes          gained
+steps        13                                      21           +8
+return       -13                                     -21          -8
+
+step   state            does  instead of  which buys
+-----  ---------------  ----  ----------  --------------------
+The runs part.
+0      row 5, column 0  up    right       F(treasure), G(safe)
+1      as the reference would: right
+2      row 4, column 1  up    right       the same
+3-7    as the reference would: right x5
+8      row 3, column 6  up    right       F(treasure)
+9      row 2, column 6  up    right       F(treasure)
+10     row 1, column 6  up    right       F(treasure)
+11-19  as the reference would: right x5, down x4
+Meanwhile the reference takes 12 steps: right, up, right x10.
+They rejoin, 8 steps behind the reference: row 4, column 11.
+20     both runs: down
+
+A deviation buys what would be lost by following the reference from that step on.
+
+the reference                           this answer
+ .  .  .  .  .  .  T  .  .  .  .  .      .  .  .  .  .  . T>  >  >  >  >  v
+ .  .  .  .  .  .  .  .  .  .  .  .      .  .  .  .  .  .  ^* .  .  .  .  v
+ .  .  .  .  .  .  .  .  .  .  .  .      .  .  .  .  .  .  ^* .  .  .  .  v
+ .  .  .  .  .  .  .  .  .  .  .  .      .  >  >  >  >  >  ^* .  .  .  .  v
+ .  >  >  >  >  >  >  >  >  >  >  v      >  ^* .  .  .  .  .  .  .  .  .  v
+S>  ^  C  C  C  C  C  C  C  C  . G@     S^* .  C  C  C  C  C  C  C  C  . G@
+(* a deviation, @ the end)"""
+    )
+
+
+def test_what_a_deviation_buys_is_what_following_the_reference_loses(results):
+    checked = unfinished = 0
+    for case, result in results:
+        only = {
+            k: [[row[a]] for row, a in zip(case[k], case["policy"])] for k in ("next", "reward")
+        }
+        finishes = finishing_rule(case | only | {"policy": [0] * len(case["policy"])})
+        formulas = list(map(parse, case["prefs"]))
+        for answer in result:
+            for deviation in answer.diff().deviations:
+                states, moves, paid = [case["start"]], [], []
+                while (
+                    not (moves and states[-1] in case["terminal"]) and len(moves) < case["horizon"]
+                ):
+                    own = len(moves) < deviation.step
+                    moves.append(answer.actions[len(moves)] if own else case["policy"][states[-1]])
+                    paid.append(case["reward"][states[-1]][moves[-1]])
+                    states.append(case["next"][states[-1]][moves[-1]])
+                trace = [set(case["labels"][state]) for state in states]
+                lost = [met and not f.holds(trace) for met, f in zip(answer.satisfied, formulas)]
+                assert deviation.buys == tuple(n for n, gone in zip(result.names, lost) if gone)
+                assert deviation.needed_to_finish == (not finishes(states, moves, paid))
+                assert deviation.buys or deviation.needed_to_finish  # or the answer is dominated
+                checked, unfinished = checked + 1, unfinished + deviation.needed_to_finish
+    assert checked > 100 and unfinished > 5
+
+
+def test_stretches_cover_both_runs_and_agree_where_they_say(results):
+    rejoined = 0
+    for _, result in results:
+        for a in result:
+            for b in (*result, result.reference):
+                diff = a.diff(b)
+                views(diff)
+                assert [i for s in diff.stretches for i in s.steps] == list(range(a.steps))
+                assert [j for s in diff.stretches for j in s.other_steps] == list(range(b.steps))
+                ours, theirs = ([*zip(x.observations, [*x.actions, None])] for x in (a, b))
+                for s in diff.stretches:
+                    if s.together:
+                        assert [ours[i] for i in s.steps] == [theirs[j] for j in s.other_steps]
+                    else:
+                        assert not {ours[i] for i in s.steps} & {theirs[j] for j in s.other_steps}
+                        assert s.rejoins == (ours[s.steps.stop] == theirs[s.other_steps.stop])
+                        rejoined += s.rejoins
+                pairs = list(zip(result.names, a.satisfied, b.satisfied))
+                assert diff.gained == tuple(name for name, x, y in pairs if x and not y)
+                assert diff.lost == tuple(name for name, x, y in pairs if y and not x)
+    assert rejoined > 50
+
+
+@pytest.mark.parametrize(
+    ("pref", "trace", "step"),
+    [
+        ("G(a)", "a a - a", 2),
+        ("G(a)", "- a", 0),
+        ("G(a)", "a a", None),
+        ("F(a)", "- - -", 2),
+        ("F(a, within=1)", "- - a a", 1),
+        ("G(a -> X(b))", "- a", 1),
+        ("a U b", "a - b", 1),
+        ("soft(G(a))", "a - - a", 1),
+        ("soft(G(a))", "a a", None),
+        ("soft(G(a -> X(b)))", "- - a", 2),
+    ],
+)
+def test_breaks_at(pref, trace, step):
+    assert breaks_at(to_rm(pref), [frozenset(word) - {"-"} for word in trace.split()]) == step
+
+
+def test_counts_sums_and_required_formulas():
+    result = cliff("soft(G(safe))", RETURN, require="F(treasure)")
+    diff = result[-1].diff()
+    assert (diff.gained, diff.lost) == (("soft(G(safe))",), ("return",))
+    first = diff.deviations[0]
+    assert (first.buys, first.margins) == (("soft(G(safe))", "F(treasure)"), (9, None))
+    text = views(diff)[0]
+    assert "9 violations, from step 1" in text and "soft(G(safe)) (9 fewer)" in text
+    assert len(re.findall("^return", text, re.M)) == 1
+
+
+def test_a_deviation_that_buys_return():
+    env = Cliffwalking(["S.G", "..."])
+    long_way = {0: 2, 3: 1, 4: 1, 5: 0, 1: 1}
+    (deviation,) = query(env, long_way, RETURN)[-1].diff().deviations
+    assert (deviation.buys, deviation.margins) == (("return",), (2,))
+
+
+def test_answers_of_different_results():
+    loot, careful = cliff("F(treasure)")[-1], cliff("G(safe)", "G(!did(left))")[-1]
+    diff = loot.diff(careful)
+    assert (diff.gained, diff.lost) == (("F(treasure)",), ("G(safe)",))
+    together = [s for s in diff.stretches if s.together]
+    assert [list(s.steps) for s in together] == [[19, 20]]
+    assert "against the other's 2" in views(diff)[0]
+
+
+def test_answers_of_different_environments():
+    env = Restaurant()
+    waiter = query(env, env.reference, 'F(left == "dirty")')[0]
+    diff = cliff()[-1].diff(waiter)
+    assert diff.gained == diff.lost == ()
+    assert [(c.answer is None, c.other is None) for c in diff.changes] == [
+        (False, True),
+        (False, True),
+        (True, False),
+    ]
+    text = views(diff)[0]
+    assert "not judged" in text and "The runs start apart" in text
+
+
+def test_a_loaded_answer_says_the_same(tmp_path):
+    result = cliff()
+    result.save(tmp_path / "r.json")
+    loaded = load_result(tmp_path / "r.json")
+    assert views(loaded[-1].diff()) == views(result[-1].diff())
+    assert str(loaded[-1].diff(result[1])) == str(result[-1].diff(result[1]))
+
+
+def test_nothing_is_guessed_without_a_table():
+    answer = cliff()[-1]
+    diff = Answer(replace(answer.question, table=None, world=None), answer.run).diff()
+    assert {(d.buys, d.needed_to_finish) for d in diff.deviations} == {(None, None)}
+    assert "A deviation buys" not in views(diff)[0]
+
+
+@pytest.mark.parametrize("horizon", [None, 12])
+def test_a_reference_that_does_not_finish(horizon):
+    env = Cliffwalking(["S.T.G"])
+    result = query(
+        env, lambda obs: 3 if obs == 1 else 1, "F(treasure)", goal="goal", horizon=horizon
+    )
+    diff = result[0].diff()
+    assert [d.needed_to_finish for d in diff.deviations] == [True]
+    assert "this answer finishes the task" in views(diff)[0] and "unfinished" in str(diff)
+
+
+def test_the_reference_against_itself_and_an_empty_result():
+    result = cliff("G(safe)", require="F(cliff)")
+    assert not result
+    assert views(result.reference.diff())[0].startswith("This is the same run as the reference's.")
+
+
+def test_vector_rewards():
+    env = gym.wrappers.TransformReward(Cliffwalking(), lambda paid: np.array([paid, 0.5]))
+    diff = query(env, env.unwrapped.reference, "G(safe)", goal="goal")[-1].diff()
+    assert diff.to_dict()["return_change"] == [-2, 1]
+    assert "(-2, 1)" in views(diff)[0]
+
+
+def test_a_long_run_with_no_grid_is_folded():
+    env, policy = gym.make("CartPole-v1"), lambda o: int(o @ [0.1, 0.5, 10, 2] > 0)
+    result = query(env, policy, "F(did(left) & X(did(left) & X(did(left))))")
+    diff = result[-1].diff()
+    assert [d.buys for d in diff.deviations] == [result.names] and diff.answer.steps == 500
+    lines = views(diff)[0].splitlines()
+    assert len(lines) < 25 and max(map(len, lines)) <= 100
+    with pytest.raises(cfpdsl.Error, match="no map"):
+        diff.draw()
+
+
+def test_a_run_that_doubles_back_has_a_map_for_each_leg():
+    text = str(cliff("F(treasure)", map=["T.S.G"])[-1].diff())
+    assert "steps 0-2" in text and "steps 2-6" in text
+    assert "T@  <*S<* .  G" in text and "T>  > S>  > G@" in text
+
+
+def test_users_text_stays_text():
+    from markdown_it import MarkdownIt
+
+    name = "<b>*a*|`b` [c](d) _e_ &amp; $f$ \\"
+    env = Cliffwalking()
+    env.describe = lambda obs: f"\x1b[31m{obs}\n{name}"
+    text, markdown, html = views(query(env, env.reference, parse("G(safe)").named(name))[-1].diff())
+    assert "\x1b" not in text + markdown + html and "<b>" not in html
+    shown = MarkdownIt("commonmark").enable("table").render(markdown)
+    assert "<td>&lt;b&gt;*a*|`b` [c](d) _e_ &amp;amp; $f$ \\</td>" in shown
+
+
+def test_only_an_answer_is_compared():
+    with pytest.raises(cfpdsl.Error, match=r"such as `result\[0\]`"):
+        cliff()[-1].diff(0)

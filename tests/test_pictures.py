@@ -1,0 +1,119 @@
+"""Paths over the grid, and the trade-off chart."""
+
+import re
+import runpy
+from itertools import groupby, pairwise
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+import cfpdsl
+from cfpdsl import parse, query
+from cfpdsl.envs import Cliffwalking, Restaurant
+from cfpdsl.show.chart import Line, Point, chart
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def elements(drawing, tag):
+    return ElementTree.fromstring(drawing.svg).findall(f".//{{*}}{tag}")
+
+
+def words(drawing):
+    return [element.text for element in elements(drawing, "text")]
+
+
+def tracks(drawing):
+    """The cells that each drawn path passes through."""
+    found = []
+    for path in elements(drawing, "path"):
+        if path.get("class") == "track":
+            numbers = list(map(float, re.findall(r"[\d.]+", path.get("d"))))
+            corners = [complex(*pair) for pair in zip(numbers[::2], numbers[1::2])]
+            spots = [a + (b - a) * i / 99 for a, b in pairwise(corners) for i in range(100)]
+            found.append([c for c, _ in groupby((z.imag // 40, z.real // 40) for z in spots)])
+    return found
+
+
+def cells(answer):
+    return [cell for cell, _ in groupby(answer.run.cells)]
+
+
+@pytest.fixture(scope="module")
+def result():
+    env = Cliffwalking()
+    return query(env, env.reference, "F(treasure)", parse("G(safe)").named("<safe & sound>"))
+
+
+def test_the_paths_are_the_runs(result):
+    drawing = result.draw()
+    assert tracks(drawing) == [cells(answer) for answer in result]
+    assert "3 (5 deviations): F(treasure), <safe & sound>" in words(drawing)
+    assert [t.text for t in elements(drawing, "title")][:2] == ["step 0", "step 2"]
+    assert tracks(result[2].diff(result[1]).draw()) == [cells(result[1]), cells(result[2])]
+    assert tracks(result.draw(answers=[-1, result[1]])) == [cells(result[i]) for i in (0, 3, 1)]
+
+
+def test_tangled_runs_get_a_map_each():
+    env = Restaurant()
+    result = query(env, env.reference, 'F(left == "served" & right == "waiting")')
+    drawing = result.draw()
+    assert drawing.svg.count('class="board"') == 2
+    assert tracks(drawing) == [cells(answer) for answer in result]
+    assert result.draw(apart=False).svg.count('class="board"') == 1
+
+
+def test_of_a_large_map_only_the_part_in_use_is_shown():
+    env = Cliffwalking(["." * 300] * 150 + ["." * 150 + "S.GT" + "." * 146] + ["." * 300] * 149)
+    result = query(env, env.reference, "G(!did(right))", max_deviations=0)
+    assert len(result.draw().svg) < 3000
+    assert "the top left is row 148, column 148" in str(result[0].diff())
+
+
+def test_the_chart_puts_each_answer_at_its_figures(result):
+    drawing = result.plot()
+    points = {
+        c.get("data-key"): (float(c.get("cx")), float(c.get("cy")))
+        for c in elements(drawing, "circle")
+    }
+    (x0, y0), (x3, y3) = points["reference"], points["3"]
+    assert x3 > x0 and y3 < y0
+    assert points["1"] == pytest.approx((x0 + (x3 - x0) * 2 / 5, (y0 + y3) / 2), abs=0.1)
+    assert {"deviations", "preferences met", "1: <safe & sound>"} <= set(words(drawing))
+    assert {"return", "-20"} <= set(words(result.plot(y="return")))
+
+
+def test_a_soft_preference_is_charted_by_its_violations():
+    env = Cliffwalking()
+    assert "violations of soft(G(safe))" in words(query(env, env.reference, "soft(G(safe))").plot())
+
+
+@pytest.mark.parametrize("ys", [[], [0], [1e-7, 3e-7], [-5e8, 2], [0.3, 0.3], [1, float("nan")]])
+def test_any_figures_stay_inside_the_chart(ys):
+    points = [Point(i / 3, y, "a") for i, y in enumerate(ys)]
+    drawing = chart(points, "x", "y", [Line([p[:2] for p in points], label="b")])
+    circles = elements(drawing, "circle")
+    assert len(circles) == sum(y == y for y in ys)
+    assert all(0 < float(c.get("cx")) < 640 and 0 < float(c.get("cy")) < 320 for c in circles)
+
+
+def test_saving_and_bad_arguments(result, tmp_path):
+    drawing = result.draw(tmp_path / "paths.svg")
+    assert (tmp_path / "paths.svg").read_text() == drawing._repr_svg_()
+    with pytest.raises(cfpdsl.Error, match="SVG"):
+        drawing.save(tmp_path / "paths.png")
+    with pytest.raises(cfpdsl.Error, match="Did you mean 'steps'"):
+        result.plot(y="step")
+    with pytest.raises(cfpdsl.Error, match="answers"):
+        result.draw(answers="all")
+
+
+def test_a_result_shows_itself_in_a_notebook(result):
+    html = result._repr_html_()
+    assert html.count("<tr>") == 5 and "&lt;safe &amp; sound&gt;" in html and "<svg" in html
+
+
+def test_the_pictures_in_the_docs_are_current():
+    for name, drawing in runpy.run_path(DOCS / "pictures.py")["drawings"]().items():
+        assert (DOCS / "img" / name).read_text() == drawing.svg, "run docs/pictures.py"
