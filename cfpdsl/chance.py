@@ -17,7 +17,7 @@ from cfpdsl.errors import CfpWarning, Error
 from cfpdsl.files import StrPath
 from cfpdsl.learn.chance.product import Arena, task_of
 from cfpdsl.learn.chance.strategy import REFERENCE, Strategy
-from cfpdsl.learn.chance.targets import Solution, Solutions, solve_reference, solve_targets
+from cfpdsl.learn.chance.targets import SLACK, Solution, Solutions, solve_reference, solve_targets
 from cfpdsl.learn.task import Request, request
 from cfpdsl.model.budget import Budget
 from cfpdsl.model.chance.signs import least_probability
@@ -117,6 +117,8 @@ class ChanceModel:
         answers = [ChanceAnswer(question, *claim, reference) for claim in claims[1:]]
         if evidence.doubt:  # rollouts may rank them otherwise than the model did
             answers = [a for a in answers if not any(b.dominates(a) for b in answers)]
+            if not answers and reference.probability >= (least or SLACK):
+                answers = [reference]
         stopped = "; ".join(filter(None, [evidence.doubt, found.stopped])) or None
         return ChanceResult(reference, answers, found.beyond, stopped), rollouts
 

@@ -15,6 +15,7 @@ from cfpdsl.errors import CfpWarning, Error
 from cfpdsl.learn.exact import Exact
 from cfpdsl.learn.task import Request, request
 from cfpdsl.model.budget import INTERRUPTED, Budget
+from cfpdsl.model.chance.signs import declares_chance
 from cfpdsl.model.doubts import HiddenState, RandomEnvironment
 from cfpdsl.model.probe import Probe
 from cfpdsl.model.profile import Labels
@@ -59,7 +60,8 @@ def over_starts(
         )  # fmt: skip
 
     outcomes, unshareable = {}, (HiddenState, RandomEnvironment)
-    if share or (share is None and state is None and world.profile.state_key):
+    share = share or (share is None and state is None and bool(world.profile.state_key))
+    if share and not declares_chance(world):
         with suppress(*unshareable):
             outcomes = _each(chosen, _sharing(world, asked, budget), unshareable)
     with warnings.catch_warnings():

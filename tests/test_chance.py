@@ -323,6 +323,13 @@ def test_sampled_figures_cover_the_truth_and_keep_to_the_budget(lake):
     assert "95% intervals" in str(result)
 
 
+@pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")
+def test_a_budget_too_small_for_a_model_proves_nothing():
+    result = query(LAKE, POLICY, PREFS[1], labels=LABELS, budget=Budget(steps=20))
+    assert (list(result), result.exact) == ([result.reference], False)
+    assert result.conflicts[0].cause == "budget"
+
+
 def test_a_model_that_the_user_passes(lake):
     table = LAKE.unwrapped.P
     result = query(TableWorld(table, limit=100), POLICY, model=lambda s, a: table[s][a])

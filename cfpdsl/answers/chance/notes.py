@@ -74,9 +74,12 @@ def _explain(result: ChanceResult, target: int, best: float) -> Conflict:
             "logic",
             f"can't be {met} in any environment: that is a contradiction in logic",
         )
+    elif best == 0 and result.sampled:
+        text = f"can't be {met} in what was sampled, which doesn't prove it impossible"
     elif best == 0:
-        text = f"can't be {met}{hedge} by a run that finishes within {task.horizon} steps"
-        text = text if shown else f"can't be finished{hedge} within {task.horizon} steps"
+        text = (
+            f"can't be {met}{' by a run that finishes' * bool(shown)} within {task.horizon} steps"
+        )
     else:
         text = f"can be {met} with a probability of at most {best:.4g}{hedge}"
         text += f", below min_probability={least:g}" if least else ""

@@ -77,7 +77,7 @@ class Survey:
         meter = Meter(budget, sampler)
         tested = False
         with meter.spending():
-            self._follow(horizon)
+            self._follow(horizon, meter)
             if model:
                 tested = self._confirm(model, horizon, steps, meter)
             elif not sampler.following:
@@ -96,12 +96,14 @@ class Survey:
             doubt = doubt and f"the model is {model.title}, but {doubt}"
         return mdp, Evidence(model.title if model else None, sampler.steps, doubt, self._rejected)
 
-    def _follow(self, horizon: int) -> None:
+    def _follow(self, horizon: int, meter: Meter) -> None:
         """A few episodes of the reference, which meet a hidden time limit if there is one."""
         sampler = self.sampler
         for _ in range(_FIRST_EPISODES):
             sampler.restart()
             while not sampler.over and sampler.time < horizon:
+                if sampler.steps >= meter.due:
+                    meter.check()
                 sampler.draw(sampler.table.policy[sampler.state])
 
     def _confirm(self, model: Declared, horizon: int, steps: int, meter: Meter) -> bool:
@@ -116,7 +118,7 @@ class Survey:
         model.patience *= 2
         with sampler.loaded():
             self._spread(model, horizon, min(_RARE_CHECKS, steps / 10), math.inf, meter)
-        return steps >= checks
+        return sampler.steps - began >= checks
 
     def _estimate(self, horizon: int, steps: int, meter: Meter) -> None:
         sampler, most = self.sampler, math.inf if self.budget.steps else _ENOUGH_TRIES
