@@ -3,14 +3,16 @@
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from tables import ask, finishing_rule, small_cases
+from tables import ask, finishing_rule, load_case, small_cases
 
 import cfpdsl
 from cfpdsl import RETURN, load_result, parse, query, to_rm
+from cfpdsl.answers import fallback
 from cfpdsl.answers.answer import Answer
 from cfpdsl.answers.verdicts import breaks_at
 from cfpdsl.envs import Cliffwalking, Restaurant
@@ -34,45 +36,9 @@ def results():
     return [(case, ask(case)) for case in small_cases()[:120]]
 
 
-def test_the_text_of_a_diff():
-    assert (
-        str(cliff()[-1].diff())
-        == """\
-With 5 deviations, this answer gains F(treasure) and G(safe).
-
-             the reference                           this answer  change
------------  --------------------------------------  -----------  ------
-F(treasure)  no: not met by the end (step 13)        yes          gained
-G(safe)      no: broken at step 1 (row 5, column 1)  yes          gained
-steps        13                                      21           +8
-return       -13                                     -21          -8
-
-step   state            does  instead of  which buys
------  ---------------  ----  ----------  --------------------
-The runs part.
-0      row 5, column 0  up    right       F(treasure), G(safe)
-1      as the reference would: right
-2      row 4, column 1  up    right       the same
-3-7    as the reference would: right x5
-8      row 3, column 6  up    right       F(treasure)
-9      row 2, column 6  up    right       F(treasure)
-10     row 1, column 6  up    right       F(treasure)
-11-19  as the reference would: right x5, down x4
-Meanwhile the reference takes 12 steps: right, up, right x10.
-They rejoin, 8 steps behind the reference: row 4, column 11.
-20     both runs: down
-
-A deviation buys what would be lost by following the reference from that step on.
-
-the reference                           this answer
- .  .  .  .  .  .  T  .  .  .  .  .      .  .  .  .  .  . T>  >  >  >  >  v
- .  .  .  .  .  .  .  .  .  .  .  .      .  .  .  .  .  .  ^* .  .  .  .  v
- .  .  .  .  .  .  .  .  .  .  .  .      .  .  .  .  .  .  ^* .  .  .  .  v
- .  .  .  .  .  .  .  .  .  .  .  .      .  >  >  >  >  >  ^* .  .  .  .  v
- .  >  >  >  >  >  >  >  >  >  >  v      >  ^* .  .  .  .  .  .  .  .  .  v
-S>  ^  C  C  C  C  C  C  C  C  . G@     S^* .  C  C  C  C  C  C  C  C  . G@
-(* a deviation, @ the end)"""
-    )
+def test_the_text_of_a_diff_is_that_in_the_docs():
+    page = (Path(__file__).parent.parent / "docs" / "explanations.md").read_text()
+    assert f"```text\n{cliff()[-1].diff()}\n```" in page
 
 
 def test_what_a_deviation_buys_is_what_following_the_reference_loses(results):
@@ -155,6 +121,23 @@ def test_counts_sums_and_required_formulas():
     assert len(re.findall("^return", text, re.M)) == 1
 
 
+def test_a_machine_written_directly(tmp_path):
+    (tmp_path / "m.cfp").write_text(
+        "machine toll:\n    a -> a: !safe pays -2\n    a -> a: otherwise\n"
+    )
+    diff = cliff(cfpdsl.load(tmp_path / "m.cfp"))[-1].diff()
+    assert [d.margins for d in diff.deviations] == [(18,), (16,)]
+    assert "toll (+18)" in views(diff)[0]
+
+
+def test_thousands_of_deviations_take_linear_time(monkeypatch):
+    answer, steps = cliff("F(treasure)", map=["T" + "." * 1999 + "SG"])[-1], []
+    read = fallback._Reader.read
+    monkeypatch.setattr(fallback._Reader, "read", lambda *args: steps.append(1) or read(*args))
+    assert [d.buys for d in answer.diff().deviations] == [("F(treasure)",)] * 2000
+    assert len(steps) < 3 * answer.steps
+
+
 def test_a_deviation_that_buys_return():
     env = Cliffwalking(["S.G", "..."])
     long_way = {0: 2, 3: 1, 4: 1, 5: 0, 1: 1}
@@ -169,6 +152,18 @@ def test_answers_of_different_results():
     together = [s for s in diff.stretches if s.together]
     assert [list(s.steps) for s in together] == [[19, 20]]
     assert "against the other's 2" in views(diff)[0]
+
+
+def test_runs_rejoin_though_the_reference_remembers_how_they_came():
+    diff = query(Cliffwalking(), cliff("F(treasure)")[-1].as_policy(), "G(safe)")[-1].diff()
+    assert [(s.together, s.steps) for s in diff.stretches] == [
+        (False, range(8)),
+        (True, range(8, 21)),
+    ]
+
+
+def test_actions_without_names_are_not_taken_for_counts():
+    assert "both runs: action 2" in str(ask(load_case("staying-safe"))[-1].diff())
 
 
 def test_answers_of_different_environments():
@@ -226,9 +221,9 @@ def test_vector_rewards():
 
 def test_a_long_run_with_no_grid_is_folded():
     env, policy = gym.make("CartPole-v1"), lambda o: int(o @ [0.1, 0.5, 10, 2] > 0)
-    result = query(env, policy, "F(did(left) & X(did(left) & X(did(left))))")
+    result = query(env, policy, "F(did(left) & X(did(left) & X(did(left))))", horizon=150)
     diff = result[-1].diff()
-    assert [d.buys for d in diff.deviations] == [result.names] and diff.answer.steps == 500
+    assert [d.buys for d in diff.deviations] == [result.names] and diff.answer.steps == 150
     lines = views(diff)[0].splitlines()
     assert len(lines) < 25 and max(map(len, lines)) <= 100
     with pytest.raises(cfpdsl.Error, match="no map"):

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 from cfpdsl.answers.question import Question
-from cfpdsl.model.labels import OWN_GOAL, Letter, step_labels
-from cfpdsl.model.table import TERMINATED, UNKNOWN
+from cfpdsl.model.labels import Letter, step_labels
+from cfpdsl.model.table import TERMINATED, UNKNOWN, Table
 from cfpdsl.ops import Return
 
 if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
 
 Joint = tuple[int, ...]
-Paid = tuple[tuple[int, float], ...]
-"""The machines that count or sum and paid something, each with its reward."""
-_STEPS: WeakKeyDictionary[Question, dict[tuple[Joint, Letter], tuple[Joint, Paid]]]
+Sums = tuple[float, ...]
+"""What each machine that counts or sums has paid; then the return, if that is an objective."""
+_STEPS: WeakKeyDictionary[Question, dict[tuple[Joint, Letter], tuple[Joint, Sums]]]
 _STEPS = WeakKeyDictionary()
 
 
@@ -32,18 +33,30 @@ class Fallback:
     """The required formulas that it fails."""
 
 
+class _Tail(NamedTuple):
+    """The reference's run from some state of the environment and the machines, to its end."""
+
+    steps: int
+    sums: Sums
+    joint: Joint
+    edge: int
+    letter: Letter
+
+
 def fallbacks(answer: Answer) -> Iterator[Fallback | None]:
     """One for each deviation, in its place; None where the reference's way on is not known."""
     reader, run = _Reader(answer.question), answer.run
     joint: Joint = tuple(machine.initial for machine in reader.machines)
-    sums, earned, deviating = [0.0] * len(joint), 0.0, set(run.deviating)
-    wants_return = any(isinstance(pref, Return) for pref in answer.question.task.prefs)
+    sums, deviating = reader.nothing, set(run.deviating)
     for step, letter in enumerate(answer.trace[:-1]):
-        joint = reader.read(joint, letter, sums)
+        joint, paid = reader.read(joint, letter, run.rewards[step - 1] if step else 0)
+        sums = _plus(sums, paid)
         if step in deviating:
-            yield reader.follow(run.states[step], step, joint, list(sums), earned)
-        if wants_return:
-            earned += float(run.rewards[step])
+            yield reader.fallback(run.states[step], joint, step, sums)
+
+
+def _plus(a: Sums, b: Sums) -> Sums:
+    return a and tuple(map(operator.add, a, b))
 
 
 class _Reader:
@@ -51,25 +64,57 @@ class _Reader:
 
     def __init__(self, question: Question) -> None:
         self.question, self.machines = question, question.task.machines
-        self.steps = _STEPS.setdefault(question, {})
         self.of_step = [atom for atom in question.task.atoms if atom.of_step]
+        self.summed = [i for i, machine in enumerate(self.machines) if not machine.boolean]
+        self.returns = any(isinstance(pref, Return) for pref in question.task.prefs)
+        self.nothing: Sums = (0.0,) * (len(self.summed) + self.returns)
+        self._steps = _STEPS.setdefault(question, {})
+        self._tails: dict[tuple[int, Joint], _Tail] = {}  # those that end before any horizon
 
-    def read(self, joint: Joint, letter: Letter, sums: list[float]) -> Joint:
-        if (known := self.steps.get((joint, letter))) is None:
+    def read(self, joint: Joint, letter: Letter, reward: float) -> tuple[Joint, Sums]:
+        if (known := self._steps.get((joint, letter))) is None:
             moved = [machine.step(state, letter) for machine, state in zip(self.machines, joint)]
-            paid = tuple((i, r) for i, (_, r) in enumerate(moved) if r and not self.machines[i].dfa)
-            known = self.steps[joint, letter] = tuple(state for state, _ in moved), paid
-        for i, reward in known[1]:
-            sums[i] += reward
-        return known[0]
+            known = tuple(state for state, _ in moved), tuple(moved[i][1] for i in self.summed)
+            self._steps[joint, letter] = known
+        return (known[0], (*known[1], float(reward))) if self.returns else known
 
-    def follow(
-        self, state: int, time: int, joint: Joint, sums: list[float], earned: float
-    ) -> Fallback | None:
+    def fallback(self, state: int, joint: Joint, time: int, sums: Sums) -> Fallback | None:
         table, task = self.question.table, self.question.task
         if table is None:
             return None
-        for _ in range(len(table) if task.horizon is None else task.horizon - time):
+        tail = self._tail(table, state, joint, task.horizon and task.horizon - time)
+        if not isinstance(tail, _Tail):
+            return tail
+        ending, edge = task.ending, tail.edge
+        at_goal = ending.meets_goal(tail.letter)
+        terminated = table.end[edge] == TERMINATED
+        ended = ending.finishes(terminated, at_goal, table.next[edge], table.reward[edge])
+        sums = _plus(sums, tail.sums)
+        totals, earned = iter(sums), sums[-1] if self.returns else math.nan
+        scores = (
+            float(at in machine.accepting)
+            if machine.boolean
+            else next(totals) + machine.end_reward(at)
+            for machine, at in zip(self.machines, tail.joint)
+        )
+        returned = None if math.isnan(earned) else earned
+        return Fallback(
+            bool(ended) and time + tail.steps >= ending.least,
+            tuple(returned if isinstance(pref, Return) else next(scores) for pref in task.prefs),
+            tuple(machine.name for machine in task.required if not next(scores)),
+        )
+
+    def _tail(
+        self, table: Table, state: int, joint: Joint, left: int | None
+    ) -> _Tail | Fallback | None:
+        """With `left` steps to the horizon. A run that never ends has only a `Fallback`."""
+        trail: list[tuple[tuple[int, Joint], Sums]] = []
+        while True:
+            tail = self._tails.get(node := (state, joint))
+            if tail and (left is None or len(trail) + tail.steps <= left):
+                break
+            if left is None and len(trail) > len(table):
+                return Fallback(False, (None,) * len(self.question.task.prefs), ())
             move = table.policy[state]
             if move == UNKNOWN or table.next[edge := state * table.width + move] == UNKNOWN:
                 return None
@@ -78,22 +123,14 @@ class _Reader:
                 letter = letter.union(
                     step_labels(self.of_step, self.question.actions, move, reward)
                 )
-            joint, state, time = self.read(joint, letter, sums), table.next[edge], time + 1
-            earned += math.nan if edge in table.unsteady else reward
-            if table.end[edge] or time == task.horizon:
+            joint, paid = self.read(joint, letter, math.nan if edge in table.unsteady else reward)
+            state = table.next[edge]
+            trail.append((node, paid))
+            if table.end[edge] or len(trail) == left:
+                tail = _Tail(0, self.nothing, joint, edge, letter)
                 break
-        else:  # more steps than there are states: a loop
-            return Fallback(False, (None,) * len(task.prefs), ())
-        ending = task.ending
-        at_goal = ending.meets_goal(letter if ending.goal is None else letter - {OWN_GOAL})
-        ended = ending.finishes(table.end[edge] == TERMINATED, at_goal, state, reward)
-        scores = (
-            float(at in machine.accepting) if machine.boolean else total + machine.end_reward(at)
-            for machine, at, total in zip(self.machines, joint, sums)
-        )
-        returned = None if math.isnan(earned) else earned
-        return Fallback(
-            bool(ended) and time >= ending.least,
-            tuple(returned if isinstance(pref, Return) else next(scores) for pref in task.prefs),
-            tuple(machine.name for machine in task.required if not next(scores)),
-        )
+        for node, paid in reversed(trail):
+            tail = _Tail(tail.steps + 1, _plus(paid, tail.sums), *tail[2:])
+            if table.end[tail.edge]:
+                self._tails[node] = tail
+        return tail

@@ -72,9 +72,17 @@ def _steps(answer: Answer, other: Answer) -> list[list[Hashable]]:
 
 
 def _states(answer: Answer, other: Answer, part: slice) -> list[Sequence[Hashable]]:
-    """State numbers mean nothing outside their table. There, states go by all that they show."""
+    """State numbers mean nothing outside their table, and they include a policy's memory.
+
+    Where they can't be used, states go by all that they show.
+    """
     runs, table = (answer.run, other.run), answer.question.table
-    if answer.question is other.question or (table is not None and table is other.question.table):
+    if table is None:
+        numbered = answer.question is other.question
+    else:
+        memories = (table.memory[state] for run in runs for state in run.states[part])
+        numbered = table is other.question.table and all(memory is None for memory in memories)
+    if numbered:
         return [run.states[part] for run in runs]
     return [list(zip(map(_key, run.observations[part]), run.words)) for run in runs]
 

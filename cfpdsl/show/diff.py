@@ -55,7 +55,7 @@ def _broken(cell: str, width: int) -> list[str]:
     """Lines of at most `width`, broken after a comma or before a bracket where that can be."""
     lines: list[str] = []
     for piece in (
-        re.split(r"(?<=,) (?![-\d])|(?<=\d) (?=\()", cell) if len(cell) > width else [cell]
+        re.split(r"(?<=,) (?![-.\d])|(?<=\d) (?=\()", cell) if len(cell) > width else [cell]
     ):
         if lines and len(lines[-1]) + len(piece) < width:
             lines[-1] += f" {piece}"
@@ -88,7 +88,7 @@ def _elided(state: str, before: str) -> str:
     while len(state) > 30 and ours[-1:] == theirs[-1:] and len(", ".join(ours[:-1])) > 12:
         del ours[-1], theirs[-1]
     kept = ", ".join(ours)
-    return kept + ", ..." * (kept != state)
+    return f"{kept}, ..." if len(state) - len(kept) > 14 else state
 
 
 def _maps(diff: Diff) -> list[str]:

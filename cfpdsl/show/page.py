@@ -33,7 +33,8 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-
 def page(result: Result) -> str:
     question, shown = result.question, pictures.numbered(result)
     title = escape(f"{question.environment}: {count(len(result), 'answer')}")
-    figures = [pictures.overview(result), result.plot().svg if len(shown) > 1 else ""]
+    charted = len(shown) > 2 or result.random  # two points make no trade-off, but a curve does
+    figures = [pictures.overview(result), result.plot().svg if charted else ""]
     diffs = [f'<template id="diff-{key}">{_diff(answer)}</template>' for key, answer in shown]
     data = json.dumps(_data(result, shown), separators=(",", ":")).replace("<", "\\u003c")
     body = asset("page.html").format(

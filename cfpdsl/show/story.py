@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
@@ -126,7 +127,7 @@ def _without_repeats(found: Sequence[Line]) -> Iterator[Line]:
     for line in found:
         if line.kind == "deviation":
             repeats, before = line.cells[-1] == before and len(before) > 16, line.cells[-1]
-            line = line._replace(cells=(*line.cells[:-1], "the same")) if repeats else line
+            line = line._replace(cells=(*line.cells[:-1], "same as above")) if repeats else line
         yield line
 
 
@@ -160,8 +161,8 @@ def _meeting(diff: Diff, stretch: Stretch) -> Iterator[str]:
         if answer.run.words[-1] == other.run.words[-1]:
             yield f"They don't rejoin, though they end alike: {answer.run.words[-1]}."
         else:
-            yield f"They don't rejoin. This answer ends: {answer.run.words[-1]}."
-            yield f"{title.capitalize()} ends: {other.run.words[-1]}."
+            yield f"They don't rejoin. This answer's last state: {answer.run.words[-1]}."
+            yield f"{title.capitalize()}'s: {other.run.words[-1]}."
     elif i == answer.steps:
         yield f"They end in the same state: {answer.run.words[i]}."
     else:
@@ -189,7 +190,8 @@ def actions(answer: Answer, steps: range) -> str:
     words = [name if times == 1 else f"{name} x{times}" for name, times in groups]
     if len(words) > _LISTED:
         words[5:] = [f"and {sum(times for _, times in groups[5:])} more"]
-    return ", ".join(words)
+    unnamed = re.match(r"[-(\d]", groups[0][0])
+    return f"action{'s' * (len(groups) > 1)} " * bool(unnamed) + ", ".join(words)
 
 
 def count(number: int, noun: str) -> str:

@@ -34,7 +34,7 @@ function load(side, run) {
   if (!run.cells) return;
   map.innerHTML = data.ground;
   one(".board", map).insertAdjacentHTML(
-    "beforeend", `<g opacity=".6">${run.track}</g><circle class="walker" r="12"/>`);
+    "beforeend", `<g opacity=".6">${run.track}</g><circle class="walker" r="11"/>`);
 }
 
 function showStage(side, run, step) {
