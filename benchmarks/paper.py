@@ -25,6 +25,7 @@ FIGURES = {
 }
 COLOURS = {"Online": "#0072b2", "QL": "#d55e00", "QL-ST": "#d55e00"}
 COLOURS |= {"QL-T": "#e69f00", "QL-S": "#009e73"}
+CAPTION = "Reconstructed maps. Median and quartiles over seeds; dotted: median convergence."
 
 
 def baselines(experiment):
@@ -108,11 +109,14 @@ def plot(outcomes, path):
         above.set_title(experiment.name)
         below.set(xlabel="training steps", xlim=(0, steps[-1]))
         for axes in (above, below):
-            axes.legend(loc="lower right")
             axes.spines[["top", "right"]].set_visible(False)
             axes.locator_params(axis="x", nbins=5)
     grid[0, 0].set_ylabel("hypervolume at the start")
     grid[1, 0].set_ylabel("return of the greedy policy")
+    lines = {line.get_label(): line for axes in grid[:, 0] for line in axes.get_lines()}
+    named = [line for label, line in lines.items() if label in COLOURS]
+    figure.legend(handles=named, loc="outside upper center", ncols=len(named), frameon=False)
+    figure.supxlabel(CAPTION, fontsize="small")
     figure.savefig(path, dpi=100)
 
 

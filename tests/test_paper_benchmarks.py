@@ -3,6 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 
@@ -38,3 +39,17 @@ def test_one_command_prints_the_table_and_draws_the_plot(script, tmp_path, capsy
     printed = capsys.readouterr().out
     assert "Online found 3 of 3 rows." in printed and "QL-ST" in printed
     assert (tmp_path / "unsafe-treasure.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_fast_tracker_takes_the_actions_of_pqls_own(script):
+    peer = pytest.importorskip("morl_baselines.multi_policy.pareto_q_learning.pql")
+    cases = script("paper_cases")
+    experiment = cases.EXPERIMENTS["staying-safe"]
+    env = cases.VectorRewards(cases.Product(experiment, experiment.prefs), 5)
+    agent = peer.PQL(env, np.array([-80, -1, -2]), 0.95, seed=0, log=False)
+    vectors = list(agent.train(1_500, env))
+    ours = list(script("pql").tracked(agent, env, vectors))
+    assert len(ours) > 1
+    for vector, actions in zip(vectors, ours):
+        agent.track_policy(vector, env)
+        assert env.actions == actions

@@ -9,6 +9,8 @@ from operator import add, ge, mul
 from cfpdsl.learn.kernel import EPSILON
 from cfpdsl.learn.rewards import Paid, Vector
 
+MOST_VECTORS = 16
+"""Of those that a node keeps for their value. Past this, a vector must dominate one to get in."""
 EXACT_DIMENSIONS = 5
 """An exact hypervolume takes exponential time, so one with more objectives is estimated."""
 _SAMPLES = 2048
@@ -41,10 +43,11 @@ class Way:
 class Node:
     """What is learnt of a state with one state of each machine."""
 
-    __slots__ = ("by_tally", "by_value", "qsets", "scores", "sources", "ways")
+    __slots__ = ("by_tally", "by_value", "qsets", "room", "scores", "sources", "ways")
 
     def __init__(self, width: int, *ways: Way) -> None:
         self.by_value, self.by_tally = list(ways), list(ways)
+        self.room: float = MOST_VECTORS
         self.ways = ways
         """Those that are undominated by value or by tally. A change makes a new tuple."""
         self.qsets: list[dict[Way, Way]] = [{} for _ in range(width)]
@@ -75,7 +78,8 @@ class Node:
         slack = [x - EPSILON for x in value]
         if not any(all(map(ge, other.value, slack)) for other in self.by_value):
             kept = [other for other in self.by_value if not all(map(ge, value, other.value))]
-            self.by_value, admitted = [*kept, way], True
+            if len(kept) < self.room:
+                self.by_value, admitted = [*kept, way], True
         slack = [x - EPSILON for x in tally]
         if not any(all(map(ge, other.tally, slack)) for other in self.by_tally):
             kept = [other for other in self.by_tally if not all(map(ge, tally, other.tally))]

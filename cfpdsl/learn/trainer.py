@@ -89,6 +89,8 @@ class Trainer:
         self.root = (
             None if self.rewards.start == LOST else self._node(self.start, self.rewards.start)
         )
+        if self.root:
+            self.root.room = math.inf
         self.history: list[tuple[int, list[Way], list[Way]]] = [(0, [], [])]
         """The root's ways by value and by tally, after each step that changed them."""
 
