@@ -17,6 +17,7 @@ from cfpdsl.learn.exact import Exact, Known, look_beyond
 from cfpdsl.learn.front import Learner
 from cfpdsl.learn.product import check_rewards
 from cfpdsl.learn.task import Request, Task, request
+from cfpdsl.model.audit import audit
 from cfpdsl.model.budget import Budget, Meter
 from cfpdsl.model.chance.signs import declares_chance, least_probability
 from cfpdsl.model.doubts import RandomEnvironment
@@ -126,7 +127,7 @@ class Model:
                 self.explorer.explore(FAR, asked.horizon_in(world), meter)
             self.stopped = meter.stopped
             look_beyond(self.explorer, asked.horizon_in(world), meter)
-            self.replayer.audit(asked.horizon_in(world), meter)
+            audit(self.explorer, asked.horizon_in(world), meter)
 
     def query(
         self,
@@ -162,7 +163,7 @@ class Model:
                 revisions, task = table.revisions, asked.task(world, reference)
                 check_rewards(table, task, bool(world.profile.timed_rewards))
                 front = learner.learn(self.explorer, task, meter)
-                replayer.audit(task.horizon, meter)
+                audit(self.explorer, task.horizon, meter)
                 if task.ending.kind == "survive" and task.ending.may_terminate and not world.limit:
                     replayer.outlast(task.horizon)
                 runs = replayer.confirm(

@@ -6,6 +6,7 @@ import pty
 import random
 import subprocess
 import sys
+import types
 
 import gymnasium as gym
 import numpy as np
@@ -410,6 +411,41 @@ def test_hidden_state_shows_two_histories_and_the_fix():
     assert rows(result) == [([False], 0, 4), ([True], 3, 10)]
     with pytest.raises(HiddenState, match="labels read: key"):
         query(env, lambda obs: 1, "F key", labels={"key": lambda obs: env.has_key})
+
+
+class Vault(gym.Env):
+    """An open grid with a vault that opens from one side, to whoever has been to the key."""
+
+    observation_space, action_space = gym.spaces.Discrete(144), gym.spaces.Discrete(4)
+
+    def __init__(self, key, vault):
+        self.key, self.vault = key, vault
+
+    def reset(self, *, seed=None, options=None):
+        self.at, self.clock, self.agent = 0, 0, types.SimpleNamespace(bag=set())
+        return 0, {}
+
+    def step(self, action):
+        row, column = np.clip(
+            np.add(divmod(self.at, 12), [(-1, 0), (0, 1), (1, 0), (0, -1)][action]), 0, 11
+        )
+        if 12 * row + column != self.vault or (self.agent.bag and action == 1):
+            self.at = int(12 * row + column)
+        if self.at == self.key:
+            self.agent.bag.add("key")
+        self.clock += 1
+        return self.at, -1, self.at == 11, self.clock == 70, {}
+
+
+@pytest.mark.parametrize(("key", "vault"), [(130, 30), (50, 138), (96, 70), (14, 125)])
+def test_a_flag_that_matters_at_one_door_is_found_and_named(key, vault):
+    with pytest.raises(HiddenState, match=r"env\.unwrapped\.agent\.bag"):
+        query(Vault(key, vault), lambda obs: 1, "F rich", labels={"rich": lambda obs: obs == vault})
+
+
+def test_an_attribute_that_varies_and_changes_nothing_is_no_alarm():
+    result = query(Vault(50, -1), lambda obs: 1, "F low", labels={"low": lambda obs: obs == 132})
+    assert (rows(result)[-1], result.exact) == (([True], 22, 33), True)
 
 
 def test_minigrids_observations_are_caught_hiding_the_state():

@@ -11,7 +11,7 @@ from cfpdsl.errors import LimitError
 from cfpdsl.learn.ending import ANY_END
 from cfpdsl.learn.front import Front
 from cfpdsl.learn.task import Task
-from cfpdsl.ops import G, Soft, weaken
+from cfpdsl.ops import G, Soft, X, weaken
 from cfpdsl.rm import RewardMachine, to_rm, witness
 
 if TYPE_CHECKING:
@@ -117,6 +117,11 @@ def _cause(
         return "strong-next", "", None
     if logic:
         alone = not machines or not _satisfiable(machines)
+        if any(atom.of_step for m in task.required for atom in m.atoms) and _after_a_step(
+            task.required
+        ):
+            hint = "what is said of a step is false in the first state, so write G !(...) of what must not happen"
+            return "logic", hint, None
         return (
             "logic",
             "that is a contradiction in logic" if alone else "that contradicts `require=` in logic",
@@ -136,6 +141,12 @@ def _cause(
     anyhow = replace(task, ending=ANY_END, horizon=lasting if affordable else None)
     within = "" if unbounded.exact else f" of at most {task.horizon} steps"
     return "unfinished" if task.required and search(anyhow).plans else "environment", within, None
+
+
+def _after_a_step(machines: Sequence[RewardMachine]) -> bool:
+    """Whether the formulas could hold if they began one letter later."""
+    formulas = [m.formula for m in machines if m.formula is not None]
+    return len(formulas) == len(machines) and _satisfiable([to_rm(X(f)) for f in formulas])
 
 
 def _strict(machine: RewardMachine) -> RewardMachine:

@@ -83,13 +83,17 @@ class _Lookup:
     """A table indexed by observation, whose entries are actions or rows of Q-values."""
 
     def __init__(self, table: Any, actions: Actions, start: Any) -> None:
-        self.table, self.actions, self.start = table, actions, np.ravel(start)
+        self.table, self.actions, self.start = table, actions, start
 
     def __call__(self, obs: Any) -> Any:
         entry = self._entry(obs)
         if isinstance(entry, Mapping):
             return max(entry, key=entry.__getitem__)
-        if np.ndim(entry) == 0 or np.shape(entry) == np.shape(self.actions.values[0]):
+        if (
+            type(entry) is int
+            or np.ndim(entry) == 0
+            or np.shape(entry) == np.shape(self.actions.values[0])
+        ):
             return entry
         row = np.asarray(entry, float)
         if row.size != len(self.actions):
@@ -108,8 +112,9 @@ class _Lookup:
             if factory := getattr(table, "default_factory", None):
                 return factory()  # indexing would add the key to the user's table
         else:
-            for index in np.ravel(obs) - self.start:
-                if not isinstance(index, np.integer):
+            whole = type(obs) is int and np.isscalar(self.start)
+            for index in [obs - self.start] if whole else np.ravel(obs) - np.ravel(self.start):
+                if not isinstance(index, int | np.integer):
                     raise Error("a table needs whole numbers as observations; pass a function")
                 if not 0 <= index < len(table):
                     break

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from array import array
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -15,6 +15,7 @@ from cfpdsl.model import doubts
 from cfpdsl.model.observations import freeze, keep, weigh
 from cfpdsl.model.profile import Step
 from cfpdsl.model.table import GOES_ON, TERMINATED, TRUNCATED, UNKNOWN, Table
+from cfpdsl.model.watch import Watch
 from cfpdsl.model.world import World
 
 _RESET = -1
@@ -37,10 +38,12 @@ class Probe:
         """New edges that led to a state already known: where a key may hide a difference."""
         self.state_bytes = self.snapshot_bytes = 0
         self._waiting: list[int] | None = None
+        trusted = world.profile.state_key and not world.state
+        self.watch = None if trusted else Watch(world.layers)
         self._step = world.env.step
         self.real = True
         """Whether this episode began with `reset`, and not with a snapshot."""
-        self._lasted = 0
+        self._lasted = self._watch_due = 0
         # Every move that led to something new, so that any edge's history can be told. _RESET
         # starts an episode; -2 - i goes on from a snapshot taken when the log had i entries.
         self._log = array("q")
@@ -142,7 +145,16 @@ class Probe:
                 self._truncated(edge)
             elif table.end[edge] == TRUNCATED:
                 self._contradiction(edge)
+        if self.watch and self.steps >= self._watch_due and not self.over:
+            self.watch.sample(after, move, self.time if self.real else None)
+            self._watch_due = self.steps + 1 + math.isqrt(self.steps) // 12
         return edge
+
+    def retrace(self, moves: Iterable[int], thorough: bool) -> None:
+        self.restart()
+        for move in moves:
+            if not self.over:
+                self.take(move, thorough)
 
     @contextmanager
     def batching(self, wanted: bool) -> Iterator[None]:

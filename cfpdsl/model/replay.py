@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import random
 import time
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from cfpdsl.errors import Error
-from cfpdsl.model.budget import Meter
 from cfpdsl.model.doubts import REPLAYS
 from cfpdsl.model.observations import keep
 from cfpdsl.model.probe import Probe
@@ -21,7 +18,7 @@ from cfpdsl.model.table import TERMINATED, TRUNCATED, UNKNOWN
 LONGEST_REFERENCE = 200_000
 """With no horizon, the steps after which a reference that is still going is given up."""
 _HIDDEN_LIMIT = 10_000  # how long a looping reference is followed, in case a time limit ends it
-_LEAST_CHECKS, _MOST_CHECKS = 300, 10_000
+_LEAST_CHECKS = 150  # steps along the reference's run on which the policy is asked again
 
 
 class Replayer:
@@ -38,7 +35,7 @@ class Replayer:
         if horizon not in self._references:
             run = self._follow(horizon)
             if not (self._references or self.trusting):
-                self._recheck([run.moves], self.probe.world.dice.position(), _LEAST_CHECKS // 2)
+                self._recheck([run.moves], self.probe.world.dice.position(), _LEAST_CHECKS)
             self._references[horizon] = run
         return self._references[horizon]
 
@@ -124,13 +121,7 @@ class Replayer:
             ):
                 return
             for moves in runs:
-                self._retrace(moves, thorough=probe.steps < enough)
-
-    def _retrace(self, moves: Iterable[int], thorough: bool) -> None:
-        self.probe.restart()
-        for move in moves:
-            if not self.probe.over:
-                self.probe.take(move, thorough)
+                probe.retrace(moves, thorough=probe.steps < enough)
 
     def outlast(self, horizon: int | None) -> None:
         """Take the longest walk that is known, in case a hidden time limit ends it."""
@@ -147,26 +138,3 @@ class Replayer:
         probe.restart()
         while not probe.over and probe.time < length and lasts[probe.state] > 0:
             probe.take(int(lasts[onward[probe.state]].argmax()))
-
-    def audit(self, horizon: int | None, meter: Meter) -> None:
-        """Wander over known edges, to reach states by new histories."""
-        probe, table = self.probe, self.probe.table
-        if not probe.merges:
-            return
-        steps = min(
-            max(_LEAST_CHECKS, 2 * probe.merges), _LEAST_CHECKS if meter.stopped else _MOST_CHECKS
-        )
-        probe.merges, deadline = 0, time.monotonic() + max(1, meter.elapsed / 4)
-        rng, crossed = random.Random(0), Counter[int]()
-        probe.restart()
-        for _ in range(steps):
-            first = probe.state * table.width
-            known = [e for e in range(first, first + table.width) if table.next[e] != UNKNOWN]
-            if probe.over or probe.time == horizon or not known:
-                probe.restart()
-            elif time.monotonic() > deadline:
-                return
-            else:
-                edge = min(rng.choice(known), rng.choice(known), key=crossed.__getitem__)
-                crossed[edge] += 1
-                probe.take(edge - first, True)

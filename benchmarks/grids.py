@@ -1,0 +1,71 @@
+"""Generated Cliffwalking cases, and what the benchmarks share."""
+
+import random
+import time
+
+import gymnasium as gym
+
+from cfpdsl import Budget, Error, explore
+from cfpdsl.envs import Cliffwalking
+from cfpdsl.show.table import table_text
+
+PLACES = "abcdefhijklmnopqrsuvwxyz"
+
+
+def preferences(count):
+    """Places to visit, and two ways to be careful."""
+    if count == 3:
+        return ["F treasure", "G safe", "F(a & F b)"]
+    careful = ["G safe", "G(!safe -> WX safe)"][: 1 + (count < 10)]
+    return ["F treasure", *careful, *(f"F {p}" for p in PLACES[: count - 1 - len(careful)])]
+
+
+def grid(rows, columns, count, seed):
+    """A map with a few cliffs and places, its preferences and its horizon."""
+    rng = random.Random(f"{rows} {columns} {count} {seed}")
+    while True:
+        share = 0.02 if rows * columns > 1000 else 0.05
+        cells = ["C" if rng.random() < share else "." for _ in range(rows * columns)]
+        marks = "T" + PLACES[: max(2, count - 2)]
+        for mark, cell in zip(marks, rng.sample(range((rows - 1) * columns), len(marks))):
+            cells[cell] = mark
+        cells[-columns], cells[-1] = "S", "G"
+        text = "\n".join("".join(cells[r * columns : (r + 1) * columns]) for r in range(rows))
+        try:
+            env = Cliffwalking(text)
+            explore(env, env.reference, budget=Budget(steps=1)).query(horizon=8 * (rows + columns))
+        except Error:  # the cliffs wall the goal off
+            continue
+        return env, preferences(count), (rows + columns) * (3 + count // 2)
+
+
+class Bare(gym.Env):
+    """A built-in environment with `reset` and `step` alone. It counts its steps."""
+
+    def __init__(self, env):
+        self.inner, self.count = env, 0
+        self.action_space, self.observation_space = env.action_space, env.observation_space
+
+    def reset(self, *, seed=None, options=None):
+        return self.inner.reset(seed=seed)
+
+    def step(self, action):
+        self.count += 1
+        return self.inner.step(action)
+
+
+def best_of(work, repeats=5, seconds=3):
+    """The least CPU time of a few runs, and the last value."""
+    times = []
+    while len(times) < repeats and sum(times) < seconds:
+        began = time.process_time()
+        value = work()
+        times.append(time.process_time() - began)
+    return min(times), value
+
+
+def show(rows):
+    def cell(value):
+        return f"{value:.3g}" if isinstance(value, float) else "-" if value is None else str(value)
+
+    print(table_text(list(rows[0]), [[cell(value) for value in row.values()] for row in rows]))
