@@ -4,9 +4,9 @@
 
 Times are CPU seconds, with imports done. Ours run from the formulas' text to replayed answers, and
 compile their machines afresh: the default's is the median of five runs. PQL's is its training
-alone, on a product that was tabulated beforehand; tracking its policies is not counted. Its sets can
-swell for minutes, so it is stopped when its patience runs out. Its time is then a lower bound, and
-its rows are those that it had by then.
+alone, on a product that was tabulated beforehand; tracking its policies is not counted. Its sets
+can swell for minutes, so it is stopped when its patience runs out. Its time is then a lower bound,
+and its rows are those that it had by then.
 """
 
 import argparse
