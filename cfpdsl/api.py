@@ -62,6 +62,8 @@ def query(
     least = least_probability(min_probability)
     asked = request(prefs, require, goal, horizon, max_deviations)
     world = world_of(env, policy, labels, state, actions, seed)
+    if isinstance(learner, type) or not (learner is None or hasattr(learner, "learn")):
+        raise Error("`learner=` takes a learner from `cfpdsl.learn`, such as `Online()`.")
     known = Model(world, budget)
     if model is None and not declares_chance(world):
         with suppress(RandomEnvironment):

@@ -100,6 +100,10 @@ def _sharing(world: World, asked: Request, budget: Budget | None) -> Callable[[i
             model = Model(seeded, budget, probe)
             model.replayer.trusting = len(by_start) >= _FULLY_CHECKED
             by_start[start] = model.answer(asked, Exact())
+        elif seeded.state or not seeded.profile.state_key:  # the key is not known to be whole
+            with seeded:
+                for answer in by_start[start]:
+                    probe.retrace(answer.run.moves, thorough=True)
         return by_start[start]
 
     return ask

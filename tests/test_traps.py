@@ -249,7 +249,7 @@ def test_vector_rewards_ask_for_a_goal():
             "deep": lambda obs: obs[0] >= 4,
         }
     }
-    with pytest.raises(Error, match="vectors.*goal="):
+    with pytest.raises(Error, match=r"vectors.*goal="):
         query(env, lambda obs: 1, "F deep", **options)
     result = query(env, lambda obs: 1, "F deep", goal="sunk", **options)
     assert [(a.deviations, a.steps) for a in result] == [(0, 1), (3, 7)]

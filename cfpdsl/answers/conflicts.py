@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 Cause = Literal[
     "logic", "strong-next", "deviations", "budget", "horizon", "unfinished", "environment"
 ]
+_FIRST_LETTER = (
+    "what is said of a step is false in the first state, so write G !(...) of what must not happen"
+)
 _STALLING = 2_000_000  # the most states times steps that are searched for a run that only stalls
 
 
@@ -78,7 +81,7 @@ def explain(result: Result, members: Sequence[int]) -> Conflict:
             "episode may excuse it, write WX."
         )
     elif cause == "deviations":
-        text = f"{them} can be {met} with {detail}, but not within max_deviations={task.max_deviations}."
+        text = f"{them} can be {met} with {detail}, more than max_deviations= allows."
     elif cause == "budget":
         text = f"{them}: no run found, and not proven impossible, because {detail}."
     elif cause == "horizon":
@@ -92,7 +95,10 @@ def explain(result: Result, members: Sequence[int]) -> Conflict:
             min(len(shown), 3) - 1
         ]
         under = " under `require=`" if names and task.required else ""
-        text = f"{them} {verb} {place}, not in logic: no run{detail}{under} finishes the task and satisfies {all_of}."
+        text = (
+            f"{them} {verb} {place}, not in logic: no run{detail}{under} finishes the task and "
+            f"satisfies {all_of}."
+        )
     return Conflict(names, cause, text, horizon)
 
 
@@ -120,8 +126,7 @@ def _cause(
         if any(atom.of_step for m in task.required for atom in m.atoms) and _after_a_step(
             task.required
         ):
-            hint = "what is said of a step is false in the first state, so write G !(...) of what must not happen"
-            return "logic", hint, None
+            return "logic", _FIRST_LETTER, None
         return (
             "logic",
             "that is a contradiction in logic" if alone else "that contradicts `require=` in logic",

@@ -41,7 +41,7 @@ class Contrast:
         answer, reference = self.answer, self.result.reference
         doubt = "" if self.result.exact else f" The search was not complete: {self.result.stopped}."
         if answer is None:
-            return f"{self.taking} happens in no run: none was found that gets there and goes on.{doubt}"
+            return f"{self.taking} happens in no run: none gets there and goes on.{doubt}"
         if not answer.deviations and self.finishes:
             return f"{self.taking} is what the reference already does."
         cost = (
@@ -53,7 +53,8 @@ class Contrast:
             return f"{self.taking} can still finish the task, with {cost}.{doubt}"
         needed = self.result.conflicts[0].horizon
         within = f" within {self.result.horizon} steps (it needs {needed})" if needed else ""
-        return f"{self.taking} leaves no way to finish the task{within}. The closest run has {cost}.{doubt}"
+        verdict = f"leaves no way to finish the task{within}"
+        return f"{self.taking} {verdict}. The closest run has {cost}.{doubt}"
 
     def __repr__(self) -> str:
         differs = self.answer is not None and self.answer.deviations

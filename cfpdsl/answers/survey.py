@@ -58,7 +58,7 @@ class Survey(Mapping[int, Result]):
 
     @property
     def shares(self) -> list[Share]:
-        """A row for each preference with a verdict, and one for all of them if there are several."""
+        """A row for each preference with a verdict, and one for them all."""
         first = next(iter(self.values()))
         judged = [i for i, met in enumerate(first.reference.satisfied) if met is not None]
         rows = [self._share(first.names[i], [i]) for i in judged]

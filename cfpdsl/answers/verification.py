@@ -63,7 +63,8 @@ class Verification:
         for i, (met, at) in enumerate(zip(self.satisfied, self.fails_at)):
             when = ""
             if at is not None:
-                when = f"{'at the end, ' * (at == reference.steps)}step {at}: {reference.run.words[at]}"
+                when = "at the end, " * (at == reference.steps)
+                when += f"step {at}: {reference.run.words[at]}"
                 if excused(reference, i):
                     when += " (only because X is false at the last step; WX would hold)"
             verdict = amount(reference.scores[i]) if met is None else "yes" if met else "no"

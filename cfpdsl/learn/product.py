@@ -70,7 +70,9 @@ class Machines:
         self.numbers: list[dict[int, int]] = []
         delta: list[int] = []
         gains: list[float] = []
-        lost, fails, last_gains, ceilings = [], [], [], []
+        last_gains: list[float] = []
+        lost: list[int] = []
+        fails, ceilings = [], []
         for m in self.order:
             machine, first = machines[m], len(gains)
             numbers = _tabulate(

@@ -35,7 +35,10 @@ class Request:
 
     @property
     def atoms(self) -> tuple[Atom, ...]:
-        parts = [*self.machines, *([self.goal] if isinstance(self.goal, Formula) else [])]
+        parts: list[RewardMachine | Formula] = [
+            *self.machines,
+            *([self.goal] if isinstance(self.goal, Formula) else []),
+        ]
         return tuple(dict.fromkeys(atom for part in parts for atom in part.atoms))
 
     def horizon_in(self, world: World) -> int | None:

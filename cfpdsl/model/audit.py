@@ -52,13 +52,13 @@ def _wander(probe: Probe, horizon: int | None, steps: int, seconds: float) -> No
 def _cross_examine(explorer: Explorer, horizon: int | None, seconds: float) -> None:
     """Explore again with the suspect attributes in the key, and replay where the tables differ."""
     probe, world = explorer.probe, explorer.probe.world
-    suspects, probe.watch = probe.watch.suspects() if probe.watch else [], None
+    suspects, probe.attributes = probe.attributes.suspects() if probe.attributes else [], None
     if not suspects:
         return
     finer = copy.copy(world)
     finer.key = lambda obs: (world.key(obs), *(suspect.read() for suspect in suspects))
     second = Explorer(Probe(finer))
-    second.probe.watch = None
+    second.probe.attributes = None
     meter = Meter(Budget(None, 50_000 + 20 * probe.table.known, seconds), second.probe)
     with meter.spending(), suppress(Error):  # say, an attribute that outlives a reset
         second.probe.restart()

@@ -11,7 +11,7 @@ import numpy as np
 class Loaded(np.random.Generator):
     """A generator whose uniform draws often fall next to 0 or 1, so that rare events happen."""
 
-    def random(self, size: Any = None, *args: Any, **options: Any) -> Any:  # type: ignore[override]
+    def random(self, size: Any = None, *args: Any, **options: Any) -> Any:
         draw = super().random(size, *args, **options)
         if args or options:
             return draw
@@ -19,7 +19,7 @@ class Loaded(np.random.Generator):
             return draw * 1e-9 if draw < 0.25 else 1 - draw * 1e-9 if draw > 0.75 else draw
         return np.where(draw < 0.25, draw * 1e-9, np.where(draw > 0.75, 1 - draw * 1e-9, draw))
 
-    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:  # type: ignore[override]
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         if np.ndim(low) or np.ndim(high):
             return super().uniform(low, high, size)
         return low + (high - low) * self.random(size)

@@ -49,7 +49,7 @@ class Labeller:
         self._listed = {label for label in listed if _name(label) not in self._mine}
         self._open = self._function is not None and not listed
         self._own = Labeller(None, profile) if labels and profile.default_goal else None
-        self._goal = None
+        self._goal: Any = None
         self._is_goal: dict[Letter, bool] = {}
         if profile.default_goal:
             from cfpdsl.spec import parse
@@ -97,7 +97,9 @@ class Labeller:
                 if atom.name not in self._names or listed_values:
                     raise self._undefined(atom.label, self._names | self._listed)
 
-    def unseen(self, atoms: Iterable[Atom], letters: Iterable[Letter], whole: bool) -> list[Atom]:
+    def unseen(
+        self, atoms: Iterable[Atom], letters: Iterable[Letter], whole: bool = True
+    ) -> list[Atom]:
         """The propositions that no letter holds. One that can only be a slip is an error.
 
         Unless the model is whole, it is no surprise to miss one that the environment lists.

@@ -17,7 +17,7 @@ _PLAIN = frozenset({int, bool, str, bytes, type(None), np.int64, np.int32})
 
 def freeze(obs: Any) -> Hashable:
     """A hashable value that is equal exactly for equal observations."""
-    kind = type(obs)
+    kind: Any = type(obs)
     if kind in _PLAIN:
         return obs  # type: ignore[no-any-return]
     if isinstance(obs, np.ndarray):

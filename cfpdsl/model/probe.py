@@ -39,7 +39,7 @@ class Probe:
         self.state_bytes = self.snapshot_bytes = 0
         self._waiting: list[int] | None = None
         trusted = world.profile.state_key and not world.state
-        self.watch = None if trusted else Watch(world.layers)
+        self.attributes = None if trusted else Watch(world.layers)
         self._step = world.env.step
         self.real = True
         """Whether this episode began with `reset`, and not with a snapshot."""
@@ -95,6 +95,7 @@ class Probe:
         self.steps += 1
         self.time += 1
         self.obs, self.reward = obs, reward
+        key: Hashable
         if type(obs) is int and world.key is freeze and not world.policy.remember:
             key, memory = obs, None
         else:
@@ -145,8 +146,8 @@ class Probe:
                 self._truncated(edge)
             elif table.end[edge] == TRUNCATED:
                 self._contradiction(edge)
-        if self.watch and self.steps >= self._watch_due and not self.over:
-            self.watch.sample(after, move, self.time if self.real else None)
+        if self.attributes and self.steps >= self._watch_due and not self.over:
+            self.attributes.sample(after, move, self.time if self.real else None)
             self._watch_due = self.steps + 1 + math.isqrt(self.steps) // 12
         return edge
 

@@ -33,7 +33,7 @@ class Attribute:
         try:
             return marshal.dumps(value, 2)  # a quick, canonical form of plain data
         except ValueError:
-            return value if isinstance(value, Enum) else type(value)
+            return value if isinstance(value, Enum) else type(value).__name__
 
 
 class Watch:

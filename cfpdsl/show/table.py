@@ -37,16 +37,7 @@ def result_table(result: Result) -> tuple[list[str], list[list[str]]]:
 
 
 def _row(title: str, answer: Answer) -> list[str]:
-    cells = [
-        amount(score)
-        if met is None
-        else f"{count} violation{'s' * (count > 1)}"
-        if count
-        else "yes"
-        if met
-        else "no"
-        for met, count, score in zip(answer.satisfied, answer.violations, answer.scores)
-    ]
+    cells = map(_cell, answer.satisfied, answer.violations, answer.scores)
     deviations = f"{answer.deviations}{'' if answer.proven else '?'}"
     return [
         title,
@@ -56,6 +47,12 @@ def _row(title: str, answer: Answer) -> list[str]:
         amount(answer.total_reward),
         ENDS[answer.run.end],
     ]
+
+
+def _cell(met: bool | None, violations: int | None, score: float) -> str:
+    if violations:
+        return f"{violations} violation{'s' * (violations > 1)}"
+    return amount(score) if met is None else "yes" if met else "no"
 
 
 def result_footer(result: Result) -> list[str]:
