@@ -112,7 +112,7 @@ class Trainer:
         """Play one episode. False if it corrected the model, so that the query must begin anew."""
         probe, table, options, rng = self.probe, self.table, self.options, self.rng
         probe.restart()
-        place, joint, visited = self.start, self.rewards.start, list[Any]()
+        place, joint, visited = self.start, self.rewards.start, list[Place]()
         revisions, limit = table.revisions, probe.world.limit
         for _ in range(min(self.length, options.steps - self.steps)):
             if probe.steps >= self.meter.due:
