@@ -1,5 +1,6 @@
 """Generated Cliffwalking cases, and what the benchmarks share."""
 
+import argparse
 import random
 import time
 
@@ -64,7 +65,13 @@ def best_of(work, repeats=5, seconds=3):
     return min(times), value
 
 
-def show(rows):
+def main(run, about):
+    """Run a benchmark from the command line, and print its rows."""
+    parser = argparse.ArgumentParser(description=about.splitlines()[0])
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--seed", type=int, default=0)
+    rows = run(**vars(parser.parse_args()))
+
     def cell(value):
         return f"{value:.3g}" if isinstance(value, float) else "-" if value is None else str(value)
 

@@ -8,11 +8,10 @@ no policies and ignores the horizon. Our side starts from the preferences' text,
 loaded, and also tracks each policy and replays it in the environment.
 """
 
-import argparse
 from statistics import geometric_mean
 
 import numpy as np
-from grids import best_of, grid, show
+from grids import best_of, grid, main
 
 from cfpdsl import explore, to_dfa
 from cfpdsl.learn import engine
@@ -124,7 +123,4 @@ def run(quick=False, seed=0):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--seed", type=int, default=0)
-    show(run(**vars(parser.parse_args())))
+    main(run, __doc__)

@@ -169,8 +169,7 @@ class Model:
                 if task.ending.kind == "survive" and task.ending.may_terminate and not world.limit:
                     replayer.outlast(task.horizon)
                 runs = replayer.confirm(
-                    [plan.moves for plan in front.plans],
-                    not isinstance(learner, Known) and not replayer.trusting,
+                    [plan.moves for plan in front.plans], not isinstance(learner, Known)
                 )
                 if table.revisions == revisions:
                     break

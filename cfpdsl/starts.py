@@ -60,7 +60,7 @@ def over_starts(
         )  # fmt: skip
 
     outcomes, unshareable = {}, (HiddenState, RandomEnvironment)
-    share = share or (share is None and state is None and bool(world.profile.state_key))
+    share = share or (share is None and world.own_key)
     if share and not declares_chance(world):
         with suppress(*unshareable):
             outcomes = _each(chosen, _sharing(world, asked, budget), unshareable)
@@ -100,7 +100,7 @@ def _sharing(world: World, asked: Request, budget: Budget | None) -> Callable[[i
             model = Model(seeded, budget, probe)
             model.replayer.trusting = len(by_start) >= _FULLY_CHECKED
             by_start[start] = model.answer(asked, Exact())
-        elif seeded.state or not seeded.profile.state_key:  # the key is not known to be whole
+        elif not seeded.own_key:
             with seeded:
                 for answer in by_start[start]:
                     probe.retrace(answer.run.moves, thorough=True)

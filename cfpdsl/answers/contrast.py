@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cfpdsl.answers.answer import Answer
@@ -17,31 +18,42 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, repr=False)
 class Contrast:
     taking: str
+    """The question in words, which is also the name of the required formula that forces it."""
     result: Result
     """Every undominated run that takes the action there and finishes the task."""
     anyhow: Result | None
     """If there is none, the same among runs that end in any way."""
 
-    @property
+    @cached_property
     def answer(self) -> Answer | None:
         """The closest run that takes the action there; one that finishes the task if any does."""
-        return next(iter(self.result or self.anyhow or ()), None)
+        if self.result or not self.anyhow:
+            return next(iter(self.result), None)
+        # It was found by ignoring the task, and is judged by it.
+        return Answer(self.result.question, self.anyhow[0].run, self.anyhow[0].proven)
 
     @property
     def finishes(self) -> bool:
         return bool(self.result)
 
     def diff(self) -> Diff:
+        """How the closest run differs from the reference's."""
+        from cfpdsl.answers.diff import Diff
+
         if self.answer is None:
             raise Error(self.summary)
-        return self.answer.diff()
+        return Diff(self.answer, self.result.reference, forcing=self.taking)
 
     @property
     def summary(self) -> str:
-        answer, reference = self.answer, self.result.reference
-        doubt = "" if self.result.exact else f" The search was not complete: {self.result.stopped}."
+        result, answer, reference = self.result, self.answer, self.result.reference
+        under = " under `require=`" * (len(result.question.task.required) > 1)
         if answer is None:
-            return f"{self.taking} happens in no run: none gets there and goes on.{doubt}"
+            if self.anyhow is not None and not self.anyhow.exact:
+                return (
+                    f"{self.taking} happens in no run that was found{under}.{_doubt(self.anyhow)}"
+                )
+            return f"{self.taking} happens in no run{under}: none reaches that state and goes on."
         if not answer.deviations and self.finishes:
             return f"{self.taking} is what the reference already does."
         cost = (
@@ -50,12 +62,29 @@ class Contrast:
             f"{amount(reference.total_reward)}"
         )
         if self.finishes:
+            doubt = "" if answer.proven else _doubt(result)
             return f"{self.taking} can still finish the task, with {cost}.{doubt}"
-        needed = self.result.conflicts[0].horizon
-        within = f" within {self.result.horizon} steps (it needs {needed})" if needed else ""
-        verdict = f"leaves no way to finish the task{within}"
-        return f"{self.taking} {verdict}. The closest run has {cost}.{doubt}"
+        if not result.exact:
+            verdict = f"finishes the task{under} in no run that was found"
+        elif needed := result.conflicts[0].horizon:
+            within = f"within {result.horizon} steps (it needs {needed})"
+            verdict = f"leaves no way to finish the task{under} {within}"
+        else:
+            verdict = f"leaves no way to finish the task{under}"
+        return f"{self.taking} {verdict}. The closest run has {cost}.{_doubt(result)}"
+
+    @property
+    def _differs(self) -> bool:
+        return bool(self.answer and self.answer.deviations)
+
+    def _repr_html_(self) -> str:
+        from cfpdsl.show.markup import contrast_card
+
+        return contrast_card(self.summary, self.diff() if self._differs else None)
 
     def __repr__(self) -> str:
-        differs = self.answer is not None and self.answer.deviations
-        return printable(self.summary) + (f"\n\n{self.diff()}" if differs else "")
+        return printable(self.summary) + (f"\n\n{self.diff()}" if self._differs else "")
+
+
+def _doubt(result: Result) -> str:
+    return "" if result.exact else f" The search was not complete: {result.stopped}."

@@ -24,7 +24,8 @@ def audit(explorer: Explorer, horizon: int | None, meter: Meter) -> None:
     if not merges:  # no two histories have met, so no key can have mixed them up
         return
     steps = _LEAST_STEPS if meter.stopped else max(_LEAST_STEPS, min(2 * merges, 1000), merges)
-    _wander(explorer.probe, horizon, min(steps, _MOST_STEPS), max(1, meter.elapsed / 4))
+    most = _MOST_STEPS // 5 if explorer.probe.world.own_key else _MOST_STEPS
+    _wander(explorer.probe, horizon, min(steps, most), max(1, meter.elapsed / 4))
     if not meter.stopped:
         _cross_examine(explorer, horizon, max(2, 3 * meter.elapsed))
 

@@ -104,8 +104,8 @@ def restless_start(world: World, first: Any, second: Any) -> Error:
 def is_time_limit(world: World, history: list[int]) -> bool:
     """Whether other runs as long as this truncated one are all truncated too."""
     rng, width = random.Random(0), len(world.actions)
-    last = [(len(history) - 1, move) for move in range(min(width, 8))]
-    earlier = [(rng.randrange(len(history)), rng.randrange(width)) for _ in range(8)]
+    last = [(len(history) - 1, move) for move in range(min(width, 4))]
+    earlier = [(rng.randrange(len(history)), rng.randrange(width)) for _ in range(3)]
     for step, move in last + earlier:
         world.reset()
         for taken in (*history[:step], move, *history[step + 1 :]):

@@ -76,9 +76,10 @@ class Labeller:
         kept = [label for label in given if _name(label) not in self._names]
         return frozenset(kept + _apply(self._state_tests, obs))
 
-    def of_step(self, step: Step) -> Letter:
-        """The labels of the state that a step leads to, with those about the step."""
-        letter = self.of_state(step.obs).union(_apply(self.step_tests, step))
+    def of_step(self, step: Step, of_state: Letter | None = None) -> Letter:
+        """The labels of the state that a step leads to, unless given, with those about the step."""
+        letter = self.of_state(step.obs) if of_state is None else of_state
+        letter = letter.union(_apply(self.step_tests, step))
         if self._goal is None or not step.terminated:
             return letter
         if self._own:

@@ -20,14 +20,16 @@ def freeze(obs: Any) -> Hashable:
     kind: Any = type(obs)
     if kind in _PLAIN:
         return obs  # type: ignore[no-any-return]
+    if kind is float:
+        return obs if obs == obs else "nan"  # type: ignore[no-any-return]
     if isinstance(obs, np.ndarray):
         return obs.tobytes() if obs.ndim and not obs.dtype.hasobject else freeze(obs.tolist())
     if isinstance(obs, (tuple, list)):
-        return tuple(obs) if _PLAIN.issuperset(map(type, obs)) else tuple(map(freeze, obs))
+        return tuple([part if type(part) in _PLAIN else freeze(part) for part in obs])
     if isinstance(obs, Mapping):
         return tuple([(name, freeze(obs[name])) for name in sorted(obs, key=str)])
-    if isinstance(obs, (float, np.floating)):
-        return float(obs) if obs == obs else "nan"
+    if isinstance(obs, np.floating):
+        return freeze(float(obs))
     if isinstance(obs, (set, frozenset)):
         return frozenset(obs)
     if isinstance(obs, Enum) or (isinstance(obs, Hashable) and kind.__eq__ is not object.__eq__):

@@ -84,23 +84,21 @@ class _Lookup:
 
     def __init__(self, table: Any, actions: Actions, start: Any) -> None:
         self.table, self.actions, self.start = table, actions, start
+        self.shape, self.flat = np.shape(actions.values[0]), np.isscalar(start)
 
     def __call__(self, obs: Any) -> Any:
         entry = self._entry(obs)
         if isinstance(entry, Mapping):
             return max(entry, key=entry.__getitem__)
-        if (
-            type(entry) is int
-            or np.ndim(entry) == 0
-            or np.shape(entry) == np.shape(self.actions.values[0])
-        ):
+        if type(entry) is int or np.shape(entry) in ((), self.shape):
             return entry
-        row = np.asarray(entry, float)
+        row = np.asarray(entry, float).ravel()
         if row.size != len(self.actions):
             raise Error(f"its row has {row.size} Q-values for {len(self.actions)} actions")
-        if np.isnan(row).any():
+        best = row.argmax()  # the first NaN, if there is one
+        if row[best] != row[best]:
             raise Error("its row of Q-values holds NaN")
-        return self.actions.values[row.argmax()]
+        return self.actions.values[best]
 
     def _entry(self, obs: Any) -> Any:
         table = self.table
@@ -112,7 +110,7 @@ class _Lookup:
             if factory := getattr(table, "default_factory", None):
                 return factory()  # indexing would add the key to the user's table
         else:
-            whole = type(obs) is int and np.isscalar(self.start)
+            whole = type(obs) is int and self.flat
             for index in [obs - self.start] if whole else np.ravel(obs) - np.ravel(self.start):
                 if not isinstance(index, int | np.integer):
                     raise Error("a table needs whole numbers as observations; pass a function")

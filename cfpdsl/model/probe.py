@@ -12,6 +12,7 @@ import numpy as np
 
 from cfpdsl.errors import Error
 from cfpdsl.model import doubts
+from cfpdsl.model.labels import Letter
 from cfpdsl.model.observations import freeze, keep, weigh
 from cfpdsl.model.profile import Step
 from cfpdsl.model.table import GOES_ON, TERMINATED, TRUNCATED, UNKNOWN, Table
@@ -38,8 +39,7 @@ class Probe:
         """New edges that led to a state already known: where a key may hide a difference."""
         self.state_bytes = self.snapshot_bytes = 0
         self._waiting: list[int] | None = None
-        trusted = world.profile.state_key and not world.state
-        self.attributes = None if trusted else Watch(world.layers)
+        self.attributes = None if world.own_key else Watch(world.layers)
         self._step = world.env.step
         self.real = True
         """Whether this episode began with `reset`, and not with a snapshot."""
@@ -110,7 +110,8 @@ class Probe:
         if known == UNKNOWN or thorough:
             letter = own = self._label(obs)
             if terminated or world.labeller.step_tests:
-                letter = self._label(obs, Step(obs, action, reward, bool(terminated), info))
+                step = Step(obs, action, reward, bool(terminated), info)
+                letter = self._label(obs, step, table.letters[own])
             if after is None:
                 after = table.add(key, keep(obs), memory, own)
             elif own != table.state_letter[after]:
@@ -204,10 +205,10 @@ class Probe:
         except Exception as error:
             raise world.failure("The policy's `remember`", obs, error) from error
 
-    def _label(self, obs: Any, step: Step | None = None) -> int:
+    def _label(self, obs: Any, step: Step | None = None, own: Letter | None = None) -> int:
         labeller = self.world.labeller
         try:
-            letter = labeller.of_state(obs) if step is None else labeller.of_step(step)
+            letter = labeller.of_state(obs) if step is None else labeller.of_step(step, own)
         except Exception as error:
             raise self.world.failure("The labels", obs, error) from error
         number = self.table.letter_ids.get(letter)

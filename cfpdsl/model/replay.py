@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -41,24 +41,28 @@ class Replayer:
 
     def _follow(self, horizon: int | None) -> Run:
         probe, policy = self.probe, self.probe.table.policy
-        seen, moves, lap = {probe.restart()}, [], 0
-        endless = horizon is None and probe.world.limit is None
-        while not probe.over and probe.time != horizon:
-            moves.append(policy[probe.state])
-            probe.take(moves[-1])
-            if not lap and probe.state in seen:
-                lap = probe.time
-            seen.add(probe.state)
-            if endless and lap and probe.time > lap + _HIDDEN_LIMIT:
-                return self.play(moves[:lap], unfinished="loops")
-            if endless and probe.time > LONGEST_REFERENCE:
-                raise Error(
-                    f"The reference is still going after {LONGEST_REFERENCE:,} steps, and there "
-                    "is no time limit. Pass `horizon=`."
-                )
-        return self.play(moves)
+        endless, lap = horizon is None and probe.world.limit is None, 0
 
-    def play(self, moves: Sequence[int], unfinished: End = "horizon") -> Run:
+        def advised() -> Iterator[int]:
+            nonlocal lap
+            seen = set()
+            while probe.time != horizon and not (
+                endless and lap and probe.time > lap + _HIDDEN_LIMIT
+            ):
+                if endless and probe.time > LONGEST_REFERENCE:
+                    raise Error(
+                        f"The reference is still going after {LONGEST_REFERENCE:,} steps, and "
+                        "there is no time limit. Pass `horizon=`."
+                    )
+                if not lap and probe.state in seen:
+                    lap = probe.time
+                seen.add(probe.state)
+                yield policy[probe.state]
+
+        run = self.play(advised())
+        return self.play(run.moves[:lap], "loops") if endless and not probe.over else run
+
+    def play(self, moves: Iterable[int], unfinished: End = "horizon") -> Run:
         """Take the moves from the start, checking each step against the table."""
         probe, table, words = self.probe, self.probe.table, self._words
         states, edges, rewards = [probe.restart()], [], []
@@ -81,7 +85,7 @@ class Replayer:
         ends: dict[int, End] = {TERMINATED: "terminated", TRUNCATED: "truncated"}
         letters = [table.state_letter[states[0]], *map(table.letter.__getitem__, edges)]
         return Run(
-            moves=tuple(moves[: len(edges)]),
+            moves=tuple([edge % table.width for edge in edges]),
             advised=tuple(map(table.policy.__getitem__, states[:-1])),
             rewards=tuple(rewards),
             states=tuple(states),
@@ -101,9 +105,10 @@ class Replayer:
 
     def confirm(self, plans: Sequence[Sequence[int]], again: bool) -> list[Run]:
         """Replay each plan; and if `again`, many times where anything draws random numbers."""
-        before = self.probe.world.dice.position() if again else None
-        runs = [self.play(moves) for moves in plans]
-        if again:
+        before = self.probe.world.dice.position() if again and not self.trusting else None
+        played = {run.moves: run for run in self._references.values()} if self.trusting else {}
+        runs = [played.get(tuple(moves)) or self.play(moves) for moves in plans]
+        if again and not self.trusting:
             self._recheck(plans, before, 0)
         return runs
 

@@ -51,6 +51,8 @@ class World:
         self.state = state
         own = state or self.profile.state_key
         self.key: Callable[[Any], Hashable] = (lambda obs: freeze(own(obs))) if own else freeze
+        self.own_key = state is None and self.profile.state_key is not None
+        """Whether the key is the environment's own, which is believed to be whole."""
         limits = [vars(w).get("_max_episode_steps") for w in self.layers if hasattr(w, "__dict__")]
         self.limit: int | None = min(
             (int(n) for n in (*limits, self.profile.time_limit) if isinstance(n, Integral)),
