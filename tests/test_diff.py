@@ -11,7 +11,7 @@ import pytest
 from tables import ask, finishing_rule, load_case, small_cases
 
 import cfpdsl
-from cfpdsl import RETURN, load_result, parse, query, to_rm
+from cfpdsl import RETURN, load_result, parse, query, to_rm, why_not
 from cfpdsl.answers import fallback
 from cfpdsl.answers.answer import Answer
 from cfpdsl.answers.verdicts import breaks_at
@@ -119,6 +119,62 @@ def test_counts_sums_and_required_formulas():
     text = views(diff)[0]
     assert "9 violations, from step 1" in text and "soft(G(safe)) (9 fewer)" in text
     assert len(re.findall("^return", text, re.M)) == 1
+
+
+def test_a_required_formula_is_compared_too():
+    env = Cliffwalking()
+    diff = query(env, env.reference, require="G(safe)")[0].diff()
+    assert [(c.name, c.answer.satisfied, c.other.breaks_at) for c in diff.required] == [
+        ("G(safe)", True, 1)
+    ]
+    text = views(diff)[0]
+    assert text.startswith("With 2 deviations, this answer meets the required G(safe).")
+    assert "required: G(safe)  no: broken at step 1" in text
+
+
+def contrast(*question, **options):
+    env = Cliffwalking()
+    return why_not(env, env.reference, *question, **options)
+
+
+def test_why_not_marks_the_action_and_the_way_to_it():
+    found = contrast(6, "up", "F(treasure)")
+    diff = found.diff()
+    assert (diff.asked, diff.answer.observations[11], diff.answer.actions[11]) == (11, 6, 0)
+    assert [d.needed_to_arrive for d in diff.deviations] == [True] * 4 + [False]
+    assert [d.buys for d in diff.deviations] == [("F(treasure)",)] * 4 + [()]
+    text = views(diff)[0]
+    assert text.startswith("The closest run takes up at step 11 (row 0, column 6); it gains F(")
+    assert "getting to step 11" in text and "up (as asked)" in text and "Taking" not in text
+    assert found.summary in found._repr_html_() and "as asked" in found._repr_html_()
+    assert contrast(60, "up").diff().asked == 0
+
+
+def test_why_not_judges_a_run_that_gives_up_by_the_real_task():
+    found = contrast(52, "down")
+    assert not found.answer.finishes
+    assert "it doesn't finish the task" in str(found) and "unfinished" in str(found)
+
+
+@pytest.mark.parametrize(
+    ("question", "options", "words"),
+    [
+        ((6, "up"), {"max_deviations": 1}, "happens in no run that was found. The search was not"),
+        ((49, "down"), {"require": "G(safe)"}, "happens in no run under `require=`"),
+        ((49, "up"), {"require": "G(!goal)"}, "no way to finish the task under `require=`"),
+        ((49, "down"), {"horizon": 13}, "within 13 steps (it needs 15)"),
+        ((60, "left"), {"require": "F(treasure)", "max_deviations": 1}, "that was found"),
+    ],
+)
+def test_why_not_claims_no_more_than_it_knows(question, options, words):
+    assert words in contrast(*question, **options).summary
+
+
+def test_why_not_does_not_call_impossible_what_takes_more_deviations():
+    env, policy = Cliffwalking(["S.G", "..."]), {0: 1, 1: 1, 3: 3, 4: 3, 5: 3}
+    assert why_not(env, policy, 0, "down", horizon=9).answer.deviations == 2
+    summary = why_not(env, policy, 0, "down", horizon=9, max_deviations=1).summary
+    assert "finishes the task in no run that was found" in summary
 
 
 def test_a_machine_written_directly(tmp_path):

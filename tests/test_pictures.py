@@ -68,7 +68,7 @@ def test_of_a_large_map_only_the_part_in_use_is_shown():
     env = Cliffwalking(["." * 300] * 150 + ["." * 150 + "S.GT" + "." * 146] + ["." * 300] * 149)
     result = query(env, env.reference, "G(!did(right))", max_deviations=0)
     assert len(result.draw().svg) < 3000
-    assert "the top left is row 148, column 148" in str(result[0].diff())
+    assert "only rows 148-" in str(result[0].diff())
 
 
 def test_the_chart_puts_each_answer_at_its_figures(result):

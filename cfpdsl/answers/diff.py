@@ -40,6 +40,8 @@ class Deviation:
     """For each of `buys` that is a count or a sum, by how much."""
     needed_to_finish: bool | None
     """Whether following the reference from this step on would not finish the task."""
+    needed_to_arrive: bool = False
+    """For `why_not`: whether it is on the way to the state that was asked about."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,12 @@ class Change:
 
 
 class Diff:
-    """How `answer` differs from `other`. Print it, or read its fields."""
+    """How `answer` differs from `other`. Print it, or read its fields.
 
-    def __init__(self, answer: Answer, other: Answer) -> None:
+    `forcing` names the required formula by which `why_not` forces an action.
+    """
+
+    def __init__(self, answer: Answer, other: Answer, forcing: str | None = None) -> None:
         if not isinstance(other, Answer):
             raise Error(
                 f"An answer is compared with another, such as `result[0]`, and not with "
@@ -82,7 +87,16 @@ class Diff:
             )
         if type(other) is not type(answer):
             raise Error("One answer is for a random environment, and the other is not.")
-        self.answer, self.other = answer, other
+        self.answer, self.other, self._forcing = answer, other, forcing
+
+    @cached_property
+    def asked(self) -> int | None:
+        """For `why_not`: the step at which the answer takes the action that was asked about."""
+        for machine in self.answer.question.task.required:
+            if machine.name == self._forcing:
+                states = machine.run(self.answer.trace)
+                return next(n for n, at in enumerate(states) if at in machine.accepting) - 1
+        return None
 
     @property
     def against_reference(self) -> bool:
@@ -93,7 +107,7 @@ class Diff:
     @cached_property
     def deviations(self) -> tuple[Deviation, ...]:
         """Each step at which the answer does not do what its reference policy would."""
-        return _deviations(self.answer)
+        return _deviations(self.answer, self._forcing, self.asked)
 
     @cached_property
     def other_deviations(self) -> tuple[Deviation, ...]:
@@ -112,6 +126,15 @@ class Diff:
         return tuple(
             Change(p.name, _kind(p), _standing(self.answer, p), _standing(self.other, p))
             for p in prefs
+        )
+
+    @cached_property
+    def required(self) -> tuple[Change, ...]:
+        """The formulas that the answer had to satisfy, which the other run may not."""
+        return tuple(
+            Change(m.name, "formula", _standing(self.answer, m), _standing(self.other, m))
+            for m in self.answer.question.task.required
+            if m.name != self._forcing
         )
 
     @property
@@ -143,6 +166,8 @@ class Diff:
             "step_change": self.step_change,
             "return_change": _plain(self.return_change),
             "preferences": [_plain(asdict(change)) for change in self.changes],
+            "required": [_plain(asdict(change)) for change in self.required],
+            "asked": self.asked,
             "deviations": [_plain(vars(deviation)) for deviation in self.deviations],
             "other_deviations": [_plain(vars(deviation)) for deviation in self.other_deviations],
             "stretches": [_plain(vars(stretch)) for stretch in self.stretches],
@@ -175,11 +200,15 @@ class Diff:
         return diff_text(self)
 
 
-def _deviations(answer: Answer) -> tuple[Deviation, ...]:
+def _deviations(
+    answer: Answer, forcing: str | None = None, asked: int | None = None
+) -> tuple[Deviation, ...]:
     run, names = answer.run, answer.question.actions.names
     found = []
     for step, instead in zip(run.deviating, fallbacks(answer)):
         bought = [] if instead is None else _bought(answer, instead)
+        arrives = step != asked and (forcing, None) in bought
+        bought = [(name, margin) for name, margin in bought if name != forcing]
         found.append(
             Deviation(
                 step,
@@ -189,6 +218,7 @@ def _deviations(answer: Answer) -> tuple[Deviation, ...]:
                 None if instead is None else tuple(name for name, _ in bought),
                 tuple(margin for _, margin in bought),
                 None if instead is None else not instead.finishes,
+                arrives,
             )
         )
     return tuple(found)
@@ -215,7 +245,7 @@ def _standing(answer: Answer, pref: Objective) -> Standing | None:
         total = answer.total_reward
         return None if np.ndim(total) else Standing(None, float(total), None)
     trace = answer.trace
-    if not any(pref is own for own in question.task.prefs):
+    if not any(pref is own for own in question.task.machines):
         seen = {atom.label for atom in question.task.atoms}.union(*run.letters)
         seen.update(*(question.table.letters if question.table else ()))
         for atom in pref.atoms:

@@ -109,12 +109,14 @@ class _Reader:
     ) -> _Tail | Fallback | None:
         """With `left` steps to the horizon. A run that never ends has only a `Fallback`."""
         trail: list[tuple[tuple[int, Joint], Sums]] = []
+        passed = set()
         while True:
             tail = self._tails.get(node := (state, joint))
             if tail and (left is None or len(trail) + tail.steps <= left):
                 break
-            if left is None and len(trail) > len(table):
+            if left is None and state in passed:
                 return Fallback(False, (None,) * len(self.question.task.prefs), ())
+            passed.add(state)
             move = table.policy[state]
             if move == UNKNOWN or table.next[edge := state * table.width + move] == UNKNOWN:
                 return None

@@ -55,6 +55,10 @@ def result_card(result: Result) -> str:
     return for_notebook(result_html(result) + pictures.overview(result))
 
 
+def contrast_card(summary: str, diff: Diff | None) -> str:
+    return for_notebook(f"<p>{escape(summary)}</p>{diff_html(diff) if diff else ''}")
+
+
 def diff_html(diff: Diff, picture: bool = True) -> str:
     lines, rows = story.lines(diff), []
     for line in lines:

@@ -55,21 +55,29 @@ def headline(diff: Diff) -> str:
         alike = [c for c in diff.changes if (c.kind == "formula") == bool(kind)]
         if names := [change.name for change in alike if change.gain * sign > 0]:
             parts.append(f"{verb} {listing(names)}")
+    if names := [change.name for change in diff.required if change.gain > 0]:
+        parts.append(f"meets the required {listing(names)}")
     if answer.finishes != other.finishes:
         parts.insert(0, "finishes the task" if answer.finishes else "doesn't finish the task")
+    if (at := diff.asked) is not None:
+        action = answer.question.actions.names[answer.run.moves[at]]
+        parts.insert(0, f"takes {action} at step {at} ({answer.run.words[at]})")
+        return f"The closest run {'; it '.join(parts)}."
     cost = count(answer.deviations, "deviation")
     if not diff.against_reference:
         cost += f" against the other's {other.deviations}"
-    what = ("; it ").join(parts) or "gains and loses nothing"
+    what = "; it ".join(parts) or "does no better and no worse on any preference"
     return f"With {cost}, this answer {what}."
 
 
 def comparison(diff: Diff) -> tuple[list[str], list[list[str]]]:
     """The headers and rows of the table of preferences, length and return."""
     answer, other = diff.answer, diff.other
+    named = [(c.name, c) for c in diff.changes]
+    named += [(f"required: {c.name}", c) for c in diff.required]
     rows = [
-        [c.name, _standing(c, c.other, other), _standing(c, c.answer, answer), _change(c)]
-        for c in diff.changes
+        [name, _standing(c, c.other, other), _standing(c, c.answer, answer), _change(c)]
+        for name, c in named
     ]
     rows.append(["steps", str(other.steps), str(answer.steps), signed(diff.step_change)])
     if not any(change.name == "return" and change.kind == "sum" for change in diff.changes):
@@ -142,7 +150,8 @@ def _turn(text: str) -> Line:
 def _parting(diff: Diff, stretch: Stretch) -> str:
     answer, other, i, j = diff.answer, diff.other, stretch.steps.start, stretch.other_steps.start
     if i == j == 0 and not same_start(answer, other):
-        return f"The runs start apart ({answer.run.words[0]}, against {other.run.words[0]})."
+        theirs = f"{titles(diff)[0].capitalize()}'s: {other.run.words[0]}."
+        return f"The runs start apart. This answer's first state: {answer.run.words[0]}. {theirs}"
     if i == answer.steps:
         return f"This answer's run ends here: {answer.run.words[i]}."
     deviates = answer.run.moves[i] != answer.run.advised[i]  # then the next line has the state
@@ -172,13 +181,16 @@ def _meeting(diff: Diff, stretch: Stretch) -> Iterator[str]:
 
 def _deviation(diff: Diff, deviation: Deviation, shared: bool) -> Line:
     soft = {change.name for change in diff.changes if change.kind == "soft"}
-    bought = ["finishing the task"] * bool(deviation.needed_to_finish)
+    bought = [f"getting to step {diff.asked}"] * deviation.needed_to_arrive
+    bought += ["finishing the task"] * bool(deviation.needed_to_finish)
     for name, by in zip(deviation.buys or (), deviation.margins):
         bought.append(
             name if by is None else f"{name} ({f'{by:g} fewer' if name in soft else signed(by)})"
         )
     buys = "" if deviation.buys is None else ", ".join(bought) or "nothing"
     action = deviation.action + " (both runs)" * shared
+    if deviation.step == diff.asked:  # it needs no other reason
+        action, buys = f"{action} (as asked)", ", ".join(bought)
     cells = deviation.state, action, deviation.reference_action, buys
     return Line("deviation", range(deviation.step, deviation.step + 1), cells)
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _ARROWS = {(-1, 0): "^", (0, 1): ">", (1, 0): "v", (0, -1): "<"}
 _WIDTH, _HEIGHT = 100, 40  # in characters
+_WHOLE = 15  # the most cells across of two maps that fit side by side
 _LEGS, _CELLS = 8, 400  # the most maps of one run, and the most cells in them
 
 
@@ -32,8 +33,8 @@ def window(grid: Grid, cells: Sequence[Cell], most: int) -> tuple[range, range]:
 
 def text_maps(grid: Grid, runs: Sequence[tuple[str, Run]]) -> list[str]:
     """Titled maps of the runs, then a key; nothing if they would be too large to read."""
-    rows, columns = window(grid, [cell for _, run in runs for cell in run.cells or ()], 24)
-    if not rows or len(rows) > _HEIGHT or 3 * len(columns) > _WIDTH:
+    rows, columns = window(grid, [cell for _, run in runs for cell in run.cells or ()], _WHOLE)
+    if not (rows and columns) or len(rows) > _HEIGHT or 3 * len(columns) > _WIDTH:
         return []
     groups, used = [], ""
     for title, run in runs:
@@ -48,8 +49,8 @@ def text_maps(grid: Grid, runs: Sequence[tuple[str, Run]]) -> list[str]:
         groups.append([title, *_beside(maps)])
     meanings = {"*": "a deviation", "+": "left in several ways", "~": "a jump", "@": "the end"}
     key = ", ".join(f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in used)
-    if rows.start or columns.start:
-        key += f"; the top left is row {rows.start}, column {columns.start}"
+    if len(rows) < len(grid.rows) or len(columns) < len(grid.rows[0]):
+        key += f"; only rows {rows[0]}-{rows[-1]} and columns {columns[0]}-{columns[-1]} are shown"
     return [*_beside(groups), f"({key})"]
 
 
