@@ -129,7 +129,26 @@ def test_door_key_labels():
     assert seen[0] == {"room=0"}
     assert seen[1] == seen[4] == {"room=0"} | key
     assert seen[5:] == [{place} | key | door for place in ("room=0", "doorway", "room=1")]
-    assert profile.describe(obs) == "row 1, column 3 (room 1), facing east, with the yellow key"
+    assert profile.describe(obs) == (
+        "row 1, column 3 (room 1), facing east, with the yellow key, yellow door open"
+    )
+
+
+def test_no_two_states_of_door_key_read_alike():
+    env, profile, obs = make("MiniGrid-DoorKey-5x5-v0")
+    assert profile.describe(obs) == "row 3, column 1 (room 0), facing west, yellow door locked"
+    keys, waiting = {profile.state_key(None)}, [profile.snapshot()]
+    words = {profile.describe(None)}
+    for snapshot in waiting:
+        for action in range(6):
+            profile.restore(snapshot)
+            over = env.step(action)[2]
+            if (key := profile.state_key(None)) not in keys:
+                keys.add(key)
+                words.add(profile.describe(None))
+                waiting += [] if over else [profile.snapshot()]
+    assert len(words) == len(keys) > 100
+    assert "row 3, column 3 (goal), facing south, yellow door shut, yellow key at (1, 1)" in words
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -14,6 +14,7 @@ _COLOURS = ("red", "green", "blue", "purple", "yellow", "grey")
 _CARRIED = ("key", "ball", "box")
 _MARKS = {"wall": "#", "goal": "G", "lava": "C", "door": "d", "key": "k", "ball": "o", "box": "b"}
 _SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
+_FEW_DOORS = 2  # of more, a description leaves out those that are merely shut
 
 
 def minigrid_profile(env: Any) -> Profile:
@@ -101,12 +102,28 @@ class _View:
         )
 
     def describe(self, _: Any) -> str:
+        """The agent, then the doors and whatever has been moved."""
         self.survey()
+        env = self.env
         row, col = cell = self.locate()
-        room = f" (room {self.rooms[cell]})" if cell in self.rooms else ""
-        held = self.env.carrying
-        load = f", with the {held.color} {held.type}" if held else ""
-        return f"row {row}, column {col}{room}, facing {_FACING[self.env.agent_dir]}{load}"
+        if (under := env.grid.get(col, row)) is not None and under.type in ("goal", "lava"):
+            place = f" ({under.type})"
+        elif cell not in self.rooms:
+            place = " (doorway)"
+        else:
+            place = f" (room {self.rooms[cell]})" * any(self.rooms.values())
+        parts = [f"row {row}, column {col}{place}", f"facing {_FACING[env.agent_dir]}"]
+        if held := env.carrying:
+            parts.append(f"with the {held.color} {held.type}")
+        for door in self.doors:
+            state = "open" if door.is_open else "locked" if door.is_locked else "shut"
+            if state != "shut" or len(self.doors) <= _FEW_DOORS:
+                parts.append(f"{door.color} door {state}")
+        for i, thing in enumerate(env.grid.grid):
+            at = divmod(i, env.grid.width)
+            if thing is not None and thing.type in _CARRIED and _origin(thing) != at[::-1]:
+                parts.append(f"{thing.color} {thing.type} at {at}")
+        return ", ".join(parts)
 
     def grid_map(self) -> tuple[str, ...]:
         grid = self.env.grid
@@ -137,8 +154,12 @@ def _thing(thing: Any) -> Hashable:
     """An object's looks, its contents, and its first place, which tells it from its doubles."""
     if thing is None:
         return None
-    origin = None if thing.init_pos is None else (int(thing.init_pos[0]), int(thing.init_pos[1]))
-    return thing.encode(), origin, _thing(thing.contains)
+    return thing.encode(), _origin(thing), _thing(thing.contains)
+
+
+def _origin(thing: Any) -> tuple[int, int] | None:
+    """The column and the row where it was first put."""
+    return None if thing.init_pos is None else (int(thing.init_pos[0]), int(thing.init_pos[1]))
 
 
 def _progress(part: Any) -> Hashable:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from cfpdsl.model.observations import freeze
+
 Cell = tuple[int, int]
 Labels = Callable[[Any], Iterable[str]] | Mapping[str, Any]
 
@@ -178,8 +180,6 @@ def _seen_through(changed: Collection[str], profile: Profile) -> Profile:
         goal = None if profile.default_goal in profile.step_labels else profile.default_goal
         profile = replace(profile, step_labels=None, default_goal=goal, dropped=why)
     if "obs" in changed and (key := profile.state_key):
-        from cfpdsl.model.observations import freeze
-
         # The wrapper may remember things, such as earlier frames, that the policy acts on.
         profile = replace(profile, state_key=lambda obs: (key(obs), freeze(obs)))
     return profile
