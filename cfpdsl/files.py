@@ -25,18 +25,25 @@ def read_text(path: StrPath, limit: int) -> str:
 
 def write_atomic(path: StrPath, data: str | bytes) -> None:
     """Write the file whole, or leave what was there."""
-    target = Path(os.path.realpath(path))
-    scratch = target.parent / f".cfpdsl-{os.urandom(6).hex()}.tmp"
+    raw = data.encode() if isinstance(data, str) else data
     try:
-        try:
-            with open(scratch, "xb") as file:
-                if target.is_file():
-                    scratch.chmod(target.stat().st_mode)
-                file.write(data.encode() if isinstance(data, str) else data)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(scratch, target)
-        finally:
-            scratch.unlink(missing_ok=True)
+        if os.path.exists(path) and not os.path.isfile(path):
+            Path(path).write_bytes(raw)  # a pipe or a device is written to, never replaced
+        else:
+            _replace(Path(os.path.realpath(path)), raw)
     except OSError as error:
         raise Error(f"{path}: can't write the file: {error.strerror}.") from None
+
+
+def _replace(target: Path, raw: bytes) -> None:
+    scratch = target.parent / f".cfpdsl-{os.urandom(6).hex()}.tmp"
+    try:
+        with open(scratch, "xb") as file:
+            if target.is_file():
+                scratch.chmod(target.stat().st_mode)
+            file.write(raw)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(scratch, target)
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -15,7 +15,7 @@ import pytest
 from saved import Corridor, damaged
 from tables import SnapshotEnv, TableEnv, arguments, expected, load_case, rows
 
-from cfpdsl import Budget, CfpWarning, Error, explore, load_model, on_step
+from cfpdsl import SURVIVE, Budget, CfpWarning, Error, explore, load_model, on_step
 from cfpdsl.envs import Cliffwalking
 from cfpdsl.model.fingerprint import fingerprint
 
@@ -219,6 +219,25 @@ def test_version_1_still_opens():
     env = Cliffwalking()
     model = load_model(FIXTURES / "model-v1.json", env, env.reference, recheck=False)
     assert [a.deviations for a in model.query("F treasure", "G safe")] == [0, 2, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("name", "pref", "deviations"),
+    [("MiniGrid-DoorKey-5x5-v0", "F has_key", [0, 1]), ("Taxi-v4", "F did(1)", [0, 1])],
+)
+def test_version_1_pins_the_ready_keys_and_labels(name, pref, deviations):
+    """A change in a ready profile's state key or labels would make users' models stale."""
+    if name.startswith("MiniGrid"):
+        pytest.importorskip("minigrid")
+    env = gym.make(name, max_episode_steps=6)
+    model = load_model(FIXTURES / f"model-v1-{name}.json", env, lambda _: 0, recheck=False)
+    assert [a.deviations for a in model.query(pref, goal=SURVIVE)] == deviations
+
+
+def test_version_1_pins_the_keys_of_observations():
+    env = Corridor(lambda lane, place: {"at": np.array([place], np.float32), "lane": [lane, 0.5]})
+    model = load_model(FIXTURES / "model-v1-observations.json", env, lambda _: 0, recheck=False)
+    assert [answer.deviations for answer in model.query("F far")] == [0, 1]
 
 
 def test_fingerprints_see_data_and_code_and_not_comments():

@@ -5,9 +5,12 @@ import json
 import math
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import warnings
+import zlib
+from base64 import b64decode
 from pathlib import Path
 
 import gymnasium as gym
@@ -183,6 +186,26 @@ def test_version_1_still_opens():
     assert same(first["rest"], (np.float32(0), math.nan, -math.inf, b"\xff", 2**70, Point(0, 0)))
 
 
+@pytest.mark.parametrize("name", sorted(file.name for file in FIXTURES.glob("result-*.json")))
+def test_nothing_in_an_old_file_is_dropped_or_read_differently(name):
+    def unpacked(data):
+        """Another build of zlib may pack the same bytes differently."""
+        return data | {"zlib": zlib.decompress(b64decode(data["zlib"]))} if "zlib" in data else data
+
+    old = json.loads((FIXTURES / name).read_text(), object_hook=unpacked)
+    new = json.loads(json.dumps(to_data(load_result(FIXTURES / name))), object_hook=unpacked)
+    assert {key: new[key] for key in old} == old
+
+
+def test_version_1_holds_all_that_a_result_shows():
+    result = load_result(FIXTURES / "result-v1-online.json")
+    assert (result.exact, result.training.steps) == (False, 300)
+    assert result.question.warnings == ["wet is never true in any explored state."]
+    assert result.question.warnings[0] in str(result)
+    assert [(c.names, c.cause) for c in result.conflicts] == [(("F(wet)",), "environment")]
+    assert play(Corridor(), result[-1].start()) == result[-1].actions
+
+
 def test_files_as_editors_save_them(path):
     result = rich_result()
     text = json.dumps(to_data(result), indent="\t", sort_keys=True, ensure_ascii=False)
@@ -222,6 +245,45 @@ def test_an_interrupted_save_leaves_the_old_file(path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         rich_result().save(path)
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+def test_a_killed_save_leaves_the_old_file(path):
+    path.write_text("old")
+    code = """if True:
+        import resource, signal, sys, cfpdsl
+        result = cfpdsl.load_result(sys.argv[1])
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # the kernel kills it at the limit
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+        result.save(sys.argv[2])
+    """
+    pytest.importorskip("resource")
+    done = subprocess.run([sys.executable, "-B", "-c", code, FIXTURES / "result-v1.json", path])
+    assert done.returncode == -signal.SIGXFSZ
+    assert path.read_text() == "old"
+    assert sorted(file.stat().st_size for file in path.parent.iterdir()) == [3, 5000]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_written_to_and_not_replaced(path):
+    os.mkfifo(path)
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK)) as pipe:
+        query(Corridor(), lambda _: 0, "F far").save(path)
+        assert json.load(pipe)["format"] == "cfpdsl result"
+    assert path.is_fifo()
+
+
+@pytest.mark.parametrize("whole", [True, False], ids=["whole table", "needed part"])
+def test_results_that_share_a_table_keep_their_own_starts(path, monkeypatch, whole):
+    monkeypatch.setattr(deterministic, "WHOLE_TABLE_BYTES", 10**9 * whole)
+    env, down = gym.make("Taxi-v4"), lambda _: 0
+    survey = cfpdsl.over_starts(env, down, "F(row == 0)", goal=SURVIVE, horizon=6, seeds=3)
+    assert all(survey[seed].reference.run.states[0] for seed in (1, 2))
+    for seed, result in survey.items():
+        loaded = reloaded(result, path)
+        assert_alike(loaded, result)
+        assert loaded.question.seed == seed
+        assert loaded[-1].start()(env.reset(seed=seed)[0]) == result[-1].actions[0]
 
 
 def fuzz_results(count, seed=0):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from cfpdsl.answers.answer import Answer
@@ -12,7 +12,7 @@ from cfpdsl.answers.question import Question
 from cfpdsl.answers.result import Result
 from cfpdsl.answers.store import questions, tables
 from cfpdsl.answers.store.document import Data, Node
-from cfpdsl.answers.store.values import encode, value_at
+from cfpdsl.answers.store.values import encode
 from cfpdsl.learn.training import Training
 from cfpdsl.model.budget import Budget
 from cfpdsl.model.observations import weigh
@@ -142,7 +142,12 @@ def _answers_at(root: Node) -> tuple[Question, list[Answer]]:
 
 
 def _conflict_data(conflict: Conflict) -> Data:
-    return vars(conflict) | {"names": list(conflict.names)}
+    return {
+        "names": list(conflict.names),
+        "cause": conflict.cause,
+        "text": conflict.text,
+        "horizon": conflict.horizon,
+    }
 
 
 def _conflict_at(node: Node) -> Conflict:
@@ -152,12 +157,34 @@ def _conflict_at(node: Node) -> Conflict:
 
 
 def _training_data(training: Training | None) -> Data | None:
-    return None if training is None else {k: encode(v) for k, v in vars(training).items()}
+    def point(values: dict[str, float]) -> Data:
+        return {name: encode(float(value)) for name, value in values.items()}
+
+    if training is None:
+        return None
+    return {
+        "steps": training.steps,
+        "episodes": training.episodes,
+        "settled": training.settled,
+        "vectors": list(map(point, training.vectors)),
+        "reference_point": point(training.reference_point),
+        "curve": [[step, encode(float(volume))] for step, volume in training.curve],
+    }
 
 
 def _training_at(node: Node) -> Training | None:
+    def point(values: Node) -> dict[str, float]:
+        values.need(isinstance(values.value, dict), "an object")
+        return {name: tables.number_at(values[name]) for name in values.value}
+
     if not node:
         return None
-    with node.reading():
-        given = (field.name for field in fields(Training) if field.name in node.value)
-        return Training(**{name: value_at(node[name]) for name in given})
+    curve = (pair.each(2) for pair in node["curve"].each())
+    return Training(
+        steps=node["steps"].whole(),
+        episodes=node["episodes"].whole(),
+        settled=node["settled"].whole(),
+        vectors=tuple(map(point, node["vectors"].each())),
+        reference_point=point(node["reference_point"]),
+        curve=tuple((step.whole(), tables.number_at(volume)) for step, volume in curve),
+    )

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +15,13 @@ from cfpdsl.errors import Error
 from cfpdsl.files import StrPath
 from cfpdsl.model.actions import Actions
 from cfpdsl.model.budget import Budget
+from cfpdsl.model.stale import Prints, prints_of
 from cfpdsl.model.table import FAR, TERMINATED, UNKNOWN, Table
+
+if TYPE_CHECKING:
+    from cfpdsl.api import Model
+
+_BUDGET = "states", "steps", "seconds", "memory"
 
 
 @dataclass(frozen=True)
@@ -30,26 +36,28 @@ class SavedModel:
     covered: dict[int, int]
     """As in `Explorer`."""
     actions: Actions
-    fingerprints: dict[str, str | None]
-    """None for a part that changes from one episode to the next."""
+    fingerprints: Prints
     table: Table
     """State 0 is the start."""
 
 
-def write_model(path: StrPath, model: SavedModel) -> None:
-    keys = list(model.table.index)
+def save_model(model: Model, path: StrPath) -> None:
+    world, table, budget = model.world, model.probe.table, model.budget
+    with world:
+        prints = prints_of(world, table, model.horizon or world.limit)
+    keys, covered = list(table.index), model.explorer.covered
     data = header("model", "deterministic") | {
-        "environment": model.environment,
-        "seed": model.seed,
+        "environment": world.title,
+        "seed": world.seed,
         "horizon": model.horizon,
-        "limit": model.limit,
-        "budget": {name: _limit(x) for name, x in asdict(model.budget).items()},
+        "limit": world.limit,
+        "budget": {name: _limit(getattr(budget, name)) for name in _BUDGET},
         "stopped": model.stopped,
-        "covered": [[None if n >= FAR else n for n in pair] for pair in model.covered.items()],
-        "actions": tables.actions_data(model.actions),
-        "fingerprints": list(map(list, model.fingerprints.items())),
+        "covered": [[None if n >= FAR else n for n in pair] for pair in covered.items()],
+        "actions": tables.actions_data(world.actions),
+        "fingerprints": list(map(list, prints.items())),
         "keys": encode_column(keys),
-        "table": tables.table_data(model.table),
+        "table": tables.table_data(table),
     }
     for key in keys[0], keys[-1]:
         if not _survives(key):
@@ -80,8 +88,7 @@ def read_model(path: StrPath) -> SavedModel:
         table.index = dict(zip(column_at(root["keys"], count), range(count)))
     root["keys"].need(len(table.index) == count, "a different key for each state")
     with root["budget"].reading():
-        nodes = {name: root["budget"][name] for name in ("states", "steps", "seconds", "memory")}
-        limits: dict[str, Any] = {k: _limit(n.value) for k, n in nodes.items()}
+        limits: dict[str, Any] = {name: _limit(root["budget"][name].value) for name in _BUDGET}
         budget = Budget(**limits)
     covered = (pair.each(2) for pair in root["covered"].each())
     prints = (pair.each(2) for pair in root["fingerprints"].each())

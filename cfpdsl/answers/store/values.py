@@ -148,6 +148,8 @@ def _unpack(data: Any, depth: int = 0) -> np.ndarray[Any, Any]:
     dtype = np.dtype(name)
     _check_size(size := math.prod(shape) * dtype.itemsize)
     if "values" in data:
+        if dtype.kind not in "biufO":
+            raise ValueError(f"bad dtype {name!r} for a list")
         with np.errstate(all="raise", under="ignore"):
             items = [_decode(item, depth + 1) for item in data["values"]]
             return np.fromiter(items, dtype).reshape(shape)
