@@ -101,6 +101,18 @@ def test_the_options_reach_the_query(run):
     assert deviations("--env-arg", "map=@map.txt") == [0]
 
 
+def test_a_model_that_had_to_be_explored_again_is_saved_again(run):
+    Path("still.py").write_text("act = lambda obs: 0")
+    words = "query", "-e", "F far", "--policy", "still.py:act", "--model-file", "m.json", "--env"
+    Path("tagged.py").write_text(
+        "import saved\ndef make(tag):\n env = saved.Corridor()\n env.tag = tag\n return env"
+    )
+    first, changed, again = (run(*words, "tagged.py:make", "--env-arg", f"tag={n}") for n in "122")
+    assert first.out == changed.out == again.out != ""
+    assert changed.err.endswith("whether a change in env.tag matters.\n")
+    assert first.err == again.err == ""
+
+
 def test_a_random_environment(run):
     Path("p.json").write_text(json.dumps([0, 3, 3, 3, 0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 1, 0]))
     words = "query", "-e", "F col == 3 & F goal", "--env", "FrozenLake-v1", "--policy", "p.json"
@@ -214,6 +226,9 @@ def test_a_zip_is_loaded_only_when_its_algorithm_is_named(run):
         ((*LAKE, "--policy", "pickled.npy"), 1, "pickled.npy: this is not a whole .npy"),
         ((*LAKE, "--policy", "twice.json"), 1, "twice.json: the key '0' is given twice"),
         ((*LAKE, "--policy", "past.json"), 1, "past.json: '16' is not an observation"),
+        ((*LAKE, "--policy", "gap.json"), 1, "gap.json: it has no entry for this state"),
+        ((*LAKE, "--policy", "typo.json"), 1, "typo.json: 'dwon' is not an action. Did you mean"),
+        ((*LAKE, "--policy", "seven.npy"), 1, "seven.npy: 7 is not an action"),
         ((*LAKE, "--policy", "stuck.json"), 1, "`--survive`"),
         ((*LAKE, "--policy", "big.json"), 1, "limit of 200,000,000 bytes"),
         ((*LAKE, "--policy", "big.npy"), 1, "limit of 2,000,000,000 bytes"),
@@ -225,6 +240,9 @@ def test_mistakes_get_a_message(run, words, code, message):
     np.save("pickled.npy", {0: 1})
     Path("twice.json").write_text('{"0": 1, "0": 2}')
     Path("past.json").write_text('{"16": 1}')
+    Path("gap.json").write_text('{"0": 1}')
+    Path("typo.json").write_text('{"0": "dwon"}')
+    np.save("seven.npy", [7] * 16)
     Path("stuck.json").write_text(str([0] * 16))
     for name, limit in ("big.json", policies.MAX_JSON_BYTES), ("big.npy", policies.MAX_TABLE_BYTES):
         if name in words:
@@ -282,7 +300,7 @@ def fuzz_tables(run, count, seed=0):
         for more in ["f.npy"], ["f.json"], ["p.json", "--labels", "l.json"]:
             done = run("query", *LAKE, "--policy", *more)
             assert "It failed" not in done.err
-            assert done.code == 0 or any(place in done.err for place in (more[-1], "state", "loop"))
+            assert done.code == 0 or any(place in done.err for place in (more[-1], "loop"))
             codes.append(done.code)
     return codes
 

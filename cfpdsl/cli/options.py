@@ -116,6 +116,7 @@ _IN_A_SHELL = {
     r"`actions=(\[.*?\])`": r"`--actions '\1'`",
     r"`(goal|labels|state|actions|horizon|require|seed)=`": r"`--\1`",
     r"`(min|max)_(probability|deviations)=`": r"`--\1-\2`",
+    r" Save it again afterwards, or pass recheck=False if .*?\.": "",  # the command saves it
     r"`goal=(?=')": "`--goal ",
     r"\bpass require=": "pass --require ",
     r"\bmin_probability=": "--min-probability ",

@@ -5,13 +5,14 @@ from __future__ import annotations
 import importlib
 import math
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from cfpdsl.answers.store.document import read_json
+from cfpdsl.api import world_of
 from cfpdsl.cli.inputs import literal, python_object, running
 from cfpdsl.errors import Error, LimitError, did_you_mean, printable, shorten
 
@@ -20,7 +21,7 @@ MAX_JSON_BYTES = 200_000_000
 _ALGORITHMS = ("A2C", "DDPG", "DQN", "PPO", "SAC", "TD3")
 
 
-def policy_from(given: str | None, env: Any, algorithm: str | None) -> Any:
+def policy_from(given: str | None, env: Any, algorithm: str | None, actions: Any) -> Any:
     suffix = os.path.splitext(given or "")[1].lower()
     if algorithm:
         return _baseline(given or "", algorithm)
@@ -38,10 +39,24 @@ def policy_from(given: str | None, env: Any, algorithm: str | None) -> Any:
             "Stable-Baselines3 algorithm, as in --sb3 PPO."
         )
     if suffix == ".npy":
-        return _fitted(_array(given), given, env)
+        return _naming(given, _fitted(_array(given), given, env), env, actions)
     if suffix == ".json":
-        return _json_policy(given, env)
+        return _naming(given, _json_policy(given, env), env, actions)
     return python_object(given, "--policy", ", a .npy table or a .json mapping")
+
+
+def _naming(path: str, table: Any, env: Any, listed: Any) -> Callable[[Any], Any]:
+    """The table as a policy whose errors, such as a missing entry, name its file."""
+    world = world_of(env, table, None, None, listed, 0)
+    look_up, actions = world.policy.act, world.actions
+
+    def act(obs: Any) -> Any:
+        try:
+            return actions.values[actions.move(look_up(obs))]
+        except Error as error:
+            raise Error(f"{path}: {error}") from None
+
+    return act
 
 
 def _baseline(path: str, algorithm: str) -> Any:

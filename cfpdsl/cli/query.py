@@ -15,6 +15,7 @@ import typer
 import cfpdsl
 from cfpdsl.cli import inputs
 from cfpdsl.cli import options as o
+from cfpdsl.cli.setup import Setup, with_setup
 from cfpdsl.errors import Error, SpecError, printable
 
 if TYPE_CHECKING:
@@ -24,29 +25,17 @@ if TYPE_CHECKING:
 _OF_CHANCE = "probability", "reference_probability", "best_probability", "finishes", "intervals"
 
 
+@with_setup
 def query(
-    env: o.Env,
-    files: o.Files = None,
-    pref: o.Prefs = None,
-    env_arg: o.EnvArgs = None,
-    policy: o.Policy = None,
-    sb3: o.Sb3 = None,
-    labels: o.Labels = None,
-    state: o.State = None,
-    actions: o.Actions = None,
-    dialect: o.Syntax = None,
+    setup: Setup,
     goal: o.Goal = None,
     survive: o.Survive = False,
     require: o.Require = None,
-    horizon: o.Horizon = None,
-    seed: o.Seed = 0,
     max_deviations: o.MaxDeviations = None,
     max_states: o.MaxStates = None,
     max_steps: o.MaxSteps = None,
     max_seconds: o.MaxSeconds = None,
     max_memory: o.MaxMemory = None,
-    min_probability: o.MinProbability = None,
-    sample: o.Sample = False,
     online: o.Online = False,
     model_file: o.ModelFile = None,
     diff: o.Diffs = None,
@@ -60,7 +49,7 @@ def query(
     """
     if goal and survive:
         raise typer.BadParameter("it can't go with --goal.", param_hint="--survive")
-    if model_file and (sample or online or min_probability is not None):
+    if model_file and (online or setup.sample or setup.min_probability is not None):
         text = "it can't go with --online, --sample or --min-probability."
         raise typer.BadParameter(text, param_hint="--model-file")
     for word in diff or ():
@@ -69,24 +58,19 @@ def query(
     spend["memory"] = max_memory and max_memory * 1e9
     limits: dict[str, Any] = {name: x or None for name, x in spend.items() if x is not None}
     with _working():
-        prefs = _preferences(files, pref, dialect, bool(require))
+        prefs = setup.preferences(optional=bool(require))
         asked: dict[str, Any] = {
-            "goal": cfpdsl.SURVIVE if survive else goal and cfpdsl.parse(goal, dialect),
-            "require": inputs.preferences((), require or (), dialect),
-            "horizon": horizon,
+            "goal": cfpdsl.SURVIVE if survive else goal and cfpdsl.parse(goal, setup.dialect),
+            "require": inputs.preferences((), require or (), setup.dialect),
             "max_deviations": max_deviations,
         }
-        made, acts, world = _world(env, env_arg, policy, sb3, labels, state, actions)
         if model_file:
-            known = _model(model_file, (made, acts), world, horizon, seed, limits)
-            result = known.query(*prefs, **asked)
+            result = _model(model_file, setup, limits).query(*prefs, **asked)
         else:
             from cfpdsl import learn
 
-            asked |= {"min_probability": min_probability, "model": False if sample else None}
-            asked |= {"learner": learn.Online() if online else None}
-            budget = cfpdsl.Budget(**limits)
-            result = cfpdsl.query(made, acts, *prefs, **world, **asked, seed=seed, budget=budget)
+            learner, budget = learn.Online() if online else None, cfpdsl.Budget(**limits)
+            result = setup.ask(cfpdsl.query, prefs, **asked, learner=learner, budget=budget)
     try:
         if not json:
             typer.echo(_as_text(result))
@@ -101,37 +85,21 @@ def query(
                 result.save(save)
             if html:
                 result.to_html(html)
-    if result.stopped == "it was interrupted":
+    from cfpdsl.model.budget import INTERRUPTED
+
+    if result.stopped == INTERRUPTED:
         raise typer.Exit(130)
 
 
-def verify(
-    env: o.Env,
-    files: o.Files = None,
-    pref: o.Prefs = None,
-    env_arg: o.EnvArgs = None,
-    policy: o.Policy = None,
-    sb3: o.Sb3 = None,
-    labels: o.Labels = None,
-    state: o.State = None,
-    actions: o.Actions = None,
-    dialect: o.Syntax = None,
-    horizon: o.Horizon = None,
-    seed: o.Seed = 0,
-    min_probability: o.MinProbability = None,
-    sample: o.Sample = False,
-    json: o.Json = False,
-) -> None:
+@with_setup
+def verify(setup: Setup, json: o.Json = False) -> None:
     """Say whether the policy, as it is, satisfies each preference.
 
     Exits with 0 if it does, with 1 if it breaks one or the input has an error, or with 2 for
     misuse.
     """
     with _working():
-        prefs = _preferences(files, pref, dialect)
-        made, acts, world = _world(env, env_arg, policy, sb3, labels, state, actions)
-        world |= {"min_probability": min_probability, "model": False if sample else None}
-        verdict = cfpdsl.verify(made, acts, *prefs, **world, horizon=horizon, seed=seed)
+        verdict = setup.ask(cfpdsl.verify, setup.preferences())
         text = _as_json(verdict.to_dict()) if json else _as_text(verdict)
     typer.echo(text)
     if not verdict:
@@ -193,61 +161,21 @@ def _working() -> Iterator[None]:
         raise Error("\n".join(map(printable, lines))) from error
 
 
-def _preferences(
-    files: list[Path] | None, texts: list[str] | None, dialect: str | None, optional: bool = False
-) -> list[Any]:
-    if not (files or texts or optional):
-        raise typer.BadParameter("give a spec file, or a formula with --pref.", param_hint="SPEC")
-    return inputs.preferences(files or (), texts or (), dialect)
-
-
-def _world(
-    name: str,
-    arguments: list[str] | None,
-    policy: str | None,
-    sb3: str | None,
-    labels: str | None,
-    state: str | None,
-    actions: str | None,
-) -> tuple[Any, Any, dict[str, Any]]:
-    """The environment, the policy, and the keywords that `query` and `verify` share."""
-    from cfpdsl.cli.policies import labels_from, policy_from
-
-    pairs = [argument.partition("=") for argument in arguments or ()]
-    for key, equals, _ in pairs:
-        if not (equals and key.strip().isidentifier()):
-            raise typer.BadParameter(f"write KEY=VALUE, not {key!r}.", param_hint="--env-arg")
-    listed = actions and inputs.literal(actions)
-    if not isinstance(listed, list | tuple | dict | None):
-        raise typer.BadParameter("write a list, such as '[0, 1, 2]'.", param_hint="--actions")
-    env = inputs.environment(name, [(key.strip(), text) for key, _, text in pairs])
-    keywords = {
-        "labels": labels_from(labels, env),
-        "state": state and inputs.python_object(state, "--state"),
-        "actions": listed,
-    }
-    return env, policy_from(policy, env, sb3), keywords
-
-
-def _model(
-    path: Path,
-    first: tuple[Any, Any],
-    world: dict[str, Any],
-    horizon: int | None,
-    seed: int,
-    limits: dict[str, Any],
-) -> Any:
+def _model(path: Path, setup: Setup, limits: dict[str, Any]) -> Any:
+    """The model in the file, which is written whenever it had to be explored."""
     from cfpdsl.api import EXPLORING
 
-    if not path.exists():
-        budget = replace(EXPLORING, **limits)
-        model = cfpdsl.explore(*first, **world, horizon=horizon, seed=seed, budget=budget)
+    model: Any
+    if path.exists():
+        model = cfpdsl.load_model(path, **setup.world())
+        if model.world.seed != setup.seed:
+            raise Error(f"{path} was explored with --seed {model.world.seed}, not {setup.seed}.")
+    else:
+        more: dict[str, Any] = {"horizon": setup.horizon, "seed": setup.seed}
+        model = cfpdsl.explore(**setup.world(), **more, budget=replace(EXPLORING, **limits))
+    if not path.exists() or model.probe.steps:
         model.save(path)
-        return model
-    model = cfpdsl.load_model(path, *first, **world)
-    if model.world.seed != seed:
-        raise Error(f"{path} was explored with --seed {model.world.seed}, not {seed}.")
-    model.horizon, model.budget = horizon, replace(model.budget, **limits)
+    model.horizon, model.budget = setup.horizon, replace(model.budget, **limits)
     return model
 
 
