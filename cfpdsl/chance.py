@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -16,19 +17,20 @@ from cfpdsl.answers.question import grid_of
 from cfpdsl.errors import CfpWarning, Error
 from cfpdsl.files import StrPath
 from cfpdsl.learn.chance.product import Arena, task_of
-from cfpdsl.learn.chance.strategy import REFERENCE, Strategy
+from cfpdsl.learn.chance.strategy import Strategy
 from cfpdsl.learn.chance.targets import SLACK, Solution, Solutions, solve_reference, solve_targets
 from cfpdsl.learn.task import Request, request
 from cfpdsl.model.budget import Budget
 from cfpdsl.model.chance.signs import least_probability
-from cfpdsl.model.chance.survey import Evidence, Survey
+from cfpdsl.model.chance.survey import Survey
 from cfpdsl.model.world import World
 
 ASSUMED_HORIZON = 1_000
 """The horizon where neither the user nor the environment sets one."""
 ROLLOUTS, ROLLOUT_STEPS = 1_000, 50_000
-"""A sampled result's episodes for each answer, and by default the most steps that they take."""
-_CHECKS, _CHECK_STEPS = 200, 1_500  # the same for each exact answer
+"""By default, a sampled result's episodes for each answer, or the steps that are enough for it."""
+_CHECK_STEPS = 30_000  # of all exact answers together, to test the model where it matters
+_EXAMPLES, _EXAMPLE_STEPS = 7, 3_000  # where it needs no test: to find a typical success in
 
 
 class ChanceModel:
@@ -38,13 +40,14 @@ class ChanceModel:
         self.world, self.budget = world, budget
         self.horizon: int | None = None
         with world:
-            self._survey = Survey(world, budget, model)
+            self.survey = Survey(world, budget, model)
 
     def learn(self, asked: Request) -> ChanceModel:
         """Learn everything within the horizon."""
         self.horizon = asked.horizon
         with self.world:
-            self._survey.learn(asked.horizon_in(self.world) or ASSUMED_HORIZON)
+            self.survey.begin()
+            self.survey.learn(asked.horizon_in(self.world) or ASSUMED_HORIZON)
         return self
 
     def query(
@@ -72,7 +75,7 @@ class ChanceModel:
 
     def verify(self, asked: Request, least: float | None = None) -> ChanceVerification:
         """The reference's own probabilities, with no other action tried."""
-        self._survey.sampler.following = True
+        self.survey.sampler.following = True
         result, rollouts = self._answer(asked, None, solving=False)
         broken = [
             rollouts.typical(lambda episode: not episode.holds >> pref & 1)  # noqa: B023
@@ -84,9 +87,10 @@ class ChanceModel:
         self, asked: Request, least: float | None, solving: bool
     ) -> tuple[ChanceResult, Rollouts]:
         _check(asked)
-        survey, sampler = self._survey, self._survey.sampler
+        survey, sampler = self.survey, self.survey.sampler
         with self.world as world:
             world.labeller.check(asked.atoms, world.actions)
+            survey.begin()
             while True:  # until the rollouts bear out the model and its time limit
                 with survey.doubting():
                     mdp, evidence = survey.learn(self._horizon(asked) or ASSUMED_HORIZON)
@@ -99,9 +103,9 @@ class ChanceModel:
                     found = (
                         solve_targets(arena, least, self.budget.seconds) if solving else Solutions()
                     )
-                    claims, rollouts = self._claims(arena, evidence, found.found)
-                    if survey.declared:
-                        survey.declared.test()
+                    solutions = [solve_reference(arena), *found.found]
+                    claims, rollouts = self._claims(solutions, evidence.doubt is not None)
+                    survey.retest(arena.horizon)
                     if horizon == self._horizon(asked):
                         break
             question = ChanceQuestion(
@@ -123,45 +127,56 @@ class ChanceModel:
         return ChanceResult(reference, answers, found.beyond, stopped), rollouts
 
     def _horizon(self, asked: Request) -> int | None:
-        limits = asked.horizon_in(self.world), self._survey.sampler.clock
+        limits = asked.horizon_in(self.world), self.survey.sampler.clock
         return min(filter(None, limits), default=None)
 
     def _claims(
-        self, arena: Arena, evidence: Evidence, solutions: list[Solution]
+        self, solutions: list[Solution], sampled: bool
     ) -> tuple[list[tuple[Strategy, Claim]], Rollouts]:
         """Play the reference and each answer in the real environment. Also gives the first's."""
-        sampler, budget, sampled = self._survey.sampler, self.budget, evidence.doubt is not None
-        policies = 1 + len(solutions)
-        steps = budget.steps / 2 / policies if budget.steps else ROLLOUT_STEPS
-        most = budget.steps or ROLLOUTS
-        limits = (
-            (most, steps)
-            if sampled
-            else (_CHECKS, min(steps, _CHECK_STEPS * (1 if solutions else 4)))
-        )
-        seconds = (budget.seconds or math.inf) / 2 / policies
-
-        def play(strategy: Strategy) -> Rollouts:
-            return Rollouts(sampler, strategy).play(*limits, seconds, 30 if sampled else 5)
-
-        own = play(Strategy(arena, 0, REFERENCE))
-        claims: list[tuple[Strategy, Claim]] = []
-        for solution in [solve_reference(arena), *solutions]:
-            target, strategy = solution.target, Strategy(arena, solution.solved, solution.mixture)
-            rollouts = own if strategy.follows else play(strategy)
+        own, *others = solutions
+        playing = [own, *(other for other in others if not other.strategy.follows)]
+        played = {
+            solution.strategy: self._play(solution, sampled, len(playing), len(playing) - done)
+            for done, solution in enumerate(playing)
+        }
+        reference = played[own.strategy]
+        claims = []
+        for solution in solutions:
+            target, rollouts = solution.target, played.get(solution.strategy, reference)
             # The reference is shown failing if that is what it mostly does.
-            usual = bool(claims) or own.share(0) >= 0.5
+            usual = solution is not own or reference.share(0) >= 0.5
             run = rollouts.typical(lambda episode: episode.meets(target) == usual)  # noqa: B023
             count = len(rollouts.episodes)
             if sampled:
                 figures, low, high = rollouts.figures(target)
-                flow, baseline = rollouts.flow(), own.share(target)
+                flow, baseline = rollouts.flow(), reference.share(target)
                 claim = Claim(target, figures, baseline, None, flow, run, count, (low, high))
             else:
                 figures, flow = solution.figures, solution.flow
                 claim = Claim(target, figures, solution.baseline, solution.best, flow, run, count)
-            claims.append((strategy, claim))
-        return claims, own
+            claims.append((solution.strategy, claim))
+        return claims, reference
+
+    def _play(self, solution: Solution, sampled: bool, policies: int, waiting: int) -> Rollouts:
+        """One policy's episodes, within its share of the budget."""
+        survey, budget = self.survey, self.budget
+        rollouts = Rollouts(survey.sampler, solution.strategy)
+        deadline = time.monotonic() + (budget.seconds or math.inf) / 2 / policies
+
+        def enough(episodes: int, steps: int) -> bool:
+            if time.monotonic() > deadline:
+                return True
+            if sampled:
+                return not budget.steps and (episodes >= ROLLOUTS or steps >= ROLLOUT_STEPS)
+            if survey.declared and not survey.declared.stock:
+                return steps >= _CHECK_STEPS / policies
+            if survey.sampler.following:  # `verify` shows a failure, which may be rare
+                return steps >= 2 * _EXAMPLE_STEPS
+            successes = rollouts.share(solution.target) * episodes
+            return steps >= _EXAMPLE_STEPS or successes >= _EXAMPLES or episodes >= ROLLOUTS // 2
+
+        return rollouts.play(enough, survey.left / waiting)
 
 
 def _check(asked: Request) -> None:

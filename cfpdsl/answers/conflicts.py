@@ -70,7 +70,7 @@ def explain(result: Result, members: Sequence[int]) -> Conflict:
     machines = [_strict(task.prefs[i]) for i in members]  # type: ignore[arg-type]
     cause, detail, horizon = _cause(question, result.stopped, machines, task.demanding(machines))
     shown = names or tuple(machine.name for machine in task.required)
-    them = _join(shown) if shown else "The task"
+    them = joined(shown) if shown else "The task"
     met = "met together" if len(shown) > 1 else "met" if shown else "finished"
     place = "on this map" if question.grid else "in this environment"
     if cause == "logic":
@@ -111,7 +111,7 @@ def _cause(
     def search(task: Task, known: int = question.known) -> Front:
         return question.product(task).front(start, known)
 
-    front, logic = search(task), not _satisfiable(task.required)
+    front, logic = search(task), not satisfiable(task.required)
     if front.plans:
         count = front.plans[0].deviations
         if question.task.max_deviations is not None and count > question.task.max_deviations:
@@ -122,7 +122,7 @@ def _cause(
     if (logic or front.exact) and differ and search(replace(task, required=weak)).plans:
         return "strong-next", "", None
     if logic:
-        alone = not machines or not _satisfiable(machines)
+        alone = not machines or not satisfiable(machines)
         if any(atom.of_step for m in task.required for atom in m.atoms) and _after_a_step(
             task.required
         ):
@@ -151,19 +151,19 @@ def _cause(
 def _after_a_step(machines: Sequence[RewardMachine]) -> bool:
     """Whether the formulas could hold if they began one letter later."""
     formulas = [m.formula for m in machines if m.formula is not None]
-    return len(formulas) == len(machines) and _satisfiable([to_rm(X(f)) for f in formulas])
+    return len(formulas) == len(machines) and satisfiable([to_rm(X(f)) for f in formulas])
 
 
 def _strict(machine: RewardMachine) -> RewardMachine:
     return to_rm(G(machine.source.body)) if isinstance(machine.source, Soft) else machine
 
 
-def _satisfiable(machines: Sequence[RewardMachine]) -> bool:
+def satisfiable(machines: Sequence[RewardMachine]) -> bool:
     try:
         return not machines or witness(*machines) is not None
     except LimitError:  # too large to settle in logic; what the environment allows is still known
         return True
 
 
-def _join(names: Sequence[str]) -> str:
+def joined(names: Sequence[str]) -> str:
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

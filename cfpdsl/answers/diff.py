@@ -164,15 +164,17 @@ class Diff:
             "gained": list(self.gained),
             "lost": list(self.lost),
             "step_change": self.step_change,
-            "return_change": _plain(self.return_change),
-            "preferences": [_plain(asdict(change)) for change in self.changes],
-            "required": [_plain(asdict(change)) for change in self.required],
+            "return_change": plain_data(self.return_change),
+            "preferences": [plain_data(asdict(change)) for change in self.changes],
+            "required": [plain_data(asdict(change)) for change in self.required],
             "asked": self.asked,
-            "deviations": [_plain(vars(deviation)) for deviation in self.deviations],
-            "other_deviations": [_plain(vars(deviation)) for deviation in self.other_deviations],
-            "stretches": [_plain(vars(stretch)) for stretch in self.stretches],
-            "answer": _run_data(self.answer),
-            "other": _run_data(self.other),
+            "deviations": [plain_data(vars(deviation)) for deviation in self.deviations],
+            "other_deviations": [
+                plain_data(vars(deviation)) for deviation in self.other_deviations
+            ],
+            "stretches": [plain_data(vars(stretch)) for stretch in self.stretches],
+            "answer": run_summary(self.answer),
+            "other": run_summary(self.other),
         }
 
     def to_json(self) -> str:
@@ -259,12 +261,12 @@ def _standing(answer: Answer, pref: Objective) -> Standing | None:
     return Standing(None if pref.kind == "numeric" else lost is None, score, lost, ran_out)
 
 
-def _run_data(answer: Answer) -> dict[str, Any]:
+def run_summary(answer: Answer) -> dict[str, Any]:
     run = answer.run
     return {
         "deviations": answer.deviations,
         "steps": answer.steps,
-        "return": _plain(answer.total_reward),
+        "return": plain_data(answer.total_reward),
         "ends": run.end,
         "finishes": answer.finishes,
         "actions": [answer.question.actions.names[move] for move in run.moves],
@@ -272,13 +274,13 @@ def _run_data(answer: Answer) -> dict[str, Any]:
     }
 
 
-def _plain(value: Any) -> Any:
+def plain_data(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
-        return _plain(value.tolist())
+        return plain_data(value.tolist())
     if isinstance(value, dict):
-        return {key: _plain(part) for key, part in value.items()}
+        return {key: plain_data(part) for key, part in value.items()}
     if isinstance(value, range):
         return [value.start, value.stop]
     if isinstance(value, tuple | list):
-        return [_plain(part) for part in value]
+        return [plain_data(part) for part in value]
     return None if isinstance(value, float) and not np.isfinite(value) else value

@@ -40,7 +40,7 @@ class Probe:
         self.state_bytes = self.snapshot_bytes = 0
         self._waiting: list[int] | None = None
         self.attributes = None if world.own_key else Watch(world.layers)
-        self._step = world.env.step
+        self.advance = world.env.step
         self.real = True
         """Whether this episode began with `reset`, and not with a snapshot."""
         self._lasted = self._watch_due = 0
@@ -55,9 +55,9 @@ class Probe:
         if self.real:
             self._lasted = max(self._lasted, self.time - self.over)
         self.obs = obs = world.reset()
-        key, memory = self._identify(None, None, obs)
+        key, memory = self.identify(None, None, obs)
         if self.start == UNKNOWN and key not in table.index:
-            table.add(key, keep(obs), memory, self._label(obs))
+            table.add(key, keep(obs), memory, self.label(obs))
         if self.start == UNKNOWN:
             self.state_bytes = 200 + weigh(obs) + weigh(key) + 40 * table.width
             self.start = table.index[key]
@@ -67,7 +67,7 @@ class Probe:
             table.policy[self.start] = world.advise(memory, obs)
         del self._log[self._useful :]
         self._log.append(_RESET)
-        self._step, self.real = world.env.step, True
+        self.advance, self.real = world.env.step, True
         self.state, self.time, self.over = self.start, 0, False
         return self.start
 
@@ -79,7 +79,7 @@ class Probe:
         profile = self.world.profile
         profile.restore(saved[0])  # type: ignore[misc]
         self._log.append(-2 - saved[1])
-        self._step, self.real = profile.stepper.step, False
+        self.advance, self.real = profile.stepper.step, False
         self.state, self.over = state, False
 
     def take(self, move: int, thorough: bool = False) -> int:
@@ -88,7 +88,7 @@ class Probe:
         edge = state * table.width + move
         action = world.actions.values[move]
         try:
-            obs, reward, terminated, truncated, info = self._step(action)
+            obs, reward, terminated, truncated, info = self.advance(action)
         except Exception as error:
             raise world.step_failure(table.obs[state], move, error) from error
         self._log.append(move)
@@ -99,7 +99,7 @@ class Probe:
         if type(obs) is int and world.key is freeze and not world.policy.remember:
             key, memory = obs, None
         else:
-            key, memory = self._identify(table.memory[state], action, obs)
+            key, memory = self.identify(table.memory[state], action, obs)
         after, known = table.index.get(key), table.next[edge]
         end = TERMINATED if terminated else GOES_ON
         if known != UNKNOWN and (
@@ -108,10 +108,10 @@ class Probe:
             self._contradiction(edge)
 
         if known == UNKNOWN or thorough:
-            letter = own = self._label(obs)
+            letter = own = self.label(obs)
             if terminated or world.labeller.step_tests:
                 step = Step(obs, action, reward, bool(terminated), info)
-                letter = self._label(obs, step, table.letters[own])
+                letter = self.label(obs, step, table.letters[own])
             if after is None:
                 after = table.add(key, keep(obs), memory, own)
             elif own != table.state_letter[after]:
@@ -130,7 +130,7 @@ class Probe:
             elif thorough and world.advise(memory, obs) != table.policy[after]:
                 self._other_advice(after, memory, obs)
 
-        paid = reward if type(reward) in (int, float) else _scalar(reward)
+        paid = reward if type(reward) in (int, float) else scalar(reward)
         if known == UNKNOWN:
             if edge >= len(self._origin):
                 self._origin.frombytes(bytes(8 * (edge * 5 // 4 + 64 - len(self._origin))))
@@ -138,15 +138,19 @@ class Probe:
             table.letter[edge], table.reward[edge], table.end[edge] = letter, paid, end
             table.next[edge] = after
             table.known += 1
-        elif paid != table.reward[edge] and paid == paid:
-            paid_so_far = (paid, table.reward[edge], *table.unsteady.get(edge, ()))
-            table.unsteady[edge] = min(paid_so_far), max(paid_so_far)
+            if DRAWS[0] != draws:
+                self.drawing.append(edge)
+        elif paid != table.reward[edge]:
+            table.paid(edge, paid)
         self.state, self.over = after, bool(terminated)
-        if self.real and not terminated:
-            if truncated:
-                self._truncated(edge)
-            elif table.end[edge] == TRUNCATED:
-                self._contradiction(edge)
+        if truncated and not terminated:
+            if self.real:
+                self.over = True
+                self.clock.truncated(edge, known != UNKNOWN)
+            else:
+                self.clock.jumped.add(edge)
+        elif table.end[edge] == TRUNCATED and self.real and not self.clock.excuses(edge):
+            self._contradiction(edge)
         if self.attributes and self.steps >= self._watch_due and not self.over:
             self.attributes.sample(after, move, self.time if self.real else None)
             self._watch_due = self.steps + 1 + math.isqrt(self.steps) // 12
@@ -191,7 +195,7 @@ class Probe:
             at = at - 1 if entry >= 0 else -2 - entry
         return moves[::-1]
 
-    def _identify(self, memory: Any, action: Any, obs: Any) -> tuple[Hashable, Any]:
+    def identify(self, memory: Any, action: Any, obs: Any) -> tuple[Hashable, Any]:
         world = self.world
         try:
             key = world.key(obs)
@@ -205,7 +209,7 @@ class Probe:
         except Exception as error:
             raise world.failure("The policy's `remember`", obs, error) from error
 
-    def _label(self, obs: Any, step: Step | None = None, own: Letter | None = None) -> int:
+    def label(self, obs: Any, step: Step | None = None, own: Letter | None = None) -> int:
         labeller = self.world.labeller
         try:
             letter = labeller.of_state(obs) if step is None else labeller.of_step(step, own)
@@ -213,18 +217,6 @@ class Probe:
             raise self.world.failure("The labels", obs, error) from error
         number = self.table.letter_ids.get(letter)
         return self.table.intern(letter) if number is None else number
-
-    def _truncated(self, edge: int) -> None:
-        """Find out whether the clock or the state has cut the episode short."""
-        world, table = self.world, self.table
-        self.over = True
-        if self.time == world.limit or table.end[edge] == TRUNCATED:
-            return
-        if self.time > self._lasted and doubts.is_time_limit(world, self.history()):
-            world.limit = self.time
-        else:
-            table.end[edge] = TRUNCATED
-        table.revisions += 1
 
     def _other_advice(self, state: int, memory: Any, obs: Any) -> None:
         world, table = self.world, self.table
@@ -243,7 +235,7 @@ class Probe:
         raise doubts.contradiction(self.world, self.table, edge, first, self.history())
 
 
-def _scalar(reward: Any) -> float:
+def scalar(reward: Any) -> float:
     try:
         return float(np.asarray(reward).item()) if np.size(reward) == 1 else math.nan
     except (TypeError, ValueError):

@@ -29,9 +29,9 @@ class StaleModel(Error):
 
 
 def prints_of(world: World, table: Table, horizon: int | None) -> Prints:
-    before = _fingerprints(world)[0]
+    before = fingerprints(world)[0]
     _follow(Probe(world), _reference_moves(table, horizon))
-    after = _fingerprints(world)[0]
+    after = fingerprints(world)[0]
     return {name: digest if before.get(name) == digest else None for name, digest in after.items()}
 
 
@@ -57,7 +57,7 @@ def changes(table: Table, saved: Prints, horizon: int | None, world: World) -> l
         try_out([*start, *rng.choices(range(table.width), k=_SAMPLE_STEPS // 4 - len(start))])
     try_out(reference)
 
-    now, read_env = _fingerprints(world)
+    now, read_env = fingerprints(world)
     cleared -= read_env  # what reads the environment can't be asked about a state it is not in
     if world.policy.remember:
         cleared.discard("policy")
@@ -71,7 +71,7 @@ def changes(table: Table, saved: Prints, horizon: int | None, world: World) -> l
     ]
 
 
-def _fingerprints(world: World) -> tuple[dict[str, str], set[str]]:
+def fingerprints(world: World) -> tuple[dict[str, str], set[str]]:
     """The digests at the start of an episode, and the arguments that refer to the environment."""
     world.reset()
     given = {"policy": world.policy, "labels": world.labeller.given, "state": world.state}

@@ -103,25 +103,25 @@ def _maps(diff: Diff) -> list[str]:
 def diff_markdown(diff: Diff) -> str:
     lines, maps = story.lines(diff), _maps(diff)
     rows = [
-        [line.label, *map(_escaped, line.cells)]
+        [line.label, *map(markdown_text, line.cells)]
         if line.kind == "deviation"
-        else [line.label, f"*{_escaped(line.cells[0])}*", "", "", ""]
+        else [line.label, f"*{markdown_text(line.cells[0])}*", "", "", ""]
         for line in lines
     ]
     headers, compared = story.comparison(diff)
     parts = [
-        _escaped(story.headline(diff)),
-        _table(headers, [list(map(_escaped, row)) for row in compared]),
-        _table(story.STEP_HEADERS, rows),
+        markdown_text(story.headline(diff)),
+        markdown_table(headers, [list(map(markdown_text, row)) for row in compared]),
+        markdown_table(story.STEP_HEADERS, rows),
         story.BUYS * story.has_buys(lines),
         "\n".join(["```text", *maps, "```"]) * bool(maps),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def markdown_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (headers, ["---"] * len(headers), *rows))
 
 
-def _escaped(text: str) -> str:
+def markdown_text(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>|~$]|&(?=[#\w])|\b_|_\b", r"\\\g<0>", printable(text).strip())

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cfpdsl.answers.chance.answer import ChanceAnswer
-from cfpdsl.answers.diff import Change, Deviation, Diff, Standing, _plain, _run_data
+from cfpdsl.answers.diff import Change, Deviation, Diff, Standing, plain_data, run_summary
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class ChanceDiff(Diff):
                 {name: value for name, value in vars(difference).items() if name != "observation"}
                 for difference in self.states
             ],
-            "deviations": [_plain(vars(deviation)) for deviation in self.deviations],
+            "deviations": [plain_data(vars(deviation)) for deviation in self.deviations],
             "answer": _policy_data(self.answer),
             "other": _policy_data(self.other),
         }
@@ -134,4 +134,4 @@ def _deviations(answer: ChanceAnswer) -> tuple[Deviation, ...]:
 
 def _policy_data(answer: ChanceAnswer) -> dict[str, Any]:
     names = "target", "probability", "probabilities", "intervals"
-    return _run_data(answer) | {name: _plain(getattr(answer, name)) for name in names}
+    return run_summary(answer) | {name: plain_data(getattr(answer, name)) for name in names}

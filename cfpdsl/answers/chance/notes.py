@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from cfpdsl.answers.conflicts import Cause, Conflict, _join, _satisfiable
+from cfpdsl.answers.conflicts import Cause, Conflict, joined, satisfiable
 from cfpdsl.learn.chance.product import Arena, Product
 from cfpdsl.learn.chance.targets import SLACK
 from cfpdsl.learn.chance.tradeoff import Tradeoff
@@ -42,8 +42,7 @@ def _misfit(result: ChanceResult) -> str | None:
     answers: list[Any] = list(result)
     for number, answer in enumerate(answers if result.sampled else ()):
         promised = sum(share * point.probability for share, point in answer.strategy.mixture)
-        low, high = answer.intervals["probability"]
-        if promised > answer.probability + max(high - low, 0.02):
+        if promised > answer.intervals["probability"][1] + 2 * SLACK:
             return (
                 f"The model promised {percent(promised)} for answer {number}, so better answers "
                 "may exist. It needs more samples, from Budget(steps=...), or the state hides "
@@ -57,7 +56,7 @@ def _explain(result: ChanceResult, target: int, best: float) -> Conflict:
     names, least = question.named(target), question.min_probability
     machines = [task.machines[m] for m in question.arena.members(target)]
     shown = names or tuple(machine.name for machine in task.required)
-    them = _join(shown) if shown else "The task"
+    them = joined(shown) if shown else "The task"
     met = "met together" if len(shown) > 1 else "met" if shown else "finished"
     cause: Cause = "budget" if result.sampled else "environment"
     hedge = " in the estimated model" * result.sampled
@@ -69,7 +68,7 @@ def _explain(result: ChanceResult, target: int, best: float) -> Conflict:
                 "episode may excuse it, write WX"
             ),
         )
-    elif best == 0 and not _satisfiable(machines):
+    elif best == 0 and not satisfiable(machines):
         cause, text = (
             "logic",
             f"can't be {met} in any environment: that is a contradiction in logic",

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import random
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +19,7 @@ from cfpdsl.model.run import End, Run
 from cfpdsl.model.table import TERMINATED, TRUNCATED
 
 _Z = 1.959964  # 95% of a normal distribution lies within this many deviations of its mean
-_FEWEST = 30  # episodes, whatever the budget
+_FEWEST = 5  # episodes, whatever the budget
 
 
 @dataclass(frozen=True)
@@ -46,24 +45,28 @@ class Rollouts:
         self._coin = random.Random(f"{sampler.world.seed} rollouts")
         self.episodes: list[Episode] = []
 
-    def play(self, episodes: int, steps: float, seconds: float, fewest: int = _FEWEST) -> Rollouts:
-        """Play until any of the three is reached, but `fewest` episodes at least."""
-        last, deadline = self._sampler.steps + steps, time.monotonic() + seconds
-        for count in range(episodes):
-            # A time limit that comes to light makes the whole answer void.
-            void = (self._sampler.clock or math.inf) < self._strategy.arena.horizon
-            spent = self._sampler.steps >= last or time.monotonic() > deadline
-            if count >= fewest and (void or spent):
-                break
-            self.episodes.append(self._episode())
+    def play(self, enough: Callable[[int, int], bool], steps: float) -> Rollouts:
+        """Play until `enough(episodes, steps)`. Only the first few may go beyond `steps`."""
+        sampler, episodes = self._sampler, self.episodes
+        began = sampler.steps
+        while len(episodes) < _FEWEST:
+            episodes.extend(self._episode(math.inf))
+        # A time limit that comes to light makes the whole answer void.
+        while (sampler.clock or math.inf) >= self._strategy.arena.horizon and not (
+            sampler.steps + 1 > began + steps or enough(len(episodes), sampler.steps - began)
+        ):
+            episodes.extend(self._episode(began + steps))
         return self
 
-    def _episode(self) -> Episode:
+    def _episode(self, last: float) -> Iterator[Episode]:
+        """An episode, unless it is still going when the sampler has taken `last` steps."""
         sampler, strategy, task = self._sampler, self._strategy, self._task
         table, plan = sampler.table, strategy.toss(self._coin)
         row = strategy.read(None, table.letters[table.state_letter[sampler.restart()]], None, 0)
         moves, outcomes, deviations = [], [], 0
         while not sampler.over and sampler.time != task.horizon:
+            if sampler.steps + 1 > last:
+                return
             advice = table.policy[sampler.state]
             move = strategy.move(plan, sampler.state, row, sampler.time)
             moves.append(advice if move < 0 else move)
@@ -77,7 +80,7 @@ class Rollouts:
         finishes = bool(ended) and len(moves) >= ending.least
         holds = [at in machine.accepting for machine, at in zip(task.machines, row)]
         mask = sum(held << i for i, held in enumerate(holds[:count]))
-        return Episode(moves, outcomes, deviations, mask, finishes, finishes and all(holds[count:]))
+        yield Episode(moves, outcomes, deviations, mask, finishes, finishes and all(holds[count:]))
 
     def share(self, target: int) -> float:
         return sum(episode.meets(target) for episode in self.episodes) / len(self.episodes)
@@ -140,5 +143,8 @@ def _share(hits: Sequence[bool]) -> tuple[float, float, float]:
 
 
 def _mean(values: Sequence[float], least: float) -> tuple[float, float, float]:
-    mean, reach = float(np.mean(values)), _Z * float(np.std(values, ddof=1)) / len(values) ** 0.5
+    """A mean and its Student interval, with the quantile as a series in 1 / (n - 1)."""
+    free = len(values) - 1
+    quantile = _Z + 2.372 / free + 2.823 / free**2 + 2.556 / free**3
+    mean, reach = float(np.mean(values)), quantile * float(np.std(values)) / free**0.5
     return mean, max(mean - reach, least), mean + reach

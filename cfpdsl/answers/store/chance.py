@@ -76,7 +76,7 @@ def _answers_data(reference: ChanceAnswer, answers: Sequence[ChanceAnswer]) -> D
             **{name: pack(getattr(mdp, name)) for name in _ARRAYS},
             "observations": encode_column(mdp.observations),
             "words": list(mdp.words),
-            "cells": mdp.cells and questions._cells(mdp.cells),
+            "cells": mdp.cells and questions.cells_data(mdp.cells),
         },
     }
 
@@ -194,7 +194,7 @@ def _mdp_at(node: Node, width: int) -> Mdp:
         _array_at(node["state_letter"], np.int32, states, 0, len(letters)),
         tuple(column_at(node["observations"], states)),
         words,
-        questions._cells_at(node["cells"], states) if node["cells"] else None,
+        questions.cells_at(node["cells"], states) if node["cells"] else None,
     )
     sums = np.bincount(mdp.pair, mdp.chance, states * width)[np.diff(first) > 0]
     node["chance"].need(np.allclose(sums, 1), "probabilities that sum to 1")

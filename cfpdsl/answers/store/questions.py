@@ -98,21 +98,21 @@ def _goal_at(node: Node) -> Formula | None:
 def grid_data(grid: Grid | None) -> Data | None:
     if grid is None:
         return None
-    return {"rows": list(grid.rows), "walls": [_cells(wall) for wall in grid.walls]}
+    return {"rows": list(grid.rows), "walls": [cells_data(wall) for wall in grid.walls]}
 
 
 def grid_at(node: Node) -> Grid | None:
     if not node:
         return None
-    walls = [_cells_at(wall, 2) for wall in node["walls"].each()]
+    walls = [cells_at(wall, 2) for wall in node["walls"].each()]
     return Grid(node["rows"].texts(), tuple((a, b) for a, b in walls))
 
 
-def _cells(cells: Iterable[Cell]) -> list[list[int]]:
+def cells_data(cells: Iterable[Cell]) -> list[list[int]]:
     return [[int(row), int(column)] for row, column in cells]
 
 
-def _cells_at(node: Node, count: int) -> tuple[Cell, ...]:
+def cells_at(node: Node, count: int) -> tuple[Cell, ...]:
     pairs = (cell.each(2) for cell in node.each(count))
     return tuple((row.whole(-FAR, FAR), column.whole(-FAR, FAR)) for row, column in pairs)
 
@@ -126,7 +126,7 @@ def run_data(run: Run) -> Data:
         "observations": encode_column(run.observations),
         "labels": [sorted(letter) for letter in run.letters],
         "words": list(run.words),
-        "cells": run.cells and _cells(run.cells),
+        "cells": run.cells and cells_data(run.cells),
         "end": run.end,
     }
 
@@ -148,6 +148,6 @@ def run_at(node: Node, actions: Actions, states: int = FAR) -> Run:
         observations=tuple(column_at(node["observations"], steps + 1)),
         letters=tuple(frozenset(letter.texts()) for letter in node["labels"].each(steps + 1)),
         words=node["words"].texts(steps + 1),
-        cells=_cells_at(node["cells"], steps + 1) if node["cells"] else None,
+        cells=cells_at(node["cells"], steps + 1) if node["cells"] else None,
         end=node["end"].choice(get_args(End)),
     )

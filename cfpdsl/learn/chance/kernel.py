@@ -23,35 +23,43 @@ def backward(
     first: Any, after: Any, chance: Any, advice: Any, width: int, live: int, horizon: int,
     price: float, now: Any, later: Any, plan: Any,
 ) -> tuple[float, float]:  # fmt: skip
-    """Fill the plan that maximises `price` * probability - deviations, and give those two.
+    """Fill an empty plan so as to maximise `price` * probability - deviations, and give those two.
 
     `now` and `later` come holding each node's value at the horizon, in the first of three blocks,
     and its probability in the second. The third is for deviations.
     """
     size = len(now) // 3
+    now_wins, now_costs = now[size : 2 * size], now[2 * size :]
+    wins, costs = later[size : 2 * size], later[2 * size :]
     for time in range(horizon - 1, -1, -1):
+        row = plan[time * live : (time + 1) * live]
         for node in range(live):
             pair = node * width
             usual = chosen = advice[node]
-            best = -2.0
-            edge = first[pair]
-            for move in range(width):
-                value = 0.0 if move == usual else -1.0 - 1e-9
-                last = first[pair + move + 1]
-                while edge < last:
-                    value += chance[edge] * later[after[edge]]
-                    edge += 1
-                if value > best:
-                    best, chosen = value, move
-            probability, deviations = 0.0, 0.0 if chosen == usual else 1.0
-            for edge in range(first[pair + chosen], first[pair + chosen + 1]):
-                probability += chance[edge] * later[size + after[edge]]
-                deviations += chance[edge] * later[2 * size + after[edge]]
-            plan[time * live + node] = 0 if chosen == usual else chosen + 1
+            probability = deviations = 0.0
+            for edge in range(first[pair + usual], first[pair + usual + 1]):
+                probability += chance[edge] * wins[after[edge]]
+                deviations += chance[edge] * costs[after[edge]]
+            best = price * probability - deviations + 1 + 1e-9
+            if best < price:  # or else even certain success would not pay for a deviation
+                for move in range(width):
+                    if move != usual:
+                        value = 0.0
+                        for edge in range(first[pair + move], first[pair + move + 1]):
+                            value += chance[edge] * later[after[edge]]
+                        if value > best:
+                            best, chosen = value, move
+                if chosen != usual:
+                    probability, deviations = 0.0, 1.0
+                    for edge in range(first[pair + chosen], first[pair + chosen + 1]):
+                        probability += chance[edge] * wins[after[edge]]
+                        deviations += chance[edge] * costs[after[edge]]
+                    row[node] = chosen + 1
             now[node] = price * probability - deviations
-            now[size + node], now[2 * size + node] = probability, deviations
+            now_wins[node], now_costs[node] = probability, deviations
         now, later = later, now
-    return later[size], later[2 * size]
+        now_wins, wins, now_costs, costs = wins, now_wins, costs, now_costs
+    return wins[0], costs[0]
 
 
 def forward(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from cfpdsl.ops import Formula
 
 LOST = 0
 """The joint of runs that can no longer meet the target."""
-_KEPT_PLANS = 4
+_KEPT_PLANS, _READER_STATES = 4, 8
 _WON, _FINISHED, _FAILED = range(3)  # the sinks, which come after the nodes
 
 
@@ -92,6 +92,21 @@ class Arena:
         count = len(self.task.prefs)
         return [m for m in range(len(self.root)) if m >= count or target >> m & 1]
 
+    def readers(self, prefs: Sequence[int]) -> Iterator[tuple[int, Any, Any]]:
+        """These machines, joined while that stays small: the start, the table, and what fails."""
+        nothing = 0, np.zeros((1, len(self.letters)), int), np.zeros((1, 0), bool)
+        start, delta, fails = nothing
+        for pref in prefs:
+            rows = list(self.machines.numbers[pref].values())
+            if fails.size and len(fails) * len(rows) > _READER_STATES:
+                yield start, delta, fails
+                start, delta, fails = nothing
+            start = start * len(rows) + self.root[pref] - rows[0]
+            delta = np.concatenate(delta[:, None] * len(rows) + self.delta[rows] - rows[0])
+            own = np.tile(self.fails[rows], len(fails))
+            fails = np.column_stack([fails.repeat(len(rows), axis=0), own])
+        yield start, delta, fails
+
     def afford(self, size: float) -> None:
         if self.memory and size > self.memory:
             raise LimitError(
@@ -110,11 +125,11 @@ class Point(NamedTuple):
 
 
 class Watched(NamedTuple):
-    """What a plan does, and how one preference fares under it."""
+    """What a plan does, and how some preferences fare under it."""
 
-    holds: float
-    spoils: float
-    """The probability of meeting the target while that preference fails."""
+    holds: Any
+    spoils: Any
+    """By preference: the probability of meeting the target while it fails."""
     finishes: float
     flow: Any
     """By the model's pair: how often it is taken, on average."""
@@ -139,7 +154,8 @@ class Product:
         nodes = np.concatenate(layers)
         nodes = nodes[np.argsort(nodes < len(mdp), kind="stable")]
         self.live, self.size = int((nodes >= len(mdp)).sum()), len(nodes)
-        plans = 2 * _KEPT_PLANS * self.live * arena.horizon
+        self._entry = np.dtype(np.int8 if mdp.width < 127 else np.int32)
+        plans = self._entry.itemsize * _KEPT_PLANS * self.live * arena.horizon
         arena.afford(plans + 40 * len(mdp.next) / len(mdp) * self.size)
         self.number = np.full(len(reached), UNKNOWN, np.int32)
         self.number[nodes] = np.arange(self.size)
@@ -152,11 +168,11 @@ class Product:
             np.concatenate([[0], np.cumsum(np.diff(mdp.first)[self.pairs])]).astype(np.uint32),
             np.where(arena.goes_on[outcome], onward, self.size + sink).astype(np.uint32),
             mdp.chance[outcome],
-            mdp.policy[self.states].clip(0),
+            mdp.policy[self.states].clip(0).astype(np.uint32),
             *(mdp.width, self.live, arena.horizon),
         )
         self._plans: dict[float, tuple[Point, Any]] = {}
-        self._letter = arena.letter_of[outcome]
+        self._letter = arena.letter_of[outcome].astype(np.uint32)
         survive = arena.task.ending.kind == "survive"
         self._wins = np.append(good[nodes // len(mdp)] & survive, [True, False, False])
         self._ends = np.append(np.full(self.size, survive), [True, True, False])
@@ -201,14 +217,14 @@ class Product:
     def solve(self, price: float) -> tuple[Point, Any]:
         """The best plan at this price. At 0 that is the reference."""
         if price not in self._plans:
-            if len(self._plans) == _KEPT_PLANS:
-                del self._plans[next(iter(self._plans))]
+            if len(self._plans) == _KEPT_PLANS:  # a search closes in on its latest price
+                del self._plans[max(self._plans, key=lambda other: abs(other - price))]
             self._plans[price] = self._solve(price)
         return self._plans[price]
 
     def _solve(self, price: float) -> tuple[Point, Any]:
         horizon = self.arena.horizon
-        plan = np.zeros(horizon * self.live, np.int16)
+        plan = np.zeros(horizon * self.live, self._entry)
         if not self.live:
             return Point(price, 0.0, 0.0), plan
         ends = np.concatenate([price * self._wins, self._wins, np.zeros(len(self._wins))])
@@ -218,35 +234,21 @@ class Product:
         )
         return Point(price, min(probability, 1.0), deviations), plan
 
-    def watch(self, plan: Any, pref: int | None = None) -> Watched:
-        """Follow a plan from the start, with this preference's machine reading along."""
-        arena, mdp = self.arena, self.arena.mdp
-        delta: Any = np.zeros((1, len(arena.letters)))
-        start, fails = 0, np.zeros(1, bool)
-        if pref is not None:
-            rows = list(arena.machines.numbers[pref].values())
-            delta, fails = arena.delta[rows] - rows[0], arena.fails[rows]
-            start = arena.root[pref] - rows[0]
-        now, later = np.zeros((2, len(self._wins) * len(fails)))
-        now[start], flow = 1, np.zeros(len(self.pairs))
-        table = delta.T.astype(np.int32).ravel()
-        work = arena.horizon * len(self._letter) // mdp.width * len(fails)
-        kernel.run(
-            kernel.forward,
-            work,
-            *self._graph,
-            plan,
-            self._letter,
-            table,
-            len(fails),
-            now,
-            later,
-            flow,
-        )
-        mass = (now + later).reshape(-1, len(fails))
+    def watch(self, plan: Any, prefs: Sequence[int]) -> Watched:
+        """Follow a plan from the start, with these preferences' machines reading along."""
+        mdp, holds, spoils = self.arena.mdp, [], []
+        for start, delta, fails in self.arena.readers(prefs):
+            now, later = np.zeros((2, len(self._wins) * len(fails)))
+            now[start], flow = 1, np.zeros(len(self.pairs))
+            work = self.arena.horizon * len(self._letter) // mdp.width * len(fails)
+            reader = self._letter, delta.T.astype(np.uint32).ravel(), len(fails)
+            kernel.run(kernel.forward, work, *self._graph, plan, *reader, now, later, flow)
+            mass = (now + later).reshape(-1, len(fails))
+            holds.append(mass.sum(axis=0) @ ~fails)
+            spoils.append(mass[self._wins].sum(axis=0) @ fails)
         return Watched(
-            min(float(mass[:, ~fails].sum()), 1.0),
-            float(mass[self._wins][:, fails].sum()),
+            np.concatenate(holds),
+            np.concatenate(spoils),
             min(float(mass[self._ends].sum()), 1.0),
             np.bincount(self.pairs, flow, len(mdp) * mdp.width),
         )

@@ -1,4 +1,4 @@
-"""An answer's policy: one or two plans, which are worked out again from their prices."""
+"""An answer's policy: one or two plans, which can be worked out again from their prices."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
-from cfpdsl.learn.chance.product import Arena, Point, Product
+from cfpdsl.learn.chance.product import Arena, Product
 from cfpdsl.learn.chance.tradeoff import Mixture
 from cfpdsl.learn.product import Row
 from cfpdsl.model.labels import Letter, step_labels
@@ -15,12 +15,15 @@ from cfpdsl.model.table import UNKNOWN
 
 FOLLOW = -2
 """In place of a move: do as the reference does."""
-REFERENCE: Mixture = ((1.0, Point(0.0, 0.0, 0.0)),)
 
 
 class Strategy:
-    def __init__(self, arena: Arena, solved: int, mixture: Mixture) -> None:
+    def __init__(
+        self, arena: Arena, solved: int, mixture: Mixture, plans: list[Any] | None = None
+    ) -> None:
         self.arena, self.solved, self.mixture = arena, solved, mixture
+        if plans:
+            self._plans = plans
         self.follows = all(point.price == 0 for _, point in mixture)
         """Whether it is the reference."""
         self._rows: dict[Hashable, Row] = {}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cfpdsl.learn.chance.product import Arena, Product
+from cfpdsl.learn.chance.strategy import Strategy
 from cfpdsl.learn.chance.tradeoff import PRECISION, Mixture, Tradeoff
 
 SLACK = 0.01
@@ -34,9 +35,8 @@ class Figures:
 @dataclass(frozen=True)
 class Solution:
     target: int
-    solved: int
-    """The part of the target that the plans attend to. The rest comes with it for free."""
-    mixture: Mixture
+    strategy: Strategy
+    """Its plans attend to a part of the target. The rest comes with that for free."""
     figures: Figures
     flow: Any
     """By the model's pair: how often it is taken, on average."""
@@ -60,12 +60,10 @@ def measure(product: Product, mixture: Mixture) -> tuple[Figures, Any, int]:
     holds, spoils, sums = np.zeros(count), np.zeros(count), np.zeros(5)
     flows = []
     for share, point in mixture:
-        plan = product.solve(point.price)[1]
-        each = [product.watch(plan, pref) for pref in range(count)]
-        holds += [share * watched.holds for watched in each]
-        spoils += [watched.spoils for watched in each]
-        _, _, finishes, flow = each[0] if each else product.watch(plan)
+        held, spoilt, finishes, flow = product.watch(product.solve(point.price)[1], range(count))
         totals = point.probability, finishes, point.deviations, flow.sum(), flow @ product.pays
+        holds += share * held
+        spoils += spoilt
         sums += share * np.array(totals)
         flows.append(share * flow)
     probability, *others = sums.tolist()
@@ -78,7 +76,8 @@ def solve_reference(arena: Arena) -> Solution:
     tradeoff = Tradeoff(Product(arena, 0))
     own, mixture = tradeoff.reference, ((1.0, tradeoff.reference),)
     figures, flow, _ = measure(tradeoff.product, mixture)
-    return Solution(0, 0, mixture, figures, flow, tradeoff.best.probability, own.probability)
+    strategy = Strategy(arena, 0, mixture)
+    return Solution(0, strategy, figures, flow, tradeoff.best.probability, own.probability)
 
 
 def solve_targets(arena: Arena, least: float | None, seconds: float | None) -> Solutions:
@@ -92,7 +91,7 @@ def solve_targets(arena: Arena, least: float | None, seconds: float | None) -> S
     while waiting:
         target = waiting.popleft()
         if any(part & ~target == 0 for part, _ in result.beyond) or any(
-            known.solved & ~target == 0 == target & ~known.target for known in result.found
+            known.strategy.solved & ~target == 0 == target & ~known.target for known in result.found
         ):
             continue
         if result.solves == MAX_TARGETS:
@@ -120,19 +119,21 @@ def _solve(tradeoff: Tradeoff, target: int, bound: float) -> Solution:
     product, best = tradeoff.product, tradeoff.best
     mixture = tradeoff.cheapest(bound)
     figures, flow, free = measure(product, mixture)
+    plans = [product.solve(point.price)[1] for _, point in mixture]
+    strategy = Strategy(product.arena, target, mixture, plans)
     free = _still_free(product, best.price, free & ~target)
     # The reference may break what the answer gets for free.
     broken = free & ~_still_free(product, 0, free)
     own = Tradeoff(Product(product.arena, target | broken)) if broken else tradeoff
     baseline = own.reference.probability
-    return Solution(target | free, target, mixture, figures, flow, best.probability, baseline)
+    return Solution(target | free, strategy, figures, flow, best.probability, baseline)
 
 
 def _still_free(product: Product, price: float, free: int) -> int:
     """Those of the preferences that hold whenever the plan at this price meets its target."""
     prefs = [pref for pref in range(free.bit_length()) if free >> pref & 1]
-    plan = product.solve(price)[1] if prefs else None
-    return sum(1 << pref for pref in prefs if product.watch(plan, pref).spoils <= TINY)
+    spoils = product.watch(product.solve(price)[1], prefs).spoils if prefs else ()
+    return sum(1 << pref for pref, spoilt in zip(prefs, spoils) if spoilt <= TINY)
 
 
 def covers(ours: Figures, theirs: Figures) -> bool:

@@ -84,6 +84,8 @@ class Declared:
         self._alike = not (world.labeller.step_tests or world.policy.remember)
         self._arrivals: dict[tuple[Hashable, bool], tuple[int, int]] = {}
         self.patience = _MOST_TRIES
+        self.quotas: dict[int, int] = {}
+        """The tries that would settle a doubt about a pair."""
         sampler.watch = self._watch
 
     def listed(self, pair: int) -> dict[Effect, float]:
@@ -146,6 +148,8 @@ class Declared:
 
     def missing(self, pair: int) -> bool:
         seen, tries, listed = self._seen[pair], self.sampler.tries[pair], self.listed(pair)
+        if tries < self.quotas.get(pair, 0):
+            return True
         if len(seen) == len(listed) or tries >= self.patience:
             return False
         arrivals = self._arrivals if self.stock and self._alike else ()
@@ -154,27 +158,40 @@ class Declared:
             for effect, chance in listed.items()
         )
 
-    def test(self) -> None:
-        """Raise unless the counts fit: pair by pair, and pooled where pairs are alike."""
-        pools: dict[Any, tuple[int, list[int]]] = {}
+    def test(self) -> set[int]:
+        """Raise unless the counts fit: pair by pair, and pooled where pairs are alike.
+
+        Gives the pairs whose counts are odd, but too few to reject the model.
+        """
+        pools: dict[Any, dict[int, list[int]]] = defaultdict(dict)
         width = self.sampler.table.width
         for pair, counts in self.sampler.counts.items():
             seen, listed = self._seen[pair], self.listed(pair)
             chances = tuple(listed.values())
             tally = [counts[seen[effect]] if effect in seen else 0 for effect in listed]
             for pool in (pair, chances, (pair % width, chances)) if len(tally) > 1 else ():
-                example, before = pools.get(pool, (pair, None))
-                pools[pool] = example, list(map(sum, zip(before, tally))) if before else tally
-        bar = math.log(max(len(pools), 1) / FALSE_ALARM)
-        for pool, (pair, tally) in pools.items():
+                pools[pool][pair] = tally
+        bar, odd = math.log(max(len(pools), 1) / FALSE_ALARM), set[int]()
+        for tallies in pools.values():
+            pair, total = next(iter(tallies)), tuple(map(sum, zip(*tallies.values())))
             chances = tuple(self.listed(pair).values())
-            if _surprise(tuple(tally), chances) > bar:
-                where = self.sampler.place(pair) + " and moves like it" * (pool != pair)
-                shares = ", ".join(f"{count / sum(tally):.2f}" for count in tally)
+            if _surprise(total, chances) > bar:
+                where = self.sampler.place(pair) + " and moves like it" * (len(tallies) > 1)
+                shares = ", ".join(f"{count / sum(total):.3f}" for count in total)
                 raise Disagreement(
-                    f"in {sum(tally):,} tries of {where}, the outcomes had shares of {shares}, "
-                    f"where it says {', '.join(f'{chance:.2f}' for chance in chances)}"
+                    f"in {sum(total):,} tries of {where}, the outcomes had shares of {shares}, "
+                    f"where it says {', '.join(f'{chance:.3f}' for chance in chances)}"
                 )
+            if _is_odd(total, chances):
+                odd.update(tallies)
+        return odd
+
+
+@lru_cache(maxsize=4096)
+def _is_odd(tally: tuple[int, ...], chances: tuple[float, ...]) -> bool:
+    """A G-test, which true probabilities fail about once in a hundred."""
+    fit = sum(n * math.log(n / (chance * sum(tally))) for n, chance in zip(tally, chances) if n)
+    return fit > len(tally) + 1.5
 
 
 @lru_cache(maxsize=4096)

@@ -41,7 +41,7 @@ def within(
                     states.append(after)
 
 
-def gather(sampler: Sampler, source: Source, horizon: int, quota: int, meter: Meter) -> None:
+def gather(sampler: Sampler, source: Source, horizon: int, quota: float, meter: Meter) -> None:
     """Try each pair `quota` times in all, and until none of its outcomes is missing.
 
     Only the meter ends this where some state is all but out of reach.
@@ -56,7 +56,7 @@ def gather(sampler: Sampler, source: Source, horizon: int, quota: int, meter: Me
         while wanted(pair):
             if sampler.steps >= meter.due:
                 meter.check()
-            sampler.jump(state)
+            sampler.restore(state, sampler.saved[state])
             sampler.draw(move)
 
     sampler.restart()

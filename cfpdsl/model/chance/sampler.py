@@ -15,9 +15,9 @@ from cfpdsl.model import doubts
 from cfpdsl.model.chance.mdp import Mdp, Outcome
 from cfpdsl.model.dice import Dice
 from cfpdsl.model.observations import brief, freeze, keep
-from cfpdsl.model.probe import Probe, _scalar
+from cfpdsl.model.probe import Probe, scalar
 from cfpdsl.model.profile import Cell, Step
-from cfpdsl.model.table import GOES_ON, TERMINATED, TRUNCATED, UNKNOWN
+from cfpdsl.model.table import GOES_ON, TERMINATED, TRUNCATED, UNKNOWN, Table
 from cfpdsl.model.world import World
 
 Weighted = list[tuple[float, Outcome]]
@@ -27,14 +27,14 @@ _MOST_SUCCESSORS = 200  # of one move, before the states are checked for ever re
 class Sampler(Probe):
     """A probe that expects chance. Its table holds the states, and `counts` the transitions."""
 
-    def __init__(self, world: World) -> None:
-        super().__init__(world)
+    def __init__(self, world: World, table: Table | None = None) -> None:
+        super().__init__(world, table)
         self.counts: dict[int, dict[Outcome, int]] = defaultdict(dict)
         """By pair. An outcome that only loaded dice gave has a count of 0."""
         self.tries: dict[int, int] = defaultdict(int)
         self.words: dict[int, str] = {}
         self.cells: dict[int, Cell] = {}
-        self.saved: dict[int, object] = {}
+        self.saved: dict[int, tuple[object, int]] = {}
         self.watch: Callable[[int, Outcome], None] | None = None
         """Is told of each step, while the environment is still in the state that it led to."""
         self.clock: int | None = None
@@ -69,38 +69,31 @@ class Sampler(Probe):
         self._save()
         return self.state
 
-    def jump(self, state: int) -> None:
-        """Go to a state in `saved`."""
-        profile = self.world.profile
-        profile.restore(self.saved[state])  # type: ignore[misc]
-        self._step, self.real = profile.stepper.step, False
-        self.state, self.over = state, False
-
     def draw(self, move: int) -> Outcome:
         """Take a step."""
         world, table, state = self.world, self.table, self.state
         action = world.actions.values[move]
         try:
-            obs, reward, terminated, truncated, info = self._step(action)
+            obs, reward, terminated, truncated, info = self.advance(action)
         except Exception as error:
             raise world.step_failure(table.obs[state], move, error) from error
         self.steps += 1
         self.time += 1
         self.obs, self.reward = obs, reward
-        key, memory = self._identify(table.memory[state], action, obs)
+        key, memory = self.identify(table.memory[state], action, obs)
         after = table.index.get(key)
         if after is None:
-            after = table.add(key, keep(obs), memory, self._label(obs))
+            after = table.add(key, keep(obs), memory, self.label(obs))
         whole = terminated or world.labeller.step_tests
         step = Step(obs, action, reward, bool(terminated), info) if whole else None
-        letter = self._label(obs, step)
+        letter = self.label(obs, step)
         self.state, self.over = after, bool(terminated or (truncated and self.real))
         end = TERMINATED if terminated else self._timed(truncated) if self.real else GOES_ON
         self._note()
         if not terminated:
             self._advise(memory)
             self._save()
-        paid = reward if type(reward) in (int, float) else _scalar(reward)
+        paid = reward if type(reward) in (int, float) else scalar(reward)
         outcome = Outcome(after, letter, paid if paid == paid else math.nan, end)
         pair = state * table.width + move
         counts = self.counts[pair]
@@ -124,7 +117,7 @@ class Sampler(Probe):
         profile = self.world.profile
         # A snapshot would fix what is hidden at whatever it was on the first visit.
         if self.state not in self.saved and profile.snapshot and not profile.redraw:
-            self.saved[self.state] = profile.snapshot()
+            self.saved[self.state] = self.save()
 
     def _advise(self, memory: Any) -> None:
         """Ask the policy about a new state, and now and then about a known one."""

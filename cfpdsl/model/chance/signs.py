@@ -17,13 +17,19 @@ def declares_chance(world: World) -> bool:
         return bool(world.profile.redraw) or (
             isinstance(table, Mapping)
             and any(
-                len(entries) > 1 and len({(e[1], e[3]) for e in entries if e[0]}) > 1
+                len(entries) > 1
+                and len({_effect(*entry[1:4]) for entry in entries if entry[0]}) > 1
                 for row in table.values()
                 for entries in row.values()
             )
         )
-    except (AttributeError, LookupError, TypeError):  # something else of that name
+    except (AttributeError, LookupError, TypeError, ValueError):  # something else of that name
         return False
+
+
+def _effect(after: Any, reward: Any, terminated: Any) -> tuple[Any, ...]:
+    """Noise in a reward alone is no chance, unless it decides whether the task is finished."""
+    return after, terminated, terminated and reward > 0
 
 
 def least_probability(value: Any) -> float | None:

@@ -14,15 +14,15 @@ from cfpdsl.model.chance.declared import Declared, Disagreement, check_form, dec
 from cfpdsl.model.chance.gather import Source, gather, within
 from cfpdsl.model.chance.mdp import Mdp
 from cfpdsl.model.chance.sampler import Sampler, endless
-from cfpdsl.model.table import UNKNOWN
+from cfpdsl.model.table import UNKNOWN, Table
 from cfpdsl.model.world import World
 
 SAMPLES = 100_000
-"""The steps that estimate a model, unless `Budget(steps=)` is given: then it is half of those."""
+"""The steps that estimate a model, unless `Budget(steps=)` is given: then half of what is left."""
 _ENOUGH_TRIES = 4096  # of each move, by default
 _CHECKS, _STOCK_CHECKS = 40_000, 2_000  # the steps that test a declared model
 _RARE_CHECKS = 500  # more of them, with loaded dice
-_FIRST_EPISODES = 5
+_FIRST_EPISODES, _RETESTS = 5, 4
 
 
 @dataclass(frozen=True)
@@ -46,17 +46,59 @@ class Survey:
         self.world, self.budget, self._given = world, budget, given
         self.sampler = Sampler(world)
         self.declared: Declared | None = declared(self.sampler, given)
+        self.known: tuple[int, Mdp, Evidence] | None = None
+        """The model so far, and the horizon up to which it is whole."""
         self._rejected: str | None = None
-        self._known: tuple[int, Mdp, Evidence] | None = None
+        self._began = 0
+
+    def begin(self) -> None:
+        """Start a question, with the whole budget of steps."""
+        self._began = self.sampler.steps
+
+    @property
+    def left(self) -> float:
+        """The steps that the question may still take."""
+        return (self.budget.steps or math.inf) - (self.sampler.steps - self._began)
 
     def learn(self, horizon: int) -> tuple[Mdp, Evidence]:
         """A model of all that is within the horizon."""
-        began, limit = self.sampler.steps, self.budget.steps
-        while self._known is None or self._known[0] < horizon:
+        while self.known is None or self.known[0] < horizon:
             with self.doubting():
-                steps = max(limit // 2 - (self.sampler.steps - began), 1) if limit else SAMPLES
-                self._known = horizon, *self._learn(horizon, steps)
-        return self._known[1:]
+                steps = max(self.left // 2, 1) if self.budget.steps else SAMPLES
+                self.known = horizon, *self._learn(horizon, steps)
+        return self.known[1:]
+
+    def resume(self, table: Table, known: tuple[int, Mdp, Evidence], clock: int | None) -> bool:
+        """Go on from a model that was estimated earlier, unless it had another start."""
+        sampler, (_, mdp, evidence) = Sampler(self.world, table), known
+        if sampler.restart() != 0:
+            return False
+        sampler.words, sampler.cells = dict(enumerate(mdp.words)), dict(enumerate(mdp.cells or ()))
+        sampler.clock = clock
+        self.sampler, self.declared, self.known = sampler, None, known
+        self._rejected = evidence.rejected
+        return True
+
+    def retest(self, horizon: int) -> None:
+        """Test the declared model on all steps so far, and take more where the counts are odd."""
+        sampler, model = self.sampler, self.declared
+        if model is None:
+            return
+        meter = Meter(self.budget, sampler)
+        with meter.spending():
+            for _ in range(_RETESTS):
+                if not (odd := model.test()) or model.stock:
+                    return
+                model.quotas = {pair: 3 * sampler.tries[pair] for pair in odd}
+                with meter.at_most(min(SAMPLES, self.left), self._seconds / _RETESTS):
+                    gather(sampler, model, horizon, 0, meter)
+                model.quotas = {}
+        model.test()
+
+    @property
+    def _seconds(self) -> float:
+        """The most that one stage of sampling takes."""
+        return (self.budget.seconds or math.inf) / 3
 
     @contextmanager
     def doubting(self) -> Iterator[None]:
@@ -70,14 +112,16 @@ class Survey:
                     "observations, or the values of `state=`. Without it, the model is estimated."
                 ) from why
             self._rejected = f"env.unwrapped.P is not used: {why}."
-            self.declared = self.sampler.watch = self._known = None
+            self.declared = self.sampler.watch = self.known = None
 
-    def _learn(self, horizon: int, steps: int) -> tuple[Mdp, Evidence]:
+    def _learn(self, horizon: int, steps: float) -> tuple[Mdp, Evidence]:
         sampler, model, budget = self.sampler, self.declared, self.budget
         meter = Meter(budget, sampler)
-        tested = False
+        tested, last = False, sampler.steps + steps
         with meter.spending():
-            self._follow(horizon, meter)
+            with meter.at_most(steps):
+                self._follow(horizon, meter)
+            steps = last - sampler.steps
             if model:
                 tested = self._confirm(model, horizon, steps, meter)
             elif not sampler.following:
@@ -106,21 +150,22 @@ class Survey:
                     meter.check()
                 sampler.draw(sampler.table.policy[sampler.state])
 
-    def _confirm(self, model: Declared, horizon: int, steps: int, meter: Meter) -> bool:
+    def _confirm(self, model: Declared, horizon: int, steps: float, meter: Meter) -> bool:
         """Visit the model's states and test it. False if the budget cut the test short."""
         sampler, began = self.sampler, self.sampler.steps
         checks = _STOCK_CHECKS if model.stock else _CHECKS
-        jumps = sampler.saved and not self.budget.steps
+        jumps, rare = sampler.saved and not self.budget.steps, min(_RARE_CHECKS, steps // 10)
+        steps -= rare
         with meter.at_most(math.inf if jumps else steps, math.inf):
             gather(sampler, model, horizon, 1, meter)
         if (left := min(checks, steps) - (sampler.steps - began)) > 0:
             self._spread(model, horizon, left, math.inf, meter)
         model.patience *= 2
         with sampler.loaded():
-            self._spread(model, horizon, min(_RARE_CHECKS, steps / 10), math.inf, meter)
+            self._spread(model, horizon, rare, math.inf, meter)
         return sampler.steps - began >= checks
 
-    def _estimate(self, horizon: int, steps: int, meter: Meter) -> None:
+    def _estimate(self, horizon: int, steps: float, meter: Meter) -> None:
         sampler, most = self.sampler, math.inf if self.budget.steps else _ENOUGH_TRIES
         for share in (0.1, 0.9):
             states, began = len(sampler.table), sampler.steps
@@ -134,13 +179,8 @@ class Survey:
     ) -> None:
         """Spend the steps evenly over the pairs, until each has had `most` tries."""
         sampler, quota = self.sampler, 1
-        with meter.at_most(steps, (self.budget.seconds or math.inf) / 3):
+        with meter.at_most(steps, self._seconds):
             while quota <= most:
-                gather(
-                    sampler,
-                    source,
-                    horizon,
-                    quota if sampler.saved else int(min(most, 2**30)),
-                    meter,
-                )
+                # On foot, the walk itself heads for the least tried.
+                gather(sampler, source, horizon, quota if sampler.saved else most, meter)
                 quota += (quota + 3) // 4

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from cfpdsl.answers.chance.notes import percent
 from cfpdsl.errors import printable
 from cfpdsl.show.chance.table import figure, number
-from cfpdsl.show.diff import _escaped, _table
+from cfpdsl.show.diff import markdown_table, markdown_text
 from cfpdsl.show.markup import for_notebook, table_html
 from cfpdsl.show.story import count, listing
 from cfpdsl.show.svg import escape
@@ -100,7 +100,9 @@ def diff_html(diff: ChanceDiff) -> str:
 
 def diff_markdown(diff: ChanceDiff) -> str:
     parts = [
-        _escaped(b) if isinstance(b, str) else _table(b[0], [list(map(_escaped, r)) for r in b[1]])
+        markdown_text(b)
+        if isinstance(b, str)
+        else markdown_table(b[0], [list(map(markdown_text, r)) for r in b[1]])
         for b in blocks(diff)
     ]
     if drawn := _map(diff):
