@@ -44,6 +44,10 @@ def batch(
             "A batch takes a function that makes the environment, such as "
             "`lambda: gymnasium.make('Taxi-v4')`, since environments can't be copied safely."
         )
+    if not isinstance(items, Iterable) or isinstance(items, Mapping):
+        raise Error("A batch takes a list of items, each a mapping of `query`'s arguments.")
+    if not (isinstance(n_jobs, int) and n_jobs):
+        raise Error("`n_jobs=` takes a number of workers, or -1 for all.")
     outcomes = _spread(make_env, list(enumerate(items)), common, n_jobs)
     for outcome, messages in outcomes:
         for message in [*messages, *([repr(outcome)] if isinstance(outcome, Failure) else [])]:
@@ -63,8 +67,8 @@ def _spread(
     try:
         return list(parallel(delayed(_run)(make_env, *item, common) for item in items))
     except Exception as error:  # a worker died, or something could not be sent: find out whose
-        if len(items) == 1:
-            return [(_failure(items[0][0], error), [])]
+        if len(items) <= 1:
+            return [(_failure(index, error), []) for index, _ in items]
     half = len(items) // 2
     return [
         done

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from cfpdsl.answers.answer import Answer
 from cfpdsl.answers.contrast import Contrast
 from cfpdsl.answers.verification import Verification
 from cfpdsl.api import Model, world_of
 from cfpdsl.errors import CfpWarning, Error
 from cfpdsl.learn.ending import ANY_END
 from cfpdsl.learn.exact import Exact
-from cfpdsl.learn.task import request
+from cfpdsl.learn.task import Request, request
 from cfpdsl.model.budget import Budget
 from cfpdsl.model.chance.signs import declares_chance, least_probability
-from cfpdsl.model.doubts import RandomEnvironment
-from cfpdsl.model.observations import brief, freeze
+from cfpdsl.model.doubts import HiddenState, RandomEnvironment
+from cfpdsl.model.observations import brief
 from cfpdsl.model.profile import Labels
-from cfpdsl.ops import F, Formula, X, did, props
+from cfpdsl.model.world import World
+from cfpdsl.ops import LAST, F, Formula, X, did, props
+from cfpdsl.rm import to_rm
 
 
 def verify(
@@ -43,14 +46,17 @@ def verify(
     """
     least = least_probability(min_probability)
     asked = request(prefs, horizon=horizon)
-    asked = replace(asked, prefs=(*asked.prefs, *asked.required), required=(), goal=ANY_END)
+    at_goal = [to_rm(F(LAST & asked.goal)).named("goal")] if isinstance(asked.goal, Formula) else []
+    asked = replace(
+        asked, prefs=(*asked.prefs, *asked.required, *at_goal), required=(), goal=ANY_END
+    )
     if not asked.prefs:
         raise Error("There is nothing to verify. Pass at least one preference.")
     world = world_of(env, policy, labels, state, actions, seed)
     found = None
     if model is None and not declares_chance(world):
         with suppress(RandomEnvironment):
-            found = Verification(Model(world).reference(asked))
+            found = Verification(_own_run(world, asked))
     if found is None:
         found = Model(world).random(model).verify(asked, least)
     for atom in found.reference.question.unseen:
@@ -58,6 +64,20 @@ def verify(
             text = f"{atom} is never true on the policy's run. Is it a name that the labels give?"
             warnings.warn(text, CfpWarning, stacklevel=2)
     return found
+
+
+def _own_run(world: World, asked: Request) -> Answer:
+    try:
+        reference = Model(world).reference(asked)
+    except HiddenState:  # a single run needs no key: let the time tell its states apart
+        world.policy = world.policy.timed()
+        reference = Model(world).reference(asked)
+    if reference.run.end == "loops":
+        raise Error(
+            f"The policy goes round in a loop after {reference.steps} steps, and a verdict needs "
+            "an end. Pass `horizon=`."
+        )
+    return reference
 
 
 def why_not(
@@ -83,7 +103,9 @@ def why_not(
     """
     world = world_of(env, policy, labels, key, actions, seed)
     move = world.actions.move(action)
-    if isinstance(state, Formula | str):
+    with world:
+        named = isinstance(world.reset(), str)
+    if isinstance(state, Formula) or (isinstance(state, str) and not named):
         here = request((), goal=state).goal
         assert isinstance(here, Formula)
         where = f"where {here}"
@@ -103,19 +125,29 @@ def why_not(
             f"`F(here & X(did({world.actions.plain[move]!r})))`, with a label for `here`."
         ) from None
     for atom, text in zip(result.question.unseen, result.question.warnings):
-        if atom.label != "<here>":
-            warnings.warn(text, CfpWarning, stacklevel=2)
+        warnings.warn(
+            text.replace(str(atom), f"Being {where}") if atom.label == "<here>" else text,
+            CfpWarning,
+            stacklevel=2,
+        )
     # If it rules out finishing, what it leads to instead is the very thing to show.
     anyhow = None if result else model.answer(replace(asked, goal=ANY_END), Exact())
     return Contrast(taking, result, anyhow)
 
 
 def _equal_to(state: Any) -> Callable[[Any], bool]:
-    frozen = freeze(state)
+    return lambda obs: _same(obs, state)
 
-    def test(obs: Any) -> bool:
-        if isinstance(obs, np.ndarray):
-            return np.array_equal(obs, np.asarray(state, obs.dtype))
-        return freeze(obs) == frozen
 
-    return test
+def _same(obs: Any, typed: Any) -> bool:
+    """Whether an observation is the one that the user typed, in whatever containers."""
+    if isinstance(obs, Mapping):
+        alike = isinstance(typed, Mapping) and obs.keys() == typed.keys()
+        return alike and all(_same(obs[name], typed[name]) for name in obs)
+    if isinstance(obs, tuple | list):
+        return len(obs) == len(typed) and all(map(_same, obs, typed))
+    if isinstance(obs, np.ndarray) and obs.dtype.kind == "f":
+        typed = np.asarray(typed, obs.dtype)
+    if np.shape(obs) != np.shape(typed):
+        raise Error(f"the state {brief(typed)} is not shaped like an observation")
+    return bool(np.array_equal(obs, typed))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
-from numbers import Integral
 from typing import Any
 
 from cfpdsl.answers.result import Result
@@ -45,8 +44,8 @@ def over_starts(
     With `share`, the starts use one model, which is right only if the state key tells apart all
     that differs between seeds. By default that is believed of an environment's own key alone.
     """
-    listed = range(whole("seeds", seeds, 1)) if isinstance(seeds, Integral) else seeds
-    chosen = [whole("seeds", seed, 0) for seed in listed]  # type: ignore[union-attr]
+    listed = seeds if isinstance(seeds, Iterable) else range(whole("seeds", seeds, 1))
+    chosen = [whole("seeds", seed, 0) for seed in listed]
     if not chosen:
         raise Error("`seeds=` is empty.")
     asked = request(prefs, require, goal, horizon, max_deviations)
@@ -100,7 +99,7 @@ def _sharing(world: World, asked: Request, budget: Budget | None) -> Callable[[i
             model = Model(seeded, budget, probe)
             model.replayer.trusting = len(by_start) >= _FULLY_CHECKED
             by_start[start] = model.answer(asked, Exact())
-        elif not seeded.own_key:
+        elif not seeded.stock:
             with seeded:
                 for answer in by_start[start]:
                     probe.retrace(answer.run.moves, thorough=True)

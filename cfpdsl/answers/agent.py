@@ -127,10 +127,7 @@ class Pilot:
         table, world, seen = self._table, self._world, freeze(obs)
         if table is None:
             return UNKNOWN
-        if world and world.state:
-            key = world.key(obs)
-            return table.index.get((key, freeze(inner)) if world.policy.remember else key, UNKNOWN)
-        # An environment's own key may read another object than the one that the agent is in.
+        # A key may read another object than the one that the agent is in, so it is asked last.
         likely = []
         if memory and memory.state != UNKNOWN and move is not None:
             row = table.next[memory.state * table.width : (memory.state + 1) * table.width]
@@ -143,11 +140,13 @@ class Pilot:
             ):
                 return state
         alike = [state for state in self._by_obs.get(seen, ()) if table.memory[state] == inner]
-        if len(alike) > 1 and world:
-            key = world.key(obs)
-            keyed = table.index.get((key, freeze(inner)) if world.policy.remember else key)
-            alike = [state for state in alike if state == keyed]
-        return alike[0] if len(alike) == 1 else UNKNOWN
+        if len(alike) == 1 and not (world and world.state):
+            return alike[0]
+        if world is None:
+            return UNKNOWN
+        key = world.key(obs)
+        keyed = table.index.get((key, freeze(inner)) if world.policy.remember else key, UNKNOWN)
+        return keyed if world.state or keyed in alike else UNKNOWN
 
     @cached_property
     def _by_obs(self) -> dict[Hashable, list[int]]:

@@ -16,6 +16,7 @@ from cfpdsl.learn.task import Objective
 from cfpdsl.model.labels import OWN_GOAL, Letter
 from cfpdsl.model.replay import Replayer
 from cfpdsl.model.run import Run
+from cfpdsl.model.world import whole
 from cfpdsl.ops import Return
 
 if TYPE_CHECKING:
@@ -161,7 +162,9 @@ class Answer:
         others = (moves for moves in plans if tuple(moves) != self.run.moves)
         with question.world as world:
             replayer = Replayer(Probe(world, question.table))
-            runs = [replayer.play(moves) for moves in itertools.islice(others, most)]
+            runs = [
+                replayer.play(moves) for moves in itertools.islice(others, whole("most", most, 0))
+            ]
         return [Answer(question, run, self.proven) for run in runs]
 
     @cached_property

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from cfpdsl.answers.question import Question
-from cfpdsl.errors import LimitError
 from cfpdsl.learn.ending import ANY_END
 from cfpdsl.learn.front import Front
+from cfpdsl.learn.subsets import minimal_sets, satisfiable
 from cfpdsl.learn.task import Task
 from cfpdsl.ops import G, Soft, X, weaken
-from cfpdsl.rm import RewardMachine, to_rm, witness
+from cfpdsl.rm import RewardMachine, to_rm
 
 if TYPE_CHECKING:
     from cfpdsl.answers.result import Result
@@ -48,20 +48,9 @@ def conflicts(result: Result) -> list[Conflict]:
 
 def unmet(result: Result) -> list[list[int]]:
     """The minimal sets of positions that hold, for each answer, a preference that it fails."""
-    failures = {sum(1 << i for i, met in enumerate(a.satisfied) if met is False) for a in result}
-    sets, seen = [0], list[int]()
-    for failed in sorted(failures, key=int.bit_count):
-        if any(earlier & ~failed == 0 for earlier in seen):
-            continue
-        seen.append(failed)
-        hit = [s for s in sets if s & failed]
-        grown = [s | 1 << i for s in sets if not s & failed for i in _bits(failed)]
-        sets = hit + [g for g in grown if all(s & ~g for s in hit)]
-    return sorted(map(_bits, sets), key=lambda members: (len(members), members))
-
-
-def _bits(mask: int) -> list[int]:
-    return [i for i in range(mask.bit_length()) if mask >> i & 1]
+    return minimal_sets(
+        sum(1 << i for i, met in enumerate(answer.satisfied) if met is False) for answer in result
+    )
 
 
 def explain(result: Result, members: Sequence[int]) -> Conflict:
@@ -87,16 +76,16 @@ def explain(result: Result, members: Sequence[int]) -> Conflict:
     elif cause == "horizon":
         text = f"{them} can't be {met} within {task.horizon} steps: it needs a horizon of {detail}."
     elif not shown:
-        text = f"No run{detail} finishes the task."
+        text = f"No run finishes the task{detail}."
     elif cause == "unfinished":
-        text = f"{them} can be {met} {place} only by not finishing the task."
+        text = f"{them} can be {met} {place}{detail} only by not finishing the task."
     else:
         verb, all_of = [("fails", "it"), ("conflict", "both"), ("conflict", "them all")][
             min(len(shown), 3) - 1
         ]
         under = " under `require=`" if names and task.required else ""
         text = (
-            f"{them} {verb} {place}, not in logic: no run{detail}{under} finishes the task and "
+            f"{them} {verb} {place}, not in logic: no run{under} finishes the task{detail} and "
             f"satisfies {all_of}."
         )
     return Conflict(names, cause, text, horizon)
@@ -117,35 +106,34 @@ def _cause(
         if question.task.max_deviations is not None and count > question.task.max_deviations:
             return "deviations", f"{count} deviation{'s' * (count != 1)}", None
         return "budget", stopped or "the learner stopped first", None
-    weak = tuple(m if m.formula is None else to_rm(weaken(m.formula)) for m in task.required)
-    differ = [m.formula for m in weak] != [m.formula for m in task.required]
-    if (logic or front.exact) and differ and search(replace(task, required=weak)).plans:
-        return "strong-next", "", None
-    if logic:
-        alone = not machines or not satisfiable(machines)
-        if any(atom.of_step for m in task.required for atom in m.atoms) and _after_a_step(
-            task.required
-        ):
-            return "logic", _FIRST_LETTER, None
-        return (
-            "logic",
-            "that is a contradiction in logic" if alone else "that contradicts `require=` in logic",
-            None,
-        )
-    if not front.exact:
-        return "budget", stopped or "exploration stopped first", None
-    unbounded = front
-    if task.horizon and task.ending.kind != "survive":
+    unbounded = None
+    if front.exact and not logic and task.horizon and task.ending.kind != "survive":
         unbounded = question.product(replace(task, horizon=None)).shortest(start)
         if unbounded.plans:
             steps = len(unbounded.plans[0].moves)
             sure = unbounded.proven >= steps - 1
             return "horizon", f"{steps}" if sure else f"at most {steps}", steps
+    weak = tuple(m if m.formula is None else to_rm(weaken(m.formula)) for m in task.required)
+    differ = [m.formula for m in weak] != [m.formula for m in task.required]
+    if (logic or front.exact) and differ and search(replace(task, required=weak)).plans:
+        return "strong-next", "", None
+    if logic:
+        return "logic", _contradiction(machines, task.required), None
+    if not front.exact:
+        return "budget", stopped or "exploration stopped first", None
     lasting = task.horizon or len(question.table or ()) + 1
     affordable = lasting * len(question.table or ()) <= _STALLING
     anyhow = replace(task, ending=ANY_END, horizon=lasting if affordable else None)
-    within = "" if unbounded.exact else f" of at most {task.horizon} steps"
+    any_length = task.horizon is None or (unbounded is not None and unbounded.exact)
+    within = "" if any_length else f" within {task.horizon} steps"
     return "unfinished" if task.required and search(anyhow).plans else "environment", within, None
+
+
+def _contradiction(machines: Sequence[RewardMachine], every: Sequence[RewardMachine]) -> str:
+    if any(atom.of_step for machine in every for atom in machine.atoms) and _after_a_step(every):
+        return _FIRST_LETTER
+    alone = not machines or not satisfiable(machines)
+    return "that is a contradiction in logic" if alone else "that contradicts `require=` in logic"
 
 
 def _after_a_step(machines: Sequence[RewardMachine]) -> bool:
@@ -156,13 +144,6 @@ def _after_a_step(machines: Sequence[RewardMachine]) -> bool:
 
 def _strict(machine: RewardMachine) -> RewardMachine:
     return to_rm(G(machine.source.body)) if isinstance(machine.source, Soft) else machine
-
-
-def satisfiable(machines: Sequence[RewardMachine]) -> bool:
-    try:
-        return not machines or witness(*machines) is not None
-    except LimitError:  # too large to settle in logic; what the environment allows is still known
-        return True
 
 
 def joined(names: Sequence[str]) -> str:

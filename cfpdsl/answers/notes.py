@@ -69,7 +69,7 @@ def _costly_steps(result: Result) -> Iterator[str]:
         paid = np.asarray(run.rewards[step], float)
         text = (
             f"Answer {number} has a step that pays worse than any of the reference's: step {step}, "
-            f"{result.question.actions.names[run.moves[step]]} in {run.words[step]}, "
+            f"action {result.question.actions.names[run.moves[step]]} in {run.words[step]}, "
             f"pays {amount(paid)}."
         )
         if others:

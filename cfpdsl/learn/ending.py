@@ -65,7 +65,7 @@ def choose_ending(
     if isinstance(goal, Ending):
         return goal
     if isinstance(goal, Formula):
-        return Ending("goal", f"terminate where {goal} holds", goal)
+        return Ending("goal", "terminate" + f" where {goal} holds" * (goal.op != "true"), goal)
     steps, terminated = len(reference), reference.end == "terminated"
     if goal is None and OWN_GOAL in reference.letters[-1]:
         return Ending("goal", f"terminate where {own_goal} holds, as the reference does")
@@ -107,6 +107,7 @@ def choose_ending(
 
 def _ways_out(own_goal: str | None) -> str:
     return (
-        f"Say where a run must terminate, as in `goal={own_goal or 'goal'!r}`, or accept any run "
-        "that lasts to the horizon with `goal=cfpdsl.SURVIVE`."
+        f"Say where a run must terminate, as in `goal={own_goal or 'some_label'!r}`; accept any "
+        "termination with `goal='true'`; or accept any run that lasts to the horizon with "
+        "`goal=cfpdsl.SURVIVE`."
     )

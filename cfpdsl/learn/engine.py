@@ -109,9 +109,10 @@ def sweep(
         if interpreted:
             interpreted = False
         elif joints >= joint_count and joint_count < joint_room:
-            joint_count = min(16 * joint_count, joint_room)
+            joint_count = min(32 * joint_count, joint_room)
         elif joints < joint_count and count < room:
-            count = min(16 * count, room)
+            count = min(32 * count, room)
+            joint_count = min(32 * joint_count, joint_room)
         else:
             raise LimitError(
                 f"The product of {states - 1:,} states and the machines ({joints:,} combinations "

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cfpdsl.learn.front import Front, Plan
 from cfpdsl.learn.product import Product
+from cfpdsl.learn.subsets import minimal_sets, satisfiable
 from cfpdsl.learn.task import Task
 from cfpdsl.model.budget import Meter
 from cfpdsl.model.explorer import Explorer
@@ -64,7 +65,25 @@ class Known:
 
 def solve(explorer: Explorer, task: Task, meter: Meter) -> Front:
     product = Product(explorer.table, explorer.probe.world.actions, task, meter.budget.memory)
-    return product.front(explorer.probe.start, explorer.known(task.horizon))
+    front = product.front(explorer.probe.start, explorer.known(task.horizon))
+    return (
+        replace(front, proven=FAR)
+        if not front.exact and _all_that_logic_allows(task, front)
+        else front
+    )
+
+
+def _all_that_logic_allows(task: Task, front: Front) -> bool:
+    """Whether every set of preferences that no proven answer meets is a contradiction."""
+    machines = task.machines
+    if (
+        sum(machine.boolean for machine in machines) < len(task.prefs) + len(task.required)
+        or any(plan.deviations > front.proven for plan in front.plans)
+        or any(atom.domain for atom in task.atoms)  # the labels may not keep to declared values
+    ):
+        return False
+    absent = minimal_sets(plan.failed for plan in front.plans)
+    return not any(satisfiable([*task.required, *(machines[i] for i in s)]) for s in absent)
 
 
 def look_beyond(explorer: Explorer, horizon: int | None, meter: Meter) -> None:

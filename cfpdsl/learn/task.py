@@ -10,6 +10,7 @@ from typing import Any
 from cfpdsl.errors import Error, LimitError
 from cfpdsl.learn.ending import Ending, Goal, choose_ending
 from cfpdsl.model.run import Run
+from cfpdsl.model.table import FAR
 from cfpdsl.model.world import World, whole
 from cfpdsl.ops import Atom, Formula, Return
 from cfpdsl.rm import RewardMachine, to_rm
@@ -94,13 +95,18 @@ def request(
         tuple(p if isinstance(p, Return) else to_rm(p) for p in objectives),
         tuple(map(_required, required)),
         _goal(goals[0] if goal is None and goals else goal),
-        None if horizon is None else whole("horizon", horizon, 1),
-        None if max_deviations is None else whole("max_deviations", max_deviations, 0),
+        None if horizon is None else min(whole("horizon", horizon, 1), FAR - 1),
+        None
+        if max_deviations is None
+        else min(whole("max_deviations", max_deviations, 0), FAR - 1),
     )
 
 
 def _each(given: Any) -> Iterator[Any]:
-    if isinstance(given, list | tuple):
+    if isinstance(given, dict):
+        for name, pref in given.items():
+            yield (pref if isinstance(pref, Return) else to_rm(pref)).named(name)
+    elif isinstance(given, list | tuple | Iterator):
         for item in given:
             yield from _each(item)
     elif isinstance(given, set | frozenset):

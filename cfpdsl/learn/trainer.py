@@ -113,7 +113,7 @@ class Trainer:
         probe, table, options, rng = self.probe, self.table, self.options, self.rng
         probe.restart()
         place, joint, visited = self.start, self.rewards.start, list[Place]()
-        revisions, limit = table.revisions, probe.world.limit
+        revisions = table.revisions
         for _ in range(min(self.length, options.steps - self.steps)):
             if probe.steps >= self.meter.due:
                 self._check()
@@ -122,14 +122,11 @@ class Trainer:
                 move = rng.randrange(table.width)
             else:
                 move = self._greedy(place.nodes.get(joint), hopes)
-            known = table.known
             edge = probe.take(move)
             self.steps += 1
             self.episodes += not visited
             if table.revisions != revisions:
-                if table.known == known or probe.world.limit != limit:
-                    return False
-                table.revisions = revisions  # a new move truncates: nothing believed was wrong
+                return False
             link = place.links[move] or self._link(place, edge, probe.time)
             self._learn(place)
             visited.append(place)

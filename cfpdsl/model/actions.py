@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cfpdsl.errors import Error, LimitError, did_you_mean
-from cfpdsl.model.observations import brief
+from cfpdsl.model.observations import brief, keep
 
 MAX_ACTIONS = 10_000
 
@@ -19,8 +19,10 @@ class Actions:
     """The actions that may be tried. A *move* is an action's position in `values`."""
 
     def __init__(self, values: Sequence[Any], names: Sequence[str] | None = None) -> None:
-        self.values = list(values)
-        self._dtype = getattr(self.values[0], "dtype", None)
+        self.values = list(values) if type(values[0]) is int else _Copies(values)
+        self._like = values[0]
+        self.columns: Sequence[Any] = ()
+        """The actions that a Q-table over the whole space has a column for."""
         self.plain = [self._plain(value) for value in self.values]
         self.names = list(names or (brief(plain) for plain in self.plain))
         self.moves: dict[Hashable, int] = {name: move for move, name in enumerate(names or ())}
@@ -34,15 +36,14 @@ class Actions:
     def _plain(self, action: Any) -> Hashable:
         if isinstance(action, int | str):
             return action
-        floats = self._dtype is not None and self._dtype.kind == "f"
-        flat = np.asarray(action, self._dtype if floats else None).ravel().tolist()
+        flat = _flat(action, self._like)
         return flat[0] if len(flat) == 1 else tuple(flat)
 
     def find(self, action: Any) -> int | None:
         """The move for an action or its name, if there is one."""
         try:
             return self.moves.get(self._plain(action))
-        except (TypeError, ValueError, RuntimeError):
+        except (TypeError, ValueError, RuntimeError, LookupError):
             return None
 
     def move(self, action: Any) -> int:
@@ -67,33 +68,65 @@ def actions_of(
     """All the actions of a finite space, or those that the user gave."""
     from gymnasium import spaces
 
-    if given is not None:
-        values = [
-            _member(space, a) for a in (given.values() if isinstance(given, Mapping) else given)
-        ]
-        _check_count(len(values))
-        if isinstance(given, Mapping):
-            return Actions(values, [str(name) for name in given])
-        named = names and isinstance(space, spaces.Discrete)
-        return Actions(
-            values, [names[a - space.start] for a in values] if names and named else None
+    if given is None:
+        every = _every(space)
+        return Actions(every, names if names and len(names) == len(every) else None)
+    if not isinstance(given, Iterable) or isinstance(given, str):
+        raise Error("`actions=` takes a list of actions, or a mapping of names to actions.")
+    values = [_member(space, a) for a in (given.values() if isinstance(given, Mapping) else given)]
+    _check_count(len(values))
+    listed = isinstance(space, spaces.Discrete)
+    if isinstance(given, Mapping):
+        actions = Actions(values, [str(name) for name in given])
+    else:
+        actions = Actions(
+            values, [names[a - space.start] for a in values] if names and listed else None
         )
+    actions.columns = range(space.start, space.start + space.n) if listed else ()
+    return actions
+
+
+def _every(space: Any) -> list[Any]:
+    from gymnasium import spaces
+
     if isinstance(space, spaces.Discrete):
         _check_count(int(space.n))
-        values = list(range(space.start, space.start + space.n))
-    elif isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
+        return list(range(space.start, space.start + space.n))
+    if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
         counts = np.broadcast_to(getattr(space, "nvec", 2), space.shape).ravel().tolist()
         _check_count(math.prod(counts))
-        values = [
+        return [
             (np.reshape(digits, space.shape) + getattr(space, "start", 0)).astype(space.dtype)
             for digits in itertools.product(*map(range, counts))
         ]
-    else:
-        raise Error(
-            f"The actions of {space} can't be listed. Pass those to try, as in "
-            "`actions=[-1.0, 0.0, 1.0]`, with a policy that chooses among them."
-        )
-    return Actions(values, names if names and len(names) == len(values) else None)
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        named = isinstance(space, spaces.Dict)
+        parts = [
+            _every(part) for part in (space.values() if isinstance(space, spaces.Dict) else space)
+        ]
+        _check_count(math.prod(map(len, parts)))
+        return [dict(zip(space, p)) if named else p for p in itertools.product(*parts)]
+    raise Error(
+        f"The actions of {space} can't be listed. Pass those to try, as in "
+        "`actions=[-1.0, 0.0, 1.0]`, with a policy that chooses among them."
+    )
+
+
+def _flat(action: Any, like: Any) -> list[Any]:
+    """An action's numbers, at the precision of the space's."""
+    if isinstance(like, Mapping) and isinstance(action, Mapping):
+        return [x for name in sorted(like) for x in _flat(action[name], like[name])]
+    if isinstance(like, tuple) and len(like) == len(action):
+        return [x for part, model in zip(action, like) for x in _flat(part, model)]
+    floats = hasattr(like, "dtype") and like.dtype.kind == "f"
+    return list(np.asarray(action, like.dtype if floats else None).ravel().tolist())
+
+
+class _Copies(list[Any]):
+    """Hands out copies, since an environment may change an action in place."""
+
+    def __getitem__(self, move: Any) -> Any:
+        return keep(super().__getitem__(move))
 
 
 def _member(space: Any, action: Any) -> Any:

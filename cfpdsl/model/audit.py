@@ -1,16 +1,19 @@
-"""Checks that the state key hides nothing, by reaching known states through new histories."""
+"""Checks on the whole table: that no edge is random, and that the state key hides nothing."""
 
 from __future__ import annotations
 
 import copy
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from operator import itemgetter
+from typing import Any
 
 from cfpdsl.errors import Error
-from cfpdsl.model.budget import Budget, Meter
-from cfpdsl.model.doubts import HiddenState
+from cfpdsl.model.budget import INTERRUPTED, Budget, Meter
+from cfpdsl.model.dice import global_position
+from cfpdsl.model.doubts import REPLAYS, HiddenState, RandomEnvironment
 from cfpdsl.model.explorer import Explorer
 from cfpdsl.model.probe import Probe
 from cfpdsl.model.table import TERMINATED, UNKNOWN
@@ -20,14 +23,19 @@ _LEAST_STEPS, _MOST_STEPS = 300, 10_000
 
 def audit(explorer: Explorer, horizon: int | None, meter: Meter) -> None:
     """Check what has been learnt since the last audit. A contradiction raises."""
-    merges, explorer.probe.merges = explorer.probe.merges, 0
-    if not merges:  # no two histories have met, so no key can have mixed them up
+    probe, seconds = explorer.probe, max(2, 3 * meter.elapsed)
+    probe.timer.recheck()
+    if probe.table.known == probe.audited[0]:
         return
-    steps = _LEAST_STEPS if meter.stopped else max(_LEAST_STEPS, min(2 * merges, 1000), merges)
-    most = _MOST_STEPS // 5 if explorer.probe.world.own_key else _MOST_STEPS
-    _wander(explorer.probe, horizon, min(steps, most), max(1, meter.elapsed / 4))
-    if not meter.stopped:
-        _cross_examine(explorer, horizon, max(2, 3 * meter.elapsed))
+    if probe.merges:  # until two histories have met, no key can have mixed them up
+        most = _LEAST_STEPS if meter.stopped else _MOST_STEPS // (5 if probe.world.stock else 1)
+        steps = max(_LEAST_STEPS, min(2 * probe.merges, 1000), probe.merges)
+        _wander(probe, horizon, min(steps, most), max(1, meter.elapsed / 4))
+    if not (meter.stopped or probe.world.stock):
+        _retry_draws(explorer, horizon, seconds)
+        if probe.merges:
+            _cross_examine(explorer, horizon, seconds)
+    probe.merges, probe.drawing, probe.audited = 0, [], (probe.table.known, global_position())
 
 
 def _wander(probe: Probe, horizon: int | None, steps: int, seconds: float) -> None:
@@ -50,6 +58,23 @@ def _wander(probe: Probe, horizon: int | None, steps: int, seconds: float) -> No
             probe.take(edge - first, True)
 
 
+def _retry_draws(explorer: Explorer, horizon: int | None, seconds: float) -> None:
+    """Learn the edges that drew random numbers again and again, and see that nothing changes."""
+    probe, table = explorer.probe, explorer.table
+    edges = probe.drawing
+    if global_position() != probe.audited[1]:  # there is no telling which edge drew from those
+        edges = [edge for edge, to in enumerate(table.next) if to != UNKNOWN]
+    deadline = time.monotonic() + seconds
+    for _ in range(REPLAYS if edges else 0):
+        if (left := deadline - time.monotonic()) <= 0:
+            return
+        second = _explore_again(explorer, Probe(probe.world, table.without(edges)), horizon, left)
+        for moves in _disagreements(probe, second, lambda key: key):
+            for _ in range(REPLAYS):
+                probe.retrace(moves, thorough=True)
+            raise RandomEnvironment("The environment is random: a step had more than one effect.")
+
+
 def _cross_examine(explorer: Explorer, horizon: int | None, seconds: float) -> None:
     """Explore again with the suspect attributes in the key, and replay where the tables differ."""
     probe, world = explorer.probe, explorer.probe.world
@@ -58,43 +83,47 @@ def _cross_examine(explorer: Explorer, horizon: int | None, seconds: float) -> N
         return
     finer = copy.copy(world)
     finer.key = lambda obs: (world.key(obs), *(suspect.read() for suspect in suspects))
-    second = Explorer(Probe(finer))
-    second.probe.attributes = None
-    meter = Meter(Budget(None, 50_000 + 20 * probe.table.known, seconds), second.probe)
-    with meter.spending(), suppress(Error):  # say, an attribute that outlives a reset
-        second.probe.restart()
-        second.explore(max(0, explorer.known(horizon)), horizon, meter)
-    names = " or ".join(f"`{suspect.name}`" for suspect in suspects[:4])
-    for moves in _disagreements(probe, second.probe):
+    second = Probe(finer)
+    with suppress(Error):  # say, an attribute that outlives a reset
+        _explore_again(explorer, second, horizon, seconds)
+    coarser = (lambda key: (key[0][0], key[1])) if world.policy.remember else itemgetter(0)
+    for moves in _disagreements(probe, second, coarser):
         try:
             probe.retrace(moves, thorough=True)
         except HiddenState as error:
+            names = " or ".join(f"`{suspect.name}`" for suspect in suspects[:4])
             raise HiddenState(f"{error}\nWhat is missing may be {names}.") from None
 
 
-def _disagreements(ours: Probe, finer: Probe) -> Iterator[list[int]]:
+def _explore_again(first: Explorer, probe: Probe, horizon: int | None, seconds: float) -> Probe:
+    probe.attributes = None
+    meter = Meter(Budget(None, 50_000 + 20 * first.table.known, seconds), probe)
+    with meter.spending():
+        probe.restart()
+        Explorer(probe).explore(max(0, first.known(horizon)), horizon, meter)
+    if meter.stopped == INTERRUPTED:
+        raise KeyboardInterrupt
+    return probe
+
+
+def _disagreements(
+    ours: Probe, second: Probe, our_key: Callable[[Any], Any]
+) -> Iterator[list[int]]:
     """The shortest histories whose last step the two tables record differently."""
-    a, b = ours.table, finer.table
-    remembers = ours.world.policy.remember is not None
-    twin = [a.index.get((key[0][0], key[1]) if remembers else key[0]) for key in b.index]  # type: ignore[index]
-    came = {finer.start: UNKNOWN}
-    for state in (queue := [finer.start]):
-        for move in range(a.width if (same := twin[state]) is not None else 0):
-            mine, theirs = same * a.width + move, state * a.width + move  # type: ignore[operator]
+    a, b = ours.table, second.table
+    twin = [a.index.get(our_key(key), UNKNOWN) for key in b.index]
+    routes = b.routes(second.start) if second.start != UNKNOWN else {}
+    for state in routes:
+        for move in range(a.width if twin[state] != UNKNOWN else 0):
+            mine, theirs = twin[state] * a.width + move, state * a.width + move
             to = b.next[theirs]
             if to == UNKNOWN or a.next[mine] == UNKNOWN:
                 continue
+            a.paid(mine, b.reward[theirs])
             if (
                 twin[to] != a.next[mine]
                 or (a.end[mine] == TERMINATED) != (b.end[theirs] == TERMINATED)
                 or a.letters[a.letter[mine]] != b.letters[b.letter[theirs]]
-                or (not b.end[theirs] and a.policy[a.next[mine]] != b.policy[to])
+                or (not b.end[theirs] and a.policy[a.next[mine]] not in (b.policy[to], UNKNOWN))
             ):
-                moves, edge = [], theirs
-                while edge != UNKNOWN:
-                    moves.append(edge % a.width)
-                    edge = came[edge // a.width]
-                yield moves[::-1]
-            elif to not in came and not b.end[theirs]:
-                came[to] = theirs
-                queue.append(to)
+                yield [*b.route(routes, state), move]

@@ -7,8 +7,25 @@ from typing import Any
 
 import numpy as np
 
+DRAWS = [0]
+"""A count that goes up whenever a stand-in is used."""
 
-class Loaded(np.random.Generator):
+
+class _Counted:
+    def __getattribute__(self, name: str) -> Any:
+        DRAWS[0] += 1
+        return super().__getattribute__(name)
+
+
+class _Legacy(_Counted, np.random.RandomState):
+    pass
+
+
+class _Python(_Counted, random.Random):
+    pass
+
+
+class Loaded(_Counted, np.random.Generator):
     """A generator whose uniform draws often fall next to 0 or 1, so that rare events happen."""
 
     def random(self, size: Any = None, *args: Any, **options: Any) -> Any:
@@ -35,8 +52,8 @@ class Dice:
     def __init__(self, layers: list[Any], seed: int = 0, loaded: bool = True) -> None:
         self._layers = layers
         self._generator = (Loaded if loaded else np.random.Generator)(np.random.PCG64([seed, 1]))
-        self._legacy = np.random.RandomState(np.random.PCG64([seed, 2]))
-        self._python = random.Random(f"{seed} dice")
+        self._legacy = (_Legacy if loaded else np.random.RandomState)(np.random.PCG64([seed, 2]))
+        self._python = (_Python if loaded else random.Random)(f"{seed} dice")
         self._places: list[tuple[dict[str, Any], str, Any]] | None = None
         self._taken: list[tuple[dict[str, Any], str, Any]] = []
         self.reseed_globals = False

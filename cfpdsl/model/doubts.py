@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import random
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -99,21 +98,6 @@ def restless_start(world: World, first: Any, second: Any) -> Error:
         f"{brief(second)}. Draw the start from `self.np_random` after `super().reset(seed=seed)`, "
         "and freeze any wrapper that keeps running statistics."
     )
-
-
-def is_time_limit(world: World, history: list[int]) -> bool:
-    """Whether other runs as long as this truncated one are all truncated too."""
-    rng, width = random.Random(0), len(world.actions)
-    last = [(len(history) - 1, move) for move in range(min(width, 4))]
-    earlier = [(rng.randrange(len(history)), rng.randrange(width)) for _ in range(3)]
-    for step, move in last + earlier:
-        world.reset()
-        for taken in (*history[:step], move, *history[step + 1 :]):
-            if any(world.env.step(world.actions.values[taken])[2:4]):
-                break
-        else:
-            return False
-    return True
 
 
 def _play(world: World, history: Sequence[int]) -> tuple[tuple[Hashable, ...], str]:

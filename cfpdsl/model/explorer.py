@@ -103,7 +103,7 @@ class Explorer:
         onward = [UNKNOWN - 1 if end else to for to, end in zip(table.next, table.end)]
         self._depth = depth = [FAR] * len(table)
         self._via = via = [FAR] * len(table)
-        depth[start] = 0
+        depth[start], via[start] = 0, UNKNOWN
         order, unfinished = [start], []
         for state in order:
             row = onward[state * width : (state + 1) * width]
@@ -217,20 +217,13 @@ class Explorer:
                 if not path:
                     if probe.steps > due:
                         return
-                    path = self._path(waiting[0][1])
+                    path = table.route(self._via, waiting[0][1])
                     probe.restart()
             for move in path:
                 if self._take(move):
                     heappush(waiting, (depth[probe.state], probe.state))
                 if probe.over:
                     break
-
-    def _path(self, state: int) -> list[int]:
-        moves = []
-        while state != self.probe.start:
-            state, move = divmod(self._via[state], self.table.width)
-            moves.append(move)
-        return moves[::-1]
 
     def _nearest(self, rival: int) -> list[int]:
         """The way to the nearest untried move, unless starting over in `rival` steps is as good."""
@@ -248,11 +241,7 @@ class Explorer:
                     came[to] = edge
                     following.append(to)
                     if self._untried(to) != UNKNOWN:
-                        moves = []
-                        while to != here:
-                            to, move = divmod(came[to], width)
-                            moves.append(move)
-                        return moves[::-1]
+                        return table.route(came, to)
             level = following
             if not level or len(came) > 4 * rival + 30:
                 break

@@ -63,7 +63,7 @@ class Labeller:
 
     def declares(self, atom: Atom) -> bool:
         """Whether the labelling is known to define the proposition."""
-        return atom.label in self._listed or atom.label in self._names
+        return atom.label in self._listed or atom.name in self._names
 
     def of_state(self, obs: Any) -> Letter:
         if self._function is None:
@@ -99,7 +99,7 @@ class Labeller:
                     raise self._undefined(atom.label, self._names | self._listed)
 
     def unseen(
-        self, atoms: Iterable[Atom], letters: Iterable[Letter], whole: bool = True
+        self, atoms: Iterable[Atom], letters: Collection[Letter], whole: bool = True
     ) -> list[Atom]:
         """The propositions that no letter holds. One that can only be a slip is an error.
 
@@ -109,21 +109,33 @@ class Labeller:
         for label in seen:
             if not isinstance(label, str):
                 raise Error(f"The labels gave {label!r}, which is not a name. Give strings.")
-        missing = [a for a in atoms if not a.of_step and a.label not in seen]
-        for atom in missing:
+        atoms = [atom for atom in atoms if not atom.of_step]
+        for name in dict.fromkeys(atom.name for atom in atoms if atom.kind == "value"):
+            read = {atom.label for atom in atoms if atom.name == name and atom.kind == "value"}
+            if both := next((sorted(read & x) for x in letters if len(read & x) > 1), None):
+                raise Error(
+                    f"The labels give {both[0]} and {both[1]} at once, and a variable has one "
+                    "value at a time. Give each a name of its own."
+                )
+        for atom in atoms:
             if atom.label in self._listed:
                 continue
-            if atom.kind == "value" and atom.name in seen:
+            if atom.kind == "value" and atom.name in seen and atom.label not in seen:
                 raise Error(f"{atom.name!r} is true or false: write it without `= {atom.value}`.")
             values = sorted(label for label in seen if label.startswith(f"{atom.name}="))
-            if atom.kind == "prop" and values:
+            if (
+                atom.kind == "prop"
+                and values
+                and (atom.name in self._names or atom.name not in seen)
+            ):
                 raise Error(
                     f"The label {atom.name!r} gives values, as in `{values[0]}`. Compare it with "
-                    "one, or make its function return a bool."
+                    "one, or wrap what its function returns in `bool(...)`."
                 )
-            if atom.label not in self._names and any(_slip(atom.label, label) for label in seen):
+            unknown = atom.label not in seen and atom.label not in self._names
+            if unknown and any(_slip(atom.label, label) for label in seen):
                 raise self._undefined(atom.label, seen)
-        return [atom for atom in missing if whole or atom.label not in self._listed]
+        return [a for a in atoms if a.label not in seen and (whole or a.label not in self._listed)]
 
     def _undefined(self, label: str, known: Collection[str]) -> Error:
         names = sorted({_name(label) for label in known})

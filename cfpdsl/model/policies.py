@@ -34,6 +34,15 @@ class Policy:
     def __call__(self, memory: Any, obs: Any) -> Any:
         return self.act(memory, obs) if self.remember else self.act(obs)
 
+    def timed(self) -> Policy:
+        """The same policy, with the step count in its memory."""
+
+        def remember(memory: Any, action: Any, obs: Any) -> Hashable:
+            time, inner = memory or (-1, None)
+            return time + 1, self.remember(inner, action, obs) if self.remember else None
+
+        return Policy(lambda memory, obs: self(memory[1], obs), remember)
+
 
 def policy_of(policy: Any, actions: Actions, observations: Any = None) -> Policy:
     """Adapt a callable, a table, an object with `predict`, or a policy with declared memory."""
@@ -88,17 +97,20 @@ class _Lookup:
 
     def __call__(self, obs: Any) -> Any:
         entry = self._entry(obs)
-        if isinstance(entry, Mapping):
+        if isinstance(entry, Mapping) and not isinstance(self.actions.values[0], Mapping):
             return max(entry, key=entry.__getitem__)
         if type(entry) is int or np.shape(entry) in ((), self.shape):
             return entry
         row = np.asarray(entry, float).ravel()
-        if row.size != len(self.actions):
-            raise Error(f"its row has {row.size} Q-values for {len(self.actions)} actions")
-        best = row.argmax()  # the first NaN, if there is one
+        columns = (
+            self.actions.columns if row.size == len(self.actions.columns) else self.actions.values
+        )
+        if row.size != len(columns):
+            raise Error(f"its row has {row.size} Q-values for {len(columns)} actions")
+        best = int(row.argmax())  # the first NaN, if there is one
         if row[best] != row[best]:
             raise Error("its row of Q-values holds NaN")
-        return self.actions.values[best]
+        return columns[best]
 
     def _entry(self, obs: Any) -> Any:
         table = self.table

@@ -12,6 +12,8 @@ import numpy as np
 
 from cfpdsl.errors import Error
 from cfpdsl.model import doubts
+from cfpdsl.model.clock import Clock
+from cfpdsl.model.dice import DRAWS, global_position
 from cfpdsl.model.labels import Letter
 from cfpdsl.model.observations import freeze, keep, weigh
 from cfpdsl.model.profile import Step
@@ -37,13 +39,18 @@ class Probe:
         """Steps taken in the environment so far."""
         self.merges = 0
         """New edges that led to a state already known: where a key may hide a difference."""
+        self.drawing: list[int] = []
+        """New edges on which the environment used its generators."""
+        self.audited = self.table.known, global_position()
+        """The known edges and the global generators, as of the last audit."""
         self.state_bytes = self.snapshot_bytes = 0
         self._waiting: list[int] | None = None
-        self.attributes = None if world.own_key else Watch(world.layers)
+        self.attributes = None if world.stock else Watch(world.layers)
         self.advance = world.env.step
         self.real = True
         """Whether this episode began with `reset`, and not with a snapshot."""
-        self._lasted = self._watch_due = 0
+        self.timer = Clock(self)
+        self._watch_due = 0
         # Every move that led to something new, so that any edge's history can be told. _RESET
         # starts an episode; -2 - i goes on from a snapshot taken when the log had i entries.
         self._log = array("q")
@@ -53,7 +60,7 @@ class Probe:
     def restart(self) -> int:
         world, table = self.world, self.table
         if self.real:
-            self._lasted = max(self._lasted, self.time - self.over)
+            self.timer.lasted = max(self.timer.lasted, self.time - self.over)
         self.obs = obs = world.reset()
         key, memory = self.identify(None, None, obs)
         if self.start == UNKNOWN and key not in table.index:
@@ -86,9 +93,10 @@ class Probe:
         """Take a step and return its edge. `thorough` also checks known labels and advice."""
         world, table, state = self.world, self.table, self.state
         edge = state * table.width + move
-        action = world.actions.values[move]
+        action, draws = world.actions.values[move], DRAWS[0]
         try:
             obs, reward, terminated, truncated, info = self.advance(action)
+            terminated, truncated = bool(terminated), bool(truncated)
         except Exception as error:
             raise world.step_failure(table.obs[state], move, error) from error
         self._log.append(move)
@@ -110,7 +118,7 @@ class Probe:
         if known == UNKNOWN or thorough:
             letter = own = self.label(obs)
             if terminated or world.labeller.step_tests:
-                step = Step(obs, action, reward, bool(terminated), info)
+                step = Step(obs, action, reward, terminated, info)
                 letter = self.label(obs, step, table.letters[own])
             if after is None:
                 after = table.add(key, keep(obs), memory, own)
@@ -127,8 +135,8 @@ class Probe:
                     table.policy[after] = world.advise(memory, obs)
                 else:
                     self._waiting.append(after)
-            elif thorough and world.advise(memory, obs) != table.policy[after]:
-                self._other_advice(after, memory, obs)
+            elif thorough:
+                self.check_advice(after, memory, obs)
 
         paid = reward if type(reward) in (int, float) else scalar(reward)
         if known == UNKNOWN:
@@ -142,17 +150,17 @@ class Probe:
                 self.drawing.append(edge)
         elif paid != table.reward[edge]:
             table.paid(edge, paid)
-        self.state, self.over = after, bool(terminated)
+        self.state, self.over = after, terminated
         if truncated and not terminated:
             if self.real:
                 self.over = True
-                self.clock.truncated(edge, known != UNKNOWN)
+                self.timer.truncated(edge, known != UNKNOWN)
             else:
-                self.clock.jumped.add(edge)
-        elif table.end[edge] == TRUNCATED and self.real and not self.clock.excuses(edge):
+                self.timer.jumped.add(edge)
+        elif table.end[edge] == TRUNCATED and self.real and not self.timer.excuses(edge):
             self._contradiction(edge)
         if self.attributes and self.steps >= self._watch_due and not self.over:
-            self.attributes.sample(after, move, self.time if self.real else None)
+            self.attributes.sample(after, self.time if self.real else None)
             self._watch_due = self.steps + 1 + math.isqrt(self.steps) // 12
         return edge
 
@@ -218,8 +226,11 @@ class Probe:
         number = self.table.letter_ids.get(letter)
         return self.table.intern(letter) if number is None else number
 
-    def _other_advice(self, state: int, memory: Any, obs: Any) -> None:
+    def check_advice(self, state: int, memory: Any, obs: Any) -> None:
+        """Ask the policy again about the state that the environment is in."""
         world, table = self.world, self.table
+        if world.advise(memory, obs) == table.policy[state]:
+            return
         same = freeze(obs) == freeze(table.obs[state]) if world.state else True
         moves = {world.advise(memory, obs) for _ in range(20)}
         if not (

@@ -124,6 +124,11 @@ def profile_of(env: Any, ready: Profile | None = None) -> Profile:
     return Profile(**found)
 
 
+def may_hold_state(wrapper: Any) -> bool:
+    """Whether a wrapper may act on things that the environment's own key doesn't cover."""
+    return "state" in _changes(wrapper)
+
+
 def _changes(wrapper: Any) -> set[str]:
     changed = set() if wrapper.action_space == wrapper.env.action_space else {"action"}
     for method in ("step", "reset"):

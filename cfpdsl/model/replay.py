@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from cfpdsl.model.run import End, Run
 from cfpdsl.model.table import TERMINATED, TRUNCATED, UNKNOWN
 
 LONGEST_REFERENCE = 200_000
-"""With no horizon, the steps after which a reference that is still going is given up."""
+"""The steps after which a reference that is still going is given up."""
 _HIDDEN_LIMIT = 10_000  # how long a looping reference is followed, in case a time limit ends it
 _LEAST_CHECKS = 150  # steps along the reference's run on which the policy is asked again
 
@@ -35,9 +36,19 @@ class Replayer:
         if horizon not in self._references:
             run = self._follow(horizon)
             if not (self._references or self.trusting):
+                self._pester()
                 self._recheck([run.moves], self.probe.world.dice.position(), _LEAST_CHECKS)
             self._references[horizon] = run
         return self._references[horizon]
+
+    def _pester(self) -> None:
+        """Ask the policy the same thing many times, for a few milliseconds."""
+        probe, deadline = self.probe, time.monotonic() + 0.003
+        start = probe.restart()
+        for _ in range(5_000):
+            probe.check_advice(start, probe.table.memory[start], probe.obs)
+            if time.monotonic() > deadline:
+                return
 
     def _follow(self, horizon: int | None) -> Run:
         probe, policy = self.probe, self.probe.table.policy
@@ -49,10 +60,10 @@ class Replayer:
             while probe.time != horizon and not (
                 endless and lap and probe.time > lap + _HIDDEN_LIMIT
             ):
-                if endless and probe.time > LONGEST_REFERENCE:
+                if probe.time > LONGEST_REFERENCE:
                     raise Error(
-                        f"The reference is still going after {LONGEST_REFERENCE:,} steps, and "
-                        "there is no time limit. Pass `horizon=`."
+                        f"The reference is still going after {LONGEST_REFERENCE:,} steps. "
+                        "Pass a `horizon=` of fewer."
                     )
                 if not lap and probe.state in seen:
                     lap = probe.time
@@ -73,15 +84,16 @@ class Replayer:
         for move in moves:
             edges.append(probe.take(move, True))
             states.append(probe.state)
-            rewards.append(
-                probe.reward if type(probe.reward) in (int, float) else keep(probe.reward)
-            )
+            reward = probe.reward
+            rewards.append(reward if type(reward) in (int, float) else _amount(reward))
             if coarse:
                 observations.append(keep(probe.obs))
             if probe.state not in words:
                 self._note()
             if probe.over:
                 break
+        if np.ndarray in map(type, rewards) and len(set(map(np.shape, rewards))) > 1:
+            raise Error("The environment's rewards differ in shape. Give them all the same.")
         ends: dict[int, End] = {TERMINATED: "terminated", TRUNCATED: "truncated"}
         letters = [table.state_letter[states[0]], *map(table.letter.__getitem__, edges)]
         return Run(
@@ -99,8 +111,11 @@ class Replayer:
     def _note(self) -> None:
         probe, locate = self.probe, self.probe.world.profile.locate
         if locate:
-            row, column = locate(probe.obs)
-            self._cells[probe.state] = int(row), int(column)
+            try:
+                row, column = map(int, locate(probe.obs))
+            except Exception as error:
+                raise probe.world.failure("`locate`", probe.obs, error) from error
+            self._cells[probe.state] = row, column
         self._words[probe.state] = probe.world.words(probe.obs)
 
     def confirm(self, plans: Sequence[Sequence[int]], again: bool) -> list[Run]:
@@ -143,3 +158,9 @@ class Replayer:
         probe.restart()
         while not probe.over and probe.time < length and lasts[probe.state] > 0:
             probe.take(int(lasts[onward[probe.state]].argmax()))
+
+
+def _amount(reward: Any) -> Any:
+    """A reward as a float, or as a vector of its own."""
+    vector = np.array(reward, float).ravel()
+    return vector.item() if vector.size == 1 else vector

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from array import array
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from cfpdsl.model.labels import Letter
@@ -64,6 +65,39 @@ class Table:
             self.letters.append(letter)
             self.letter_ids[letter] = len(self.letters) - 1
         return self.letter_ids[letter]
+
+    def routes(self, start: int) -> dict[int, int]:
+        """The last edge of a shortest way to each state that a run goes on from, nearest first."""
+        routes = {start: UNKNOWN}
+        for state in (queue := [start]):
+            for edge in range(state * self.width, (state + 1) * self.width):
+                if (to := self.next[edge]) != UNKNOWN and not self.end[edge] and to not in routes:
+                    routes[to] = edge
+                    queue.append(to)
+        return routes
+
+    def route(self, routes: Mapping[int, int] | Sequence[int], state: int) -> list[int]:
+        """The moves to a state, given the last edge of the way to each."""
+        moves = []
+        while (edge := routes[state]) != UNKNOWN:
+            state, move = divmod(edge, self.width)
+            moves.append(move)
+        return moves[::-1]
+
+    def without(self, edges: Iterable[int]) -> Table:
+        """A copy that has forgotten these edges."""
+        other = copy.copy(self)
+        vars(other).update({name: copy.copy(part) for name, part in vars(self).items()})
+        for edge in edges:
+            other.next[edge], other.end[edge] = UNKNOWN, GOES_ON
+            other.known -= 1
+        return other
+
+    def paid(self, edge: int, reward: float) -> None:
+        """Note what a known edge has paid this time."""
+        if reward != self.reward[edge] and reward == reward:
+            so_far = (reward, self.reward[edge], *self.unsteady.get(edge, ()))
+            self.unsteady[edge] = min(so_far), max(so_far)
 
     def mend(self) -> None:
         """Drop a state that an interrupt left half added."""

@@ -40,15 +40,15 @@ class Watch:
     def __init__(self, layers: list[Any]) -> None:
         self._layers = layers
         self._attributes: list[Attribute] | None = None
-        self._seen: list[tuple[int, int, int | None]] = []
+        self._seen: list[tuple[int, int | None]] = []
         self._columns: list[list[int]] = []
 
-    def sample(self, state: int, move: int, time: int | None) -> None:
+    def sample(self, state: int, time: int | None) -> None:
         """Note the attributes' values, in a state that the episode goes on from."""
         if self._attributes is None:
             self._attributes = list(_attributes(self._layers))[:_MOST_ATTRIBUTES]
             self._columns = [[] for _ in self._attributes]
-        self._seen.append((state, move, time))
+        self._seen.append((state, time))
         for i in range(len(self._attributes) - 1, -1, -1):
             values = (attribute := self._attributes[i]).values
             self._columns[i].append(values.setdefault(attribute.read(), len(values)))
@@ -56,14 +56,14 @@ class Watch:
                 del self._attributes[i], self._columns[i]
 
     def suspects(self) -> list[Attribute]:
-        """The attributes that vary within a state, and are neither a clock nor the last action."""
+        """The attributes that vary within a state, and are no clock."""
         found = []
         for attribute, column in zip(self._attributes or (), self._columns):
             if len(attribute.values) > 1:
-                states, moves, times = zip(*self._seen)
+                states, times = zip(*self._seen)
                 timed = {(t, value) for t, value in zip(times, column) if t is not None}
                 clock = 1 < len(timed) == len(dict(timed)) == len({value for _, value in timed})
-                if not (clock or _decides(states, column) or _decides(moves, column)):
+                if not (clock or _decides(states, column)):
                     found.append(attribute)
         return found
 

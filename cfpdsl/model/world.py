@@ -13,7 +13,7 @@ from cfpdsl.model.dice import Dice, global_position
 from cfpdsl.model.labels import Labeller
 from cfpdsl.model.observations import brief, freeze
 from cfpdsl.model.policies import policy_of
-from cfpdsl.model.profile import Labels, Profile, profile_of
+from cfpdsl.model.profile import Labels, Profile, may_hold_state, profile_of
 
 _OLD_GYM = (
     "This environment follows the old `gym` API. Pass one from `gymnasium.make(...)`, or wrap it "
@@ -44,15 +44,21 @@ class World:
             self.layers.append(self.layers[-1].env)
         spec = getattr(env, "spec", None)
         self.title: str = getattr(spec, "id", None) or type(self.layers[-1]).__name__
-        self.profile = profile_of(env, ready(env))
+        self.profile = profile_of(env, known := ready(env))
         self.actions = actions_of(env.action_space, self.profile.action_names, actions)
         self.policy = policy_of(policy, self.actions, getattr(env, "observation_space", None))
         self.labeller = Labeller(labels, self.profile)
         self.state = state
         own = state or self.profile.state_key
         self.key: Callable[[Any], Hashable] = (lambda obs: freeze(own(obs))) if own else freeze
-        self.own_key = state is None and self.profile.state_key is not None
-        """Whether the key is the environment's own, which is believed to be whole."""
+        keyed = state is None and self.profile.state_key is not None
+        makers = type(self.layers[-1]).__module__.partition(".")[0] in ("gymnasium", "minigrid")
+        self.own_key = (
+            keyed and (makers or not known) and not any(map(may_hold_state, self.layers[:-1]))
+        )
+        """Whether the key is the environment's own, under no wrapper that may hold state."""
+        self.stock = self.own_key and makers
+        """Whether that key is a ready one, and so known to be whole."""
         limits = [vars(w).get("_max_episode_steps") for w in self.layers if hasattr(w, "__dict__")]
         self.limit: int | None = min(
             (int(n) for n in (*limits, self.profile.time_limit) if isinstance(n, Integral)),

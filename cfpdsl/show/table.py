@@ -72,7 +72,11 @@ def result_footer(result: Result) -> list[str]:
         sure += " Answers marked ? are real runs, but better ones may exist."
     task = result.question.task
     required = "".join(f", and satisfy {machine.name}" for machine in task.required)
-    horizon = f"Horizon: {task.horizon} steps." if task.horizon else "No horizon."
+    horizon = (
+        f"Horizon: {task.horizon} step{'s' * (task.horizon > 1)}."
+        if task.horizon
+        else "No horizon."
+    )
     lines = [f"{sure} {horizon}", f"Runs must {result.rule}{required}."]
     if not result or result[0].deviations:
         broken = [m.name for m in task.required if not m.holds(result.reference.trace)]

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from cfpdsl.answers.conflicts import Cause, Conflict, joined, satisfiable
+from cfpdsl.answers.conflicts import Cause, Conflict, joined
 from cfpdsl.learn.chance.product import Arena, Product
 from cfpdsl.learn.chance.targets import SLACK
 from cfpdsl.learn.chance.tradeoff import Tradeoff
+from cfpdsl.learn.subsets import satisfiable
 from cfpdsl.ops import weaken
 from cfpdsl.rm import RewardMachine, to_rm
 
