@@ -6,7 +6,7 @@ import math
 import time
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cfpdsl.answers.chance.answer import ChanceAnswer, Claim
 from cfpdsl.answers.chance.question import ChanceQuestion
@@ -18,12 +18,22 @@ from cfpdsl.errors import CfpWarning, Error
 from cfpdsl.files import StrPath
 from cfpdsl.learn.chance.product import Arena, task_of
 from cfpdsl.learn.chance.strategy import Strategy
-from cfpdsl.learn.chance.targets import SLACK, Solution, Solutions, solve_reference, solve_targets
+from cfpdsl.learn.chance.targets import (
+    SLACK,
+    TINY,
+    Solution,
+    Solutions,
+    solve_reference,
+    solve_targets,
+)
 from cfpdsl.learn.task import Request, request
 from cfpdsl.model.budget import Budget
 from cfpdsl.model.chance.signs import least_probability
 from cfpdsl.model.chance.survey import Survey
 from cfpdsl.model.world import World
+
+if TYPE_CHECKING:
+    from cfpdsl.answers.store.document import Node
 
 ASSUMED_HORIZON = 1_000
 """The horizon where neither the user nor the environment sets one."""
@@ -68,7 +78,23 @@ class ChanceModel:
         return result
 
     def save(self, path: StrPath) -> None:
-        raise Error("A model of a random environment can't be saved, but its results can.")
+        """Write the model as JSON, for `load_model`."""
+        from cfpdsl.answers.chance.saving import save_survey
+
+        with self.world:
+            save_survey(self.survey, self.horizon, path)
+
+    @classmethod
+    def load(
+        cls, root: Node, world: World, budget: Budget, model: Any, recheck: bool | None
+    ) -> ChanceModel:
+        """The model in a document that `save` wrote, or else a fresh one of the same world."""
+        from cfpdsl.answers.chance.saving import resume_survey
+
+        loaded = cls(world, budget, model)
+        with world:
+            horizon = resume_survey(root, loaded.survey, recheck)
+        return loaded.learn(request((), horizon=horizon))
 
     def answer(self, asked: Request, least: float | None = None) -> ChanceResult:
         return self._answer(asked, least, solving=True)[0]
@@ -127,7 +153,7 @@ class ChanceModel:
         return ChanceResult(reference, answers, found.beyond, stopped), rollouts
 
     def _horizon(self, asked: Request) -> int | None:
-        limits = asked.horizon_in(self.world), self.survey.sampler.clock
+        limits = asked.horizon_in(self.world), self.survey.sampler.limit
         return min(filter(None, limits), default=None)
 
     def _claims(
@@ -172,7 +198,8 @@ class ChanceModel:
             if survey.declared and not survey.declared.stock:
                 return steps >= _CHECK_STEPS / policies
             if survey.sampler.following:  # `verify` shows a failure, which may be rare
-                return steps >= 2 * _EXAMPLE_STEPS
+                fallible = [i for i, p in enumerate(solution.figures.probabilities) if p < 1 - TINY]
+                return steps >= 2 * _EXAMPLE_STEPS or all(map(rollouts.breaks, fallible))
             successes = rollouts.share(solution.target) * episodes
             return steps >= _EXAMPLE_STEPS or successes >= _EXAMPLES or episodes >= ROLLOUTS // 2
 

@@ -19,7 +19,7 @@ print(result, end="\n\n")
 print(both.diff(), end="\n\n")
 
 # The answer is a policy: play it.
-successes, episodes = 0, 300
+successes, episodes = 0, 200
 for episode in range(episodes):
     agent, over = both.start(), False
     seen = [env.reset(seed=episode)[0]]

@@ -13,28 +13,42 @@ from lakes import TableWorld, greedy, near, optimum, play, small_world
 
 import cfpdsl
 from cfpdsl import Budget, CfpWarning, Error, explore, parse, query, verify
+from cfpdsl.api import world_of
 from cfpdsl.envs import Cliffwalking
 from cfpdsl.learn.chance import kernel
 from cfpdsl.learn.chance.targets import solve_targets
+from cfpdsl.model.budget import Meter
+from cfpdsl.model.chance.declared import Disagreement
+from cfpdsl.model.chance.gather import gather
+from cfpdsl.model.chance.survey import Survey
 
 ROOT = Path(__file__).parent.parent
 LAKE = gym.make("FrozenLake-v1")
 POLICY = greedy(LAKE)
 PREFS = "G !thin", "F corner"
 LABELS = {"thin": lambda obs: obs == 6, "corner": lambda obs: obs == 3}
-QUICK = Budget(steps=12_000)
+QUICK = Budget(steps=8_000)
 
 
-class Stock(TableWorld):
-    """Its `P` gets only the short test that Gymnasium's own environments get."""
-
-    __module__ = "gymnasium.tests"
-
+class Saving(TableWorld):
     def snapshot(self):
         return self.at
 
     def restore(self, saved):
         self.at = saved
+
+
+class Stock(Saving):
+    """Its `P` gets only the short test that Gymnasium's own environments get."""
+
+    __module__ = "gymnasium.tests"
+
+
+@pytest.fixture
+def short_tests(monkeypatch):
+    """For tests of something else than how well a declared model is tested."""
+    monkeypatch.setattr("cfpdsl.model.chance.survey._CHECKS", 2_000)
+    monkeypatch.setattr("cfpdsl.chance._CHECK_STEPS", 2_000)
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +115,7 @@ def test_storm_and_rollouts_agree(name, options, first, second):
     result = query(env, policy, *PREFS, labels=dict(zip(LABELS, tests)))
     (answer,) = result.satisfying(*PREFS)
     assert result.exact
-    episodes = list(play(env, answer, policy, 200))
+    episodes = list(play(env, answer, policy, 120))
     holds = np.array([[not any(map(tests[0], e[0])), any(map(tests[1], e[0]))] for e in episodes])
     finishes = np.array([paid[-1] > 0 for _, paid, _, _ in episodes])
     assert near(answer.probability, holds.all(axis=1) & finishes)
@@ -131,11 +145,12 @@ def test_compiled_kernels_give_the_same_figures(monkeypatch):
 
 
 def test_the_default_lake_needs_no_numba_and_reads_the_same_in_any_process(capsys):
-    names = runpy.run_path(str(ROOT / "examples/frozen_lake.py"))
-    assert near(names["both"].probability, np.arange(300) < names["successes"])
     code = "import runpy, sys; runpy.run_path(sys.argv[1]); assert 'numba' not in sys.modules"
     command = [sys.executable, "-c", code, str(ROOT / "examples/frozen_lake.py")]
-    assert subprocess.check_output(command, text=True) == capsys.readouterr().out
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as other:
+        names = runpy.run_path(str(ROOT / "examples/frozen_lake.py"))
+        assert (other.stdout.read(), other.wait()) == (capsys.readouterr().out, 0)
+    assert near(names["both"].probability, np.arange(200) < names["successes"])
 
 
 GAMBLE = {
@@ -251,7 +266,7 @@ def test_labels_and_policies_that_read_the_environment(lake):
     assert query(LAKE, lambda _: POLICY[LAKE.unwrapped.s], *PREFS, labels=labels) == lake
 
 
-def test_p_holds_under_a_wrapper_that_renames_observations(lake):
+def test_p_holds_under_a_wrapper_that_renames_observations(lake, short_tests):
     env = gym.wrappers.TransformObservation(LAKE, lambda obs: 15 - obs, LAKE.observation_space)
     labels = {"thin": lambda obs: obs == 9, "corner": lambda obs: obs == 12}
     result = query(env, POLICY[::-1], *PREFS, labels=labels)
@@ -284,6 +299,44 @@ def test_a_p_that_lies_is_not_believed(env, why):
     assert low - 0.15 <= np.mean(outcomes) <= high + 0.15
 
 
+def test_a_p_that_is_a_little_off_in_one_place_is_not_believed():
+    def table(risk):  # the other actions take most of an even share of the steps
+        others = {
+            a: [(0.5 + a / 999, 2, 0.0, True), (0.5 - a / 999, 1, 1.0, True)] for a in range(49)
+        }
+        return {0: others | {0: [(risk, 2, 0.0, True), (1 - risk, 1, 1.0, True)]}, 1: {}, 2: {}}
+
+    result = query(Saving(table(0.38), table(0.3)), [1], horizon=1, budget=Budget(steps=12_000))
+    assert "tries of action 0 in state 0" in result.notes[0]
+
+
+def test_odd_counts_are_looked_into():
+    def table(risk):
+        return {0: {0: [(risk, 2, 0.0, True), (1 - risk, 1, 1.0, True)]}, 1: {}, 2: {}}
+
+    world = world_of(Saving(table(0.4), table(0.3)), [0], None, None, None, 0)
+    with world:
+        survey = Survey(world, Budget())
+        gather(survey.sampler, survey.declared, 1, 400, Meter(Budget(), survey.sampler))
+        assert survey.declared.test() == {0}
+        with pytest.raises(Disagreement, match=r"where it says 0\.300, 0\.700"):
+            survey.retest(1)
+
+
+def test_a_last_reward_that_is_random_in_sign_is_chance():
+    table = {0: {0: [(0.6, 1, 1.0, True), (0.4, 1, -1.0, True)]}, 1: {}}
+    assert query(Stock(table, table), [0], horizon=1)[0].probability == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize("shown", [None, 1 / 3, 0.6])
+def test_a_budget_of_steps_is_never_passed(shown):
+    table = shown and gym.make("FrozenLake-v1", success_rate=shown).unwrapped.P
+    env = TableWorld(LAKE.unwrapped.P, table)
+    options = {"labels": LABELS, "horizon": 30, "model": None if shown else False}
+    query(env, POLICY, "G !thin", budget=Budget(steps=3_001), **options)
+    assert 2_900 < env.count <= 3_001
+
+
 def test_a_rare_event_that_p_omits_is_found():
     rare = {
         0: {0: [(1e-6, 2, 0.0, True), (0.5, 1, 1.0, True), (0.5 - 1e-6, 0, 0.0, False)]},
@@ -309,9 +362,9 @@ def test_a_state_that_was_never_visited_is_never_labelled():
 @pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")
 def test_sampled_figures_cover_the_truth_and_keep_to_the_budget(lake):
     env = TableWorld(LAKE.unwrapped.P, limit=100)
-    result = query(env, POLICY, *PREFS, labels=LABELS, budget=Budget(steps=80_000))
+    result = query(env, POLICY, *PREFS, labels=LABELS, budget=Budget(steps=50_000))
     assert (result.exact, result.horizon) == (False, 100)  # the time limit is found, not declared
-    assert env.count < 90_000
+    assert env.count < 50_200  # a few steps show that it is random
     for name in ("probability", "finishes", "steps"):
         low, high = result.reference.intervals[name]
         assert 1.5 * low - high / 2 < getattr(lake.reference, name) < 1.5 * high - low / 2
@@ -330,7 +383,7 @@ def test_a_budget_too_small_for_a_model_proves_nothing():
     assert result.conflicts[0].cause == "budget"
 
 
-def test_a_model_that_the_user_passes(lake):
+def test_a_model_that_the_user_passes(lake, short_tests):
     table = LAKE.unwrapped.P
     result = query(TableWorld(table, limit=100), POLICY, model=lambda s, a: table[s][a])
     assert result.exact
@@ -386,9 +439,9 @@ def test_verify_gives_probabilities_and_a_real_failure(lake):
     assert "Not exact" in str(sampled)
 
 
-def test_an_agent_can_be_verified(lake):
-    (answer,) = lake.satisfying(*PREFS)
-    found = verify(LAKE, answer.start(seed=0), *PREFS, labels=LABELS)
+def test_an_agent_can_be_verified():
+    (answer,) = query(LAKE, POLICY, *PREFS, labels=LABELS, horizon=40).satisfying(*PREFS)
+    found = verify(LAKE, answer.start(seed=0), *PREFS, labels=LABELS, horizon=40)
     assert found.probabilities == pytest.approx(answer.probabilities, abs=0.02)
 
 

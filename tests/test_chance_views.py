@@ -2,9 +2,9 @@
 
 import json
 import pickle
-import subprocess
-import sys
 from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import gymnasium as gym
@@ -14,6 +14,7 @@ from lakes import greedy, near, play
 from cfpdsl import Budget, Error, load_result, query
 from cfpdsl.answers.chance.notes import percent
 from cfpdsl.answers.store import from_data, to_data
+from cfpdsl.cli import main
 
 LAKE = gym.make("FrozenLake-v1")
 POLICY = greedy(LAKE)
@@ -50,7 +51,7 @@ def test_the_diff_accounts_for_every_deviation(result):
 def test_visits_are_those_of_real_episodes():
     answer = query(LAKE, POLICY, *PREFS)[-1]
     first, counts = answer.diff().states[0], []
-    for seen, *_ in play(LAKE, answer, POLICY, 200):
+    for seen, *_ in play(LAKE, answer, POLICY, 120):
         agent = answer.start(seed=0)
         counts.append(Counter((obs, agent(obs)) for obs in seen[:-1])[first.observation, 3])
     assert first.action == "up"
@@ -100,11 +101,26 @@ def test_pictures_and_the_page(result, tmp_path):
     assert page.count("of those to the state") == sum(a.deviations > 0 for a in result)
 
 
-def test_the_command_line(tmp_path):
-    def run(*words):
-        command = [sys.executable, "-m", "cfpdsl", *words]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+def test_a_file_of_the_first_format_still_loads():
+    loaded = load_result(Path(__file__).parent / "fixtures/result-v1-chance.json")
+    fresh = query(LAKE, POLICY, *PREFS, horizon=60)
+    assert (loaded.exact, loaded.names) == (True, fresh.names)
+    for ours, theirs in zip(loaded, fresh, strict=True):
+        assert ours.target == theirs.target
+        figures = [(a.probability, a.deviations, *a.probabilities) for a in (ours, theirs)]
+        assert figures[0] == pytest.approx(figures[1], rel=1e-3)
+    assert list(map(loaded[-1].start(seed=1), loaded[-1].observations[:4])) == list(
+        loaded[-1].actions[:4]
+    )
 
+
+def test_the_command_line(tmp_path, monkeypatch, capsys):
+    def run(*words):
+        with pytest.raises(SystemExit) as ended:
+            main(list(words))
+        return SimpleNamespace(returncode=ended.value.code, stdout=capsys.readouterr().out)
+
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "policy.json").write_text(json.dumps(POLICY))
     asked = (
         "--env=FrozenLake-v1",

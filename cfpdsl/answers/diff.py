@@ -173,8 +173,8 @@ class Diff:
                 plain_data(vars(deviation)) for deviation in self.other_deviations
             ],
             "stretches": [plain_data(vars(stretch)) for stretch in self.stretches],
-            "answer": run_summary(self.answer),
-            "other": run_summary(self.other),
+            "answer": _run_data(self.answer),
+            "other": _run_data(self.other),
         }
 
     def to_json(self) -> str:
@@ -261,7 +261,7 @@ def _standing(answer: Answer, pref: Objective) -> Standing | None:
     return Standing(None if pref.kind == "numeric" else lost is None, score, lost, ran_out)
 
 
-def run_summary(answer: Answer) -> dict[str, Any]:
+def _run_data(answer: Answer) -> dict[str, Any]:
     run = answer.run
     return {
         "deviations": answer.deviations,

@@ -58,7 +58,7 @@ class ChancePilot:
         move = self._question.actions.find(action)
         fits = []
         if memory.state != UNKNOWN and move is not None:
-            fits = [o for o in mdp.outcomes(memory.state, move) if mdp.next[o] in states]
+            fits = [o for o in mdp.outcomes(memory.state, move) if mdp.next.item(o) in states]
         if reward is not None and fits:
             gaps = [abs(mdp.reward[o] - reward) for o in fits]
             fits = [o for o, gap in zip(fits, gaps) if not gap > min(gaps)]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cfpdsl.answers.chance.answer import ChanceAnswer
-from cfpdsl.answers.diff import Change, Deviation, Diff, Standing, plain_data, run_summary
+from cfpdsl.answers.diff import Change, Deviation, Diff, Standing, plain_data
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Difference:
 
 
 class ChanceDiff(Diff):
-    """`states` compares the policies. `deviations` and `stretches` are of their typical runs."""
+    """`states` and `changes` compare the policies. The other fields are of their typical runs."""
 
     answer: ChanceAnswer
     other: ChanceAnswer
@@ -95,18 +95,15 @@ class ChanceDiff(Diff):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, fit for JSON."""
-        return {
-            "against": "reference" if self.against_reference else "answer",
-            "gained": list(self.gained),
-            "lost": list(self.lost),
-            "states": [
-                {name: value for name, value in vars(difference).items() if name != "observation"}
-                for difference in self.states
-            ],
-            "deviations": [plain_data(vars(deviation)) for deviation in self.deviations],
-            "answer": _policy_data(self.answer),
-            "other": _policy_data(self.other),
-        }
+        states = [
+            {name: value for name, value in vars(difference).items() if name != "observation"}
+            for difference in self.states
+        ]
+        data: dict[str, Any] = super().to_dict() | {"states": states}
+        for side in ("answer", "other"):
+            for name in ("target", "probability", "probabilities", "intervals"):
+                data[side][name] = plain_data(getattr(getattr(self, side), name))
+        return data
 
     def to_markdown(self) -> str:
         from cfpdsl.show.chance.diff import diff_markdown
@@ -130,8 +127,3 @@ def _deviations(answer: ChanceAnswer) -> tuple[Deviation, ...]:
         Deviation(i, run.words[i], names[run.advised[i]], names[run.moves[i]], None, (), None)
         for i in run.deviating
     )
-
-
-def _policy_data(answer: ChanceAnswer) -> dict[str, Any]:
-    names = "target", "probability", "probabilities", "intervals"
-    return run_summary(answer) | {name: plain_data(getattr(answer, name)) for name in names}

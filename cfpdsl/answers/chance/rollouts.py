@@ -44,6 +44,7 @@ class Rollouts:
         self._sampler, self._strategy, self._task = sampler, strategy, strategy.arena.task
         self._coin = random.Random(f"{sampler.world.seed} rollouts")
         self.episodes: list[Episode] = []
+        self._always = -1
 
     def play(self, enough: Callable[[int, int], bool], steps: float) -> Rollouts:
         """Play until `enough(episodes, steps)`. Only the first few may go beyond `steps`."""
@@ -52,7 +53,7 @@ class Rollouts:
         while len(episodes) < _FEWEST:
             episodes.extend(self._episode(math.inf))
         # A time limit that comes to light makes the whole answer void.
-        while (sampler.clock or math.inf) >= self._strategy.arena.horizon and not (
+        while (sampler.limit or math.inf) >= self._strategy.arena.horizon and not (
             sampler.steps + 1 > began + steps or enough(len(episodes), sampler.steps - began)
         ):
             episodes.extend(self._episode(began + steps))
@@ -80,10 +81,15 @@ class Rollouts:
         finishes = bool(ended) and len(moves) >= ending.least
         holds = [at in machine.accepting for machine, at in zip(task.machines, row)]
         mask = sum(held << i for i, held in enumerate(holds[:count]))
+        self._always &= mask
         yield Episode(moves, outcomes, deviations, mask, finishes, finishes and all(holds[count:]))
 
     def share(self, target: int) -> float:
         return sum(episode.meets(target) for episode in self.episodes) / len(self.episodes)
+
+    def breaks(self, pref: int) -> bool:
+        """Whether some episode breaks this preference."""
+        return not self._always >> pref & 1
 
     def figures(self, target: int) -> tuple[Figures, Figures, Figures]:
         """The estimates, and the low and the high ends of their 95% confidence intervals."""

@@ -59,7 +59,6 @@ def answer_at(root: Node) -> ChanceAnswer:
 
 def _answers_data(reference: ChanceAnswer, answers: Sequence[ChanceAnswer]) -> Data:
     question = reference.question
-    mdp = question.arena.mdp
     return {
         "environment": question.environment,
         "seed": question.seed,
@@ -71,26 +70,16 @@ def _answers_data(reference: ChanceAnswer, answers: Sequence[ChanceAnswer]) -> D
         "grid": questions.grid_data(question.grid),
         "reference": _answer_data(reference),
         "answers": list(map(_answer_data, answers)),
-        "model": {
-            "letters": [sorted(letter) for letter in mdp.letters],
-            **{name: pack(getattr(mdp, name)) for name in _ARRAYS},
-            "observations": encode_column(mdp.observations),
-            "words": list(mdp.words),
-            "cells": mdp.cells and questions.cells_data(mdp.cells),
-        },
+        "model": mdp_data(question.arena.mdp),
     }
 
 
 def _answers_at(root: Node) -> tuple[ChanceAnswer, list[ChanceAnswer]]:
     actions = tables.actions_at(root["actions"])
-    task, evidence, least = (
-        questions.task_at(root, actions),
-        root["evidence"],
-        root["min_probability"],
-    )
+    task, least = questions.task_at(root, actions), root["min_probability"]
     root["horizon"].whole(1)
     root["preferences"].need(all(getattr(p, "boolean", False) for p in task.prefs), "formulas")
-    mdp, memory = _mdp_at(root["model"], len(actions)), Budget().memory
+    mdp, memory = mdp_at(root["model"], len(actions)), Budget().memory
     with root["model"].reading():
         arena = Arena(mdp, actions, task, memory)
     question = ChanceQuestion(
@@ -102,12 +91,7 @@ def _answers_at(root: Node) -> tuple[ChanceAnswer, list[ChanceAnswer]]:
         questions.grid_at(root["grid"]),
         memory=memory,
         arena=arena,
-        evidence=Evidence(
-            _text_at(evidence["source"]),
-            evidence["steps"].whole(),
-            _text_at(evidence["doubt"]),
-            _text_at(evidence["rejected"]),
-        ),
+        evidence=evidence_at(root["evidence"]),
         min_probability=_probability_at(least) if least else None,
         assumed_horizon=root["assumed_horizon"].flag(),
     )
@@ -174,7 +158,22 @@ def _figures_at(node: Node, count: int) -> Figures:
     )
 
 
-def _mdp_at(node: Node, width: int) -> Mdp:
+def evidence_at(node: Node) -> Evidence:
+    source, doubt, rejected = (_text_at(node[name]) for name in ("source", "doubt", "rejected"))
+    return Evidence(source, node["steps"].whole(), doubt, rejected)
+
+
+def mdp_data(mdp: Mdp) -> Data:
+    return {
+        "letters": [sorted(letter) for letter in mdp.letters],
+        **{name: pack(getattr(mdp, name)) for name in _ARRAYS},
+        "observations": encode_column(mdp.observations),
+        "words": list(mdp.words),
+        "cells": mdp.cells and questions.cells_data(mdp.cells),
+    }
+
+
+def mdp_at(node: Node, width: int) -> Mdp:
     words = node["words"].texts()
     letters = tuple(frozenset(letter.texts()) for letter in node["letters"].each())
     states = len(words)

@@ -56,7 +56,8 @@ class Mdp:
         return np.repeat(np.arange(len(self) * self.width), np.diff(self.first))
 
     def outcomes(self, state: int, move: int) -> range:
-        return range(*self.first[state * self.width + move :][:2])
+        pair = state * self.width + move
+        return range(self.first.item(pair), self.first.item(pair + 1))
 
     @cached_property
     def by_observation(self) -> dict[Hashable, list[int]]:

@@ -37,7 +37,7 @@ class Sampler(Probe):
         self.saved: dict[int, tuple[object, int]] = {}
         self.watch: Callable[[int, Outcome], None] | None = None
         """Is told of each step, while the environment is still in the state that it led to."""
-        self.clock: int | None = None
+        self.limit: int | None = None
         """The time at which every episode that got so far was truncated."""
         self.following = False
         """Whether only the reference's moves matter."""
@@ -134,12 +134,12 @@ class Sampler(Probe):
         """How a step that didn't terminate ends. A time limit is no part of an outcome."""
         if not truncated:
             self._longest = max(self._longest, self.time)
-            if self.time == self.clock:
-                self.clock = None
+            if self.time == self.limit:
+                self.limit = None
         elif self.time <= self._longest:
             return TRUNCATED
         elif self.time != self.world.limit:
-            self.clock = self.time
+            self.limit = self.time
         return GOES_ON
 
     def _check_finite(self, pair: int) -> None:

@@ -43,7 +43,7 @@ class Survey:
 
     def __init__(self, world: World, budget: Budget, given: Any = None) -> None:
         check_form(given)
-        self.world, self.budget, self._given = world, budget, given
+        self.world, self.budget, self.given = world, budget, given
         self.sampler = Sampler(world)
         self.declared: Declared | None = declared(self.sampler, given)
         self.known: tuple[int, Mdp, Evidence] | None = None
@@ -68,13 +68,13 @@ class Survey:
                 self.known = horizon, *self._learn(horizon, steps)
         return self.known[1:]
 
-    def resume(self, table: Table, known: tuple[int, Mdp, Evidence], clock: int | None) -> bool:
+    def resume(self, table: Table, known: tuple[int, Mdp, Evidence], limit: int | None) -> bool:
         """Go on from a model that was estimated earlier, unless it had another start."""
         sampler, (_, mdp, evidence) = Sampler(self.world, table), known
         if sampler.restart() != 0:
             return False
         sampler.words, sampler.cells = dict(enumerate(mdp.words)), dict(enumerate(mdp.cells or ()))
-        sampler.clock = clock
+        sampler.limit = limit
         self.sampler, self.declared, self.known = sampler, None, known
         self._rejected = evidence.rejected
         return True
@@ -106,7 +106,7 @@ class Survey:
         try:
             yield
         except Disagreement as why:
-            if self._given is not None:
+            if self.given is not None:
                 raise Error(
                     f"The environment disagrees with `model=`: {why}. Its states are the "
                     "observations, or the values of `state=`. Without it, the model is estimated."

@@ -1,0 +1,62 @@
+"""The answer to "why not that action in that state?", in a random environment."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from cfpdsl.answers.chance.answer import ChanceAnswer
+from cfpdsl.answers.chance.diff import ChanceDiff
+from cfpdsl.answers.chance.notes import percent
+from cfpdsl.answers.chance.result import ChanceResult
+from cfpdsl.answers.contrast import Contrast
+from cfpdsl.errors import Error
+
+
+@dataclass(frozen=True, repr=False)
+class ChanceContrast(Contrast):
+    """In `result`, an episode succeeds only if it takes the action each time that it is there."""
+
+    result: ChanceResult
+    anyhow: None = None
+
+    @cached_property
+    def answer(self) -> ChanceAnswer | None:
+        """The answer that is likeliest to finish in that way."""
+        answers = list[Any](self.result)
+        return max(answers, key=lambda answer: answer.probability, default=None)
+
+    def diff(self) -> ChanceDiff:
+        if self.answer is None:
+            raise Error(self.summary)
+        return self.answer.diff()
+
+    @property
+    def summary(self) -> str:
+        from cfpdsl.show.chance.table import figure
+
+        result, answer = self.result, self.answer
+        under = " under `require=`" * (len(result.question.task.required) > 1)
+        usual = f"The reference finishes in {figure(result.reference, 'finishes')}."
+        usual += f" This is not exact: {result.stopped}." * (not result.exact)
+        if answer is None:
+            best = percent(result.beyond[0][1])
+            found = f"finishes the task{under} in at most {best} of episodes."
+        elif answer.strategy.follows:
+            found = (
+                f"needs no change: the reference finishes{under} without doing otherwise there in "
+                f"{figure(answer, 'probability')} of episodes, and no policy does much better."
+            )
+        else:
+            found = (
+                f"can finish the task{under} in {figure(answer, 'probability')} of episodes, with "
+                f"{figure(answer, 'deviations')} deviations on average."
+            )
+        return f"{self.taking}, each time, {found} {usual}"
+
+    def _repr_html_(self) -> str:
+        from cfpdsl.show.markup import contrast_card
+
+        card = contrast_card(self.summary, None)
+        return card + self.diff()._repr_html_() if self._differs else card
