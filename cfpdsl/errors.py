@@ -109,6 +109,13 @@ class Finding:
     span: Span
     help: str = ""
 
+    @classmethod
+    def of(cls, error: Error, code: str, span: Span) -> Finding:
+        """The error at a place. Its first sentence is the message, and the rest is the help."""
+        message, _, hint = str(error).partition(". ")
+        message = re.sub(r"^(The|A) ", lambda word: word[0].lower(), message).rstrip(".")
+        return cls("E104" if isinstance(error, LimitError) else code, message, span, hint)
+
     @property
     def severity(self) -> str:
         return {"E": "error", "W": "warning", "N": "note"}[self.code[0]]

@@ -148,6 +148,12 @@ def test_decisions_come_with_a_trace():
         ("G(ask -> F(give, within=1))", "Whenever ask holds, give holds at once or within 1 step."),
         ("F(a & X F b)", "At some step, a holds and (at some later step, b holds)."),
         ("!a U b", "From the start, a does not hold until b holds, which must happen."),
+        ("!F a", "From the start, there is no step at which a holds."),
+        (
+            "!(a U b)",
+            "From the start, there is no step at which b holds "
+            "and before which a holds throughout.",
+        ),
         ("F G home", "At the last step, home holds."),
         ("at & b", "At the first step, at holds and b holds."),
         (
@@ -171,3 +177,25 @@ def test_long_formulas_and_many_preferences_are_quick():
     many = [rng.choice(shapes).format(*rng.sample(names, 2)) for _ in range(200)]
     assert len(check_text("\n".join(many)).summaries) == 200
     assert time.process_time() - start < 5
+
+
+def test_a_long_conflict_among_many_linked_preferences_is_found():
+    ring = [f"G(p{i} -> X p{i + 1})" for i in range(9)]
+    others = [f"G(q{i} -> F p{i % 9})" for i in range(30)]
+    findings = check_text("\n".join([*others, *ring, "F p0", "G !p9"])).findings
+    (conflict,) = [finding for finding in findings if finding.code in ("W204", "N202")]
+    assert sorted(map(int, re.findall(r"line (\d+)", conflict.message))) == list(range(31, 41))
+
+
+def test_a_search_that_stops_early_says_so(monkeypatch):
+    monkeypatch.setattr("cfpdsl.check.relations.MAX_STEPS", 5)
+    assert found("G(x -> y)\nG(y -> z)\nF(x & !z)") == [("N202", "")]
+    monkeypatch.setattr("cfpdsl.check.formulas.MAX_STEPS", 5)
+    assert found("F a & F(a & b)") == [("N202", "F a & F(a & b)")]
+
+
+def test_a_spec_stands_for_all_that_it_asks():
+    spec = loads("F a\nrequire: G !b\ngoal: home")
+    assert implies(spec, "F home") and not satisfiable(spec, "G !home")
+    assert equivalent(spec, "F a & G !b & F G home")
+    assert implies("F a & G !b", spec).trace == [{"a"}]

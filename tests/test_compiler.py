@@ -4,6 +4,7 @@ import csv
 import json
 import pickle
 import random
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -149,10 +150,25 @@ def test_limits_are_named(monkeypatch):
     with pytest.raises(LimitError, match="100,000 states"):
         to_dfa(F(a, within=100_000))
     with pytest.raises(LimitError, match="too many propositions"):
-        to_dfa(G(~any_of(props([f"p{i}" for i in range(3000)]))))
+        to_dfa(G(~any_of(props([f"p{i}" for i in range(11_000)]))))
     monkeypatch.setattr("cfpdsl.rm.minimise.MAX_STATES", 100)
     with pytest.raises(LimitError, match="states"):
         compile_formula(all_of(map(F, props("c d e f g h i"))))
+
+
+@pytest.mark.parametrize(
+    ("text", "states"),
+    [
+        ("X " * 999 + "a", 1002),
+        ("F a & (G b | (" * 499 + "F c" + "))" * 499, 6),
+        ("G !(" + " | ".join(f"p{i}" for i in range(3000)) + ")", 2),
+    ],
+    ids=["nexts", "connectives", "propositions"],
+)
+def test_what_is_within_the_limit_on_nesting_compiles(text, states):
+    before = sys.getrecursionlimit()
+    assert len(to_dfa(text).states) == states
+    assert sys.getrecursionlimit() == before
 
 
 def test_threads_get_their_own_dfa():

@@ -11,7 +11,7 @@ import pytest
 from sampling import formulas, letters
 
 from cfpdsl.errors import Error, LimitError
-from cfpdsl.ops import WX, F, G, U, X, all_of, any_of, did, props, reward, var
+from cfpdsl.ops import WX, F, G, U, X, all_of, any_of, did, machine, props, reward, var
 from cfpdsl.rm import edges, to_dfa, to_rm
 from cfpdsl.show.diagram import is_current, render
 
@@ -181,3 +181,12 @@ def test_hoa():
         *("State: 0", "[0&!1] 0", "[!0&!1] 1", "[1] 2"),
         *("State: 1", "[t] 1", "State: 2 {0}", "[t] 2", "--END--"),
     ]
+
+
+def test_loops_on_one_state_keep_their_labels_apart():
+    x, y = props("x y")
+    loops = machine([(0, 0, x, 1), (0, 0, y, 2), (0, 0, ~x, 3)])
+    svg = ElementTree.fromstring(to_rm(loops).to_svg())
+    heights = {t.text: float(t.get("y")) for t in svg.iterfind(".//{*}text")}
+    assert heights["reward +1"] < heights["0"] < heights["reward +2"] < heights["reward +3"]
+    assert to_rm(loops).to_mermaid().count("s0 -->") == 1  # Mermaid draws one loop for a state

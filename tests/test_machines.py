@@ -240,3 +240,9 @@ def test_damaged_data_raises_only_errors(tmp_path):
                 copy.total(ALPHABET), copy.to_mermaid()
                 refused -= 1
     assert refused > 600
+
+
+def test_a_graph_that_would_be_slow_to_parse_is_refused(tmp_path):
+    (tmp_path / "deep.dot").write_text("digraph {{{{" + "a -> b;" * 400 + "}}}}")
+    with pytest.raises(LimitError, match="20,000 names"):
+        load_machine(tmp_path / "deep.dot")

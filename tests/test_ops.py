@@ -32,6 +32,7 @@ from cfpdsl.ops import (
     var,
     weaken,
 )  # fmt: skip
+from cfpdsl.rm import to_dfa, to_rm
 from cfpdsl.spec import parse
 
 a, b, c = props("a b c")
@@ -194,3 +195,20 @@ def test_size_and_bound_limits():
             f = U(f, f)
     with pytest.raises(LimitError, match="100,000"):
         F(a, within=MAX_BOUND + 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "letter", "holds"),
+    [
+        ("a", {"a": 1}, True),
+        ("a", {"a": 0}, False),
+        ("n = 1", {"n": 1.0}, True),
+        ("n = (1, 2)", {"n": np.array([1, 2])}, True),
+        ("did(up)", {"did": "up"}, True),
+        ("reward < 0 & !(reward < -1)", {"reward": -1}, True),
+    ],
+)
+def test_a_letter_may_be_a_dict(text, letter, holds):
+    formula, trace = X(parse(text)), [{}, letter]
+    assert formula.holds(trace) == to_dfa(formula).accepts(trace) == holds
+    assert to_rm(formula).total(trace) == holds

@@ -4,6 +4,7 @@ import json
 import pickle
 import random
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -261,3 +262,33 @@ def test_mangled_files_give_located_errors_and_nothing_else():
             refused += 1
             assert str(error).startswith("<spec>:")
     assert 500 < refused < 1500
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("FALSE | GFalse", "false | G false"),
+        ("F last", 'F "last"'),
+        ("a=0 U b=1", "!a U b"),
+        ("a V b + c", "(a R b) | c"),
+    ],
+)
+def test_spots_own_words(theirs, ours):
+    assert parse(theirs, "spot") == parse(ours)
+
+
+@pytest.mark.parametrize("piece", ["(", "$", "1,2,3,4\n", "a ", '{"a": [1, 2]}, '])
+@pytest.mark.parametrize("read", [parse, loads])
+def test_a_megabyte_of_junk_is_refused_at_once(read, piece):
+    text, start = piece * (999_000 // len(piece)), time.process_time()
+    with pytest.raises(SpecError, match=r":1:\d+: E10[14]"):
+        read(text)
+    assert time.process_time() - start < 0.7
+
+
+def test_a_long_file_with_a_few_faults_is_read_to_its_end():
+    lines = [f"pref p{i}: G(a ->\n  F b)  # {'.' * 200}" for i in range(600)]
+    assert len(loads("\n".join(lines)).prefs) == 600
+    with pytest.raises(SpecError) as caught:
+        loads("\n".join(["pref first: $", *lines, "pref other: F"]))
+    assert [finding.span.line for finding in caught.value.findings] == [1, 1202]

@@ -2,7 +2,9 @@
 
 import itertools
 import random
+from itertools import pairwise
 
+import pytest
 from sampling import formula, letters, traces
 
 from cfpdsl.ops import LAST, WX, F, G, U, X, all_of, did, props, reward, soft, var
@@ -79,3 +81,39 @@ def test_many_formulas_need_no_product():
     assert len(witness(*(F(p & X(a)) for p in places))) == 2
     assert witness(*(F(p & X(a)) for p in places), G(~a)) is None
     assert witness(*(G(p.implies(F(a))) & F(p) for p in places), G(~a)) is None
+
+
+@pytest.mark.parametrize(
+    "clash",
+    [
+        [F(reward < 0), G(~(reward < 5))],
+        [G(var("x", "p q") != "p"), G(var("x", "p q") != "q")],
+    ],
+    ids=["rewards", "values"],
+)
+def test_a_hard_search_keeps_to_letters_that_can_occur(clash):
+    links = props([f"p{i}" for i in range(7)])
+    chain = [G(p.implies(X(q))) for p, q in pairwise(links)]
+    tied = [G(links[0].implies(F(links[1]) | f)) for f in clash]
+    assert len(witness(*chain, F(links[0]), *tied, clash[0])) == 7
+    assert witness(*chain, F(links[0]), *tied, *clash) is None
+
+
+@pytest.mark.parametrize("product", [0, 10_000])
+def test_adding_goals_one_at_a_time_finds_what_one_search_does(monkeypatch, product):
+    x, rng = var("x", "p q r"), random.Random(0)
+    atoms = [a, b, x == "p", x == "q", x == "r", reward < 0, reward < 5, did(0), did(1)]
+    shapes = [
+        lambda p, q: F(p & X(q)),
+        lambda p, q: G(p.implies(X(q))),
+        lambda p, q: G(~p),
+        lambda p, q: G(p.implies(F(q))),
+        lambda p, q: F(p & ~q),
+    ]
+    monkeypatch.setattr("cfpdsl.rm.search._FIRST_TRY", 1)
+    monkeypatch.setattr("cfpdsl.rm.search._SMALL_PRODUCT", product)
+    for _ in range(150):
+        parts = [rng.choice(shapes)(*rng.sample(atoms, 2)) for _ in range(5)]
+        found, whole = witness(*parts), witness(to_dfa(all_of(parts)))
+        assert len(found or []) == len(whole or [])
+        assert not found or all_of(parts).holds(found)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from cfpdsl.rm import witness
+from cfpdsl.ops import LAST, F
+from cfpdsl.rm.search import Letters, witness
 from cfpdsl.spec import Spec
 
 
@@ -14,7 +15,7 @@ class Decision:
     """True or false, with the shortest trace that shows it, if it takes a trace to show."""
 
     holds: bool
-    trace: list[frozenset[str]] | None
+    trace: Letters | None
 
     def __bool__(self) -> bool:
         return self.holds
@@ -36,18 +37,32 @@ class Decision:
 
 def satisfiable(*prefs: Any) -> Decision:
     """Whether some trace satisfies all of these formulas, texts, DFAs or specs. `.trace` is one."""
-    listed = [p for x in prefs for p in ((*x.prefs, *x.requires) if isinstance(x, Spec) else [x])]
-    trace = witness(*listed)
+    trace = witness(*(part for pref in prefs for part in _parts(pref)))
     return Decision(trace is not None, trace)
 
 
 def implies(f: Any, g: Any) -> Decision:
     """Whether every trace that satisfies `f` satisfies `g`. If not, `.trace` shows it."""
-    trace = witness(f, failing=[g])
+    trace = _shortest(_escapes(f, g))
     return Decision(trace is None, trace)
 
 
 def equivalent(f: Any, g: Any) -> Decision:
     """Whether the same traces satisfy both. If not, `.trace` satisfies only one."""
-    found = [t for t in (witness(f, failing=[g]), witness(g, failing=[f])) if t]
-    return Decision(not found, min(found, key=len, default=None))
+    trace = _shortest([*_escapes(f, g), *_escapes(g, f)])
+    return Decision(trace is None, trace)
+
+
+def _parts(pref: Any) -> tuple[Any, ...]:
+    """A spec stands for all of its preferences, its requirements and its goal."""
+    if not isinstance(pref, Spec):
+        return (pref,)
+    return (*pref.prefs, *pref.requires, *([] if pref.goal is None else [F(LAST & pref.goal)]))
+
+
+def _escapes(f: Any, g: Any) -> list[Letters | None]:
+    return [witness(*_parts(f), failing=[part]) for part in _parts(g)]
+
+
+def _shortest(traces: list[Letters | None]) -> Letters | None:
+    return min(filter(None, traces), key=len, default=None)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cfpdsl import ops
-from cfpdsl.errors import Finding, LimitError, Span, shorten
+from cfpdsl.errors import Finding, Span, shorten
 from cfpdsl.ops import FALSE, TRUE, WX, F, Formula, G, Soft, X, polarities, weaken
 from cfpdsl.rm import to_dfa, witness
+from cfpdsl.rm.search import Search
 from cfpdsl.spec import Entry, format_trace
 
-MAX_TRIAL_WORK = 60_000
-"""How much the search for parts with no effect may do: the size of each trial's machine."""
+MAX_STEPS = 200_000
+"""Of the search for parts with no effect. Each trial also counts the size of its machine."""
 
 Path = tuple[int, ...]
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
@@ -94,11 +95,12 @@ def strong_next(entry: Entry, formula: Formula) -> Iterator[Finding]:
 
 def idle_parts(entry: Entry, formula: Formula) -> Iterator[Finding]:
     """Operands that a constant can replace with no change of meaning, the largest ones only."""
-    parts, work = list(conjuncts(formula)), 0
+    parts, search = list(conjuncts(formula)), Search(MAX_STEPS)
     apart = sum(len(part.atoms) for part in parts) == len(formula.atoms)  # then each is tried alone
     for i in reversed(range(len(parts))):
         others, idle = parts[:i] + parts[i + 1 :], set[Path]()
         cost = len(to_dfa(parts[i] if apart else formula).table.nodes) + parts[i].size
+        cost += parts[i].size * parts[i].depth // 10  # each level may rework all those below it
         for path, node, sign in _occurrences(parts[i]):
             if path[:-1] in idle or (path and id(node) not in entry.parts):
                 idle.add(path)  # reported already, or written elsewhere under a `let`
@@ -107,12 +109,11 @@ def idle_parts(entry: Entry, formula: Formula) -> Iterator[Finding]:
             if len(parent.args) < 2 or node is formula or node.op in ("true", "false"):
                 continue
             for constant in {"and": [TRUE], "or": [FALSE]}.get(parent.op, [TRUE, FALSE]):
-                if (work := work + cost + len(others)) > MAX_TRIAL_WORK:
-                    raise LimitError(f"it is past the limit of {MAX_TRIAL_WORK:,} steps.")
+                search.spend(cost + len(others))
                 changed = _replace(parts[i], path, constant)
                 looser = sign * (1 if constant is TRUE else -1)  # 0 if it may go either way
-                if (looser >= 0 and witness(changed, *others, failing=[parts[i]])) or (
-                    looser <= 0 and witness(parts[i], *others, failing=[changed])
+                if (looser >= 0 and search.witness(changed, *others, failing=[parts[i]])) or (
+                    looser <= 0 and search.witness(parts[i], *others, failing=[changed])
                 ):
                     continue
                 hint = f"It means the same with `{constant}` in its place."

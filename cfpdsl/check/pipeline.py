@@ -79,16 +79,14 @@ def _check(spec: Spec, findings: list[Finding], verify: bool) -> Report:
             report.summaries.append(summary)
         if isinstance(entry.value, Return):
             continue
-        value = F(LAST & entry.value) if entry.role == "goal" else entry.value
         try:
+            value = F(LAST & entry.value) if entry.role == "goal" else entry.value
             machines[entry] = summary.machine = machine = to_rm(value)
             if machine.kind != "numeric":
                 summary.satisfying = witness(value)
                 summary.violating = witness(failing=[value])
         except Error as error:
-            message, _, hint = str(error).partition(". ")
-            code = "E104" if isinstance(error, LimitError) else "E204"
-            findings.append(Finding(code, message, entry.span, hint))
+            findings.append(Finding.of(error, "E204", entry.span))
             continue
         findings += _attempt(_alone(summary, machine), entry.span, "parts with no effect")
         if machine.dfa and summary.satisfying and summary.violating:
@@ -111,7 +109,7 @@ def _attempt(findings: Iterable[Finding], span: Span, sought: str) -> Iterator[F
     try:
         yield from findings
     except LimitError as error:
-        reason = str(error).partition(". ")[0].rstrip(".")
+        reason = Finding.of(error, "N202", span).message
         yield Finding("N202", f"the search for {sought} stopped early: {reason}", span)
 
 

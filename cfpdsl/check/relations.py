@@ -8,21 +8,21 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, reduce
+from functools import cache, reduce
 from random import Random
 
 from cfpdsl.check.formulas import mention
-from cfpdsl.errors import Finding, LimitError
+from cfpdsl.errors import Finding
 from cfpdsl.ops import LAST, TRUE, F, Formula, G
 from cfpdsl.rm import DFA, witness
 from cfpdsl.rm.letters import groups
+from cfpdsl.rm.search import Letters, Search, independent
 from cfpdsl.spec import Entry
 
 MAX_PARTNERS = 3  # conflicts reported for one preference
-MAX_TANGLE = 24  # linked preferences among which the search for conflicts is complete
+MAX_STEPS = 300_000  # of the search for conflicts among three or more
 MAX_NEARBY = 6
 MAX_POOL = 2_000
-Letters = list[frozenset[str]]
 
 
 @dataclass(eq=False)
@@ -39,9 +39,9 @@ class Member:
     def hard(self) -> bool:
         return self.entry.role != "pref"
 
-    @cached_property
+    @property
     def subjects(self) -> frozenset[object]:
-        return frozenset(a.kind if a.of_step else (a.kind, a.name) for a in self.dfa.atoms)
+        return self.dfa.subjects
 
     def __str__(self) -> str:
         return f"{mention(self.entry)} (line {self.entry.span.line})"
@@ -74,7 +74,7 @@ class Relations:
         if trace and self.pooled < MAX_POOL and len(trace) < MAX_POOL:
             whole = [self._fill(letter, later=i > 0) for i, letter in enumerate(trace)]
             for member in self.members:
-                if _accepts(member, whole):
+                if member.dfa.reads(whole):
                     member.samples |= 1 << self.pooled
             self.pooled += 1
         return trace is not None
@@ -134,74 +134,51 @@ class Relations:
                         break
             if not partners:
                 left.append(member)
+        search = Search(MAX_STEPS)
         if len(left) > 2 * MAX_NEARBY and not _easy(left):
             for member in list(left):
-                if core := _nearby_conflict(member, left):
+                if core := _nearby_conflict(member, left, search):
                     yield _conflict(core[0], core[:0:-1])
                     left.remove(core[0])
-        parts = _tangles(left)
-        small = {
-            member for part in parts if len(part) <= MAX_TANGLE or _easy(part) for member in part
-        }
-        searched = [member for member in left if member in small]
-        while core := _minimal_conflict(searched):
-            yield _conflict(core[0], core[:0:-1])
-            searched.remove(core[0])
-        if len(small) < len(left):
-            raise LimitError(
-                f"{max(map(len, parts))} preferences are linked by shared names, and past the "
-                f"limit of {MAX_TANGLE} only pairs and small sets are tried"
-            )
-
-
-def _accepts(member: Member, trace: Letters) -> bool:
-    return reduce(member.dfa.table.leaf, trace, 0) in member.dfa.accepting
-
-
-def _tangles(members: list[Member]) -> list[list[Member]]:
-    """The members in groups that share no name."""
-    parts: list[tuple[frozenset[object], list[Member]]] = []
-    for member in members:
-        about, linked = member.subjects, [member]
-        for part in [part for part in parts if not about.isdisjoint(part[0])]:
-            parts.remove(part)
-            about, linked = about | part[0], part[1] + linked
-        parts.append((about, linked))
-    return [linked for _, linked in parts]
+        # Small groups come first, in case the limit ends the search. Groups that share no name
+        # can still disagree about the run's length.
+        for group in [*map(set, independent(left, lambda member: member.dfa)), set(left)]:
+            while core := _minimal_conflict([one for one in left if one in group], search):
+                yield _conflict(core[0], core[:0:-1])
+                left.remove(core[0])
 
 
 def _easy(members: list[Member]) -> bool:
     return bool(reduce(int.__and__, (member.samples for member in members), -1))
 
 
-def _nearby_conflict(member: Member, members: list[Member]) -> list[Member]:
+def _nearby_conflict(member: Member, members: list[Member], search: Search) -> list[Member]:
     """A small conflict, found by adding one at a time the members that the last trace broke."""
     chosen, trace = [member], member.example
     for _ in range(MAX_NEARBY):
         about = frozenset[object]().union(*(one.subjects for one in chosen))
         idle = [frozenset[str]()] * len(trace)
         near = (other for other in members if not about.isdisjoint(other.subjects))
-        broken = [other for other in near if not _accepts(other, trace) and _accepts(other, idle)]
+        broken = [other for other in near if not other.dfa.reads(trace) and other.dfa.reads(idle)]
         if not broken:
             break
         chosen.append(min(broken, key=lambda other: len(other.subjects - about)))
-        if not (trace := witness(*(one.formula for one in chosen)) or []):
-            return _minimal_conflict(sorted(chosen, key=members.index))
+        if not (trace := search.witness(*(one.formula for one in chosen)) or []):
+            return _minimal_conflict(sorted(chosen, key=members.index), search)
     return []
 
 
-def _clash(members: list[Member]) -> bool:
-    return not _easy(members) and witness(*(member.formula for member in members)) is None
-
-
-def _minimal_conflict(members: list[Member]) -> list[Member]:
+def _minimal_conflict(members: list[Member], search: Search) -> list[Member]:
     """A set that can't hold, though it can without any one member, latest first; or nothing."""
+
+    def clash(some: list[Member]) -> bool:
+        return not _easy(some) and search.witness(*(one.formula for one in some)) is None
+
     core: list[Member] = []
-    if _clash(members):
-        while not _clash(core):  # the shortest prefix that clashes ends in a member of the set
-            last = bisect_left(
-                range(len(members) - 1), True, key=lambda n: _clash(core + members[: n + 1])
-            )  # fmt: skip
+    if clash(members):
+        while not clash(core):  # the shortest prefix that clashes ends in a member of the set
+            ends = range(len(members) - 1)
+            last = bisect_left(ends, True, key=lambda n: clash(core + members[: n + 1]))
             core.append(members[last])
             members = members[:last]
     return core

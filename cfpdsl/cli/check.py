@@ -1,5 +1,7 @@
 """`cfpdsl check`."""
 
+import atexit
+import gc
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -68,6 +70,7 @@ def check(
     from cfpdsl.check import check_file, check_text
     from cfpdsl.show import findings
 
+    atexit.register(gc.freeze)  # collecting garbage on the way out would be a tenth of the run
     paths = _paths(files or [])
     if not paths and not formula:
         raise typer.BadParameter("give a file, or a formula with -e.", param_hint="FILES")

@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from cfpdsl.errors import Error
+from cfpdsl.ops.atoms import Atom, plain_value
 from cfpdsl.ops.formula import Formula
 
 Trace = Iterable[Collection[str]]
@@ -21,18 +22,30 @@ _POINTWISE: dict[str, Callable[[tuple[bool, ...]], bool]] = {
 }
 
 
-def as_trace(trace: Trace) -> list[frozenset[str]]:
-    """The trace as a non-empty list of sets of labels."""
-    letters = [_as_letter(letter) for letter in trace]
+def as_trace(trace: Trace, atoms: Collection[Atom]) -> list[frozenset[str]]:
+    """The trace as a non-empty list of sets of labels, for something that reads these atoms."""
+    letters = [_as_letter(letter, atoms) for letter in trace]
     if not letters:
         raise Error("A trace is never empty: its first letter is the reset observation's.")
     return letters
 
 
-def _as_letter(letter: Any) -> frozenset[str]:
+def _labels(name: str, value: Any, atoms: Collection[Atom]) -> list[str]:
+    """What one item of a letter written as a dict makes true."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if value is None or isinstance(value, bool):
+        return [name] if value else []
+    value = plain_value(value)
+    if name == "did":
+        return [Atom("did", name, value).label]
+    if name == "reward" and isinstance(value, int | float):
+        return [a.label for a in atoms if a.kind == "reward" and a.holds_for_reward(value)]
+    return [Atom("value", name, value).label, *([name] if value == 1 else [])]
+
+
+def _as_letter(letter: Any, atoms: Collection[Atom]) -> frozenset[str]:
     if isinstance(letter, Mapping):  # {"safe": True, "left": "dirty"}, and the empty {}
-        plain = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in letter.items()}
-        letter = [k if v is True else f"{k}={v}" for k, v in plain.items() if v is not False]
+        letter = [label for k, v in letter.items() for label in _labels(k, v, atoms)]
     if isinstance(letter, Iterable) and not isinstance(letter, str):
         names = [x.atom.label if isinstance(x, Formula) and x.atom else x for x in letter]
         if all(isinstance(name, str) for name in names):
@@ -42,7 +55,7 @@ def _as_letter(letter: Any) -> frozenset[str]:
 
 def truth(formula: Formula, trace: Trace) -> list[bool]:
     """Whether the formula holds at each position of the trace."""
-    letters = as_trace(trace)
+    letters = as_trace(trace, formula.atoms)
     n = len(letters)
 
     def at(node: Formula, args: list[list[bool]]) -> list[bool]:

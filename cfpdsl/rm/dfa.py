@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 from cfpdsl.ops import Atom, Formula, Trace, as_trace
 from cfpdsl.ops.atoms import plain_name
@@ -57,6 +57,11 @@ class DFA(Machine):
         safe, co_safe = undecided <= self.accepting, undecided.isdisjoint(self.accepting)
         return ("both" if co_safe else "safe") if safe else "co-safe" if co_safe else "neither"
 
+    @cached_property
+    def subjects(self) -> frozenset[object]:
+        """The propositions and variables that it speaks of; and the action and the reward."""
+        return frozenset(a.kind if a.of_step else (a.kind, a.name) for a in self.atoms)
+
     def step(self, state: int, letter: Container[str]) -> int:
         """The state after reading one letter."""
         return self.table.leaf(state, letter)
@@ -64,11 +69,15 @@ class DFA(Machine):
     def run(self, trace: Trace) -> list[int]:
         """The state after each letter."""
         state = self.initial
-        return [state := self.step(state, letter) for letter in as_trace(trace)]
+        return [state := self.step(state, letter) for letter in as_trace(trace, self.atoms)]
 
     def accepts(self, trace: Trace) -> bool:
         """Whether the trace satisfies the formula."""
         return self.run(trace)[-1] in self.accepting
+
+    def reads(self, letters: Iterable[Container[str]]) -> bool:
+        """`accepts`, for letters that are known to be sets of labels."""
+        return reduce(self.table.leaf, letters, self.initial) in self.accepting
 
     def to_hoa(self) -> str:
         """The automaton in the Hanoi Omega-Automata format, to be read on finite words."""

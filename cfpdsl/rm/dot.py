@@ -22,7 +22,8 @@ from cfpdsl.rm.direct import tabulate
 from cfpdsl.rm.minimise import Automaton, minimise, reachable
 from cfpdsl.rm.textformat import read_guard
 
-MAX_NESTING = 4  # the parser's time doubles with each level
+MAX_NESTING = 4  # the parser's time more than doubles with each level
+MAX_WORDS = 20_000
 
 Attributes = dict[str, str]
 _PARSER = threading.Lock()
@@ -42,11 +43,17 @@ def _parse(text: str, path: str) -> Any:
     from pydot.dot_parser import graphparser
     from pyparsing import ParseBaseException
 
-    depth = 0
-    for brace in re.findall("[{}]", _QUOTED.sub("", text)):
-        depth += 1 if brace == "{" else -1
+    depth = words = 0
+    for word in re.findall(r"[{}]|\w+", _QUOTED.sub(lambda m: " q " * (m[0][0] == '"'), text)):
+        depth += (word == "{") - (word == "}")
+        words += 3 ** max(0, depth - 1)
         if depth > MAX_NESTING:
             raise LimitError(f"{path}: braces nest deeper than the limit of {MAX_NESTING}.")
+        if words > MAX_WORDS:
+            raise LimitError(
+                f"{path}: the graph is past the limit of {MAX_WORDS:,} names and attributes, "
+                "where each subgraph around one counts it three times."
+            )
     try:
         with _PARSER:
             graphs = list(graphparser.parse_string(text, parse_all=True))

@@ -7,7 +7,6 @@ from pathlib import Path
 from cfpdsl.files import StrPath, read_text
 from cfpdsl.ops import MachineSpec
 from cfpdsl.rm.dfa import DFA
-from cfpdsl.rm.dot import read_dot
 from cfpdsl.rm.limits import MAX_DOT_BYTES, MAX_MACHINE_BYTES
 from cfpdsl.rm.textformat import read_machine
 
@@ -20,5 +19,7 @@ def load_machine(path: StrPath, missing: str = "end") -> MachineSpec | DFA:
     """
     file = Path(path)
     if file.suffix.lower() in (".dot", ".gv"):
+        from cfpdsl.rm.dot import read_dot
+
         return read_dot(read_text(path, MAX_DOT_BYTES), str(path), file.stem, missing)
     return read_machine(read_text(path, MAX_MACHINE_BYTES), str(path), file.stem, missing)

@@ -74,7 +74,7 @@ class RewardMachine(Machine):
     def run(self, trace: Trace) -> list[int]:
         """The state after each letter."""
         state = self.initial
-        return [state := self.step(state, letter)[0] for letter in as_trace(trace)]
+        return [state := self.step(state, letter)[0] for letter in as_trace(trace, self.atoms)]
 
     def holds(self, trace: Trace) -> bool:
         """Whether the trace satisfies the preference; for a soft one, with no violation."""
@@ -87,7 +87,7 @@ class RewardMachine(Machine):
     def total(self, trace: Trace) -> float:
         """The sum of the rewards along the trace, that for its end included."""
         state, total = self.initial, 0.0
-        for letter in as_trace(trace):
+        for letter in as_trace(trace, self.atoms):
             state, paid = self.step(state, letter)
             total += paid
         return total + self.end_reward(state)

@@ -46,7 +46,7 @@ def _imported(formula: Any) -> Formula:
         return Formula(_UNARY[kind], (_imported(formula.f),))
     if kind not in ("And", "Or", "Implies", "Equivalence", "Until", "Release"):
         raise Error(f"Only ltlf2dfa's LTLf formulas can be used, and this is a {kind}.")
-    args = list(map(_imported, formula.formulas))
+    args = [_imported(operand) for operand in formula.formulas]
     if kind == "Implies":
         return reduce(Formula.implies, args)
     if kind == "Equivalence":
@@ -114,9 +114,7 @@ def _run_mona(formula: Formula) -> str:
     with bounded_depth():
         program = MonaProgram(converted)
         program.vars = [f"P{i}" for i in range(len(formula.atoms))]  # MONA tests them in this order
-        text = program.mona_program().split("\n", 1)[
-            1
-        ]  # without the comment: MONA's lines are short
+        text = program.mona_program().partition("\n")[2]  # less its comment, too long for MONA
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "formula.mona")
         path.write_text(text.replace("(", "(\n"), encoding="ascii")

@@ -147,7 +147,7 @@ class Compiler:
         elif op in ("X", "WX"):
             found = self._next(args[0], op == "WX")
         else:
-            now = list(map(self._unfold, args))
+            now = [self._unfold(arg) for arg in args]
             if op in CONNECTIVES:
                 found = bdd.connect(op, now)
             elif op == "F":
@@ -177,7 +177,7 @@ class Compiler:
             return found
         bdd, (op, args, bound) = self.bdd, self._terms[term]
         if op in CONNECTIVES:
-            found = bdd.connect(op, list(map(self._postpone, args)))
+            found = bdd.connect(op, [self._postpone(arg) for arg in args])
         else:
             counted = op in ("within", "at_least")
             family = self._families.setdefault((op, args) if counted else term, len(self._families))

@@ -6,25 +6,30 @@ goes. The estimate is the largest distance to acceptance of any one automaton.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache, reduce
+from functools import lru_cache
 from heapq import heappop, heappush
-from typing import Any
+from math import prod
+from typing import Any, TypeVar
 
 from cfpdsl.errors import LimitError
-from cfpdsl.ops import Atom, Formula, Soft
+from cfpdsl.ops import Atom, Formula, Soft, all_of
 from cfpdsl.rm.build import to_dfa, to_rm
 from cfpdsl.rm.dfa import DFA
 from cfpdsl.rm.letters import Group, groups
 from cfpdsl.rm.machine import RewardMachine
+from cfpdsl.rm.table import Table
 
 MAX_SEARCH = 1_000_000
-"""How many partial letters one search may try."""
+"""How many partial letters `witness` may try."""
 
 Letters = list[frozenset[str]]
 Goal = tuple[DFA, bool]
+T = TypeVar("T")
 _NEVER = 1 << 40
+_FIRST_TRY = 30  # steps for each goal
+_SMALL_PRODUCT = 10_000  # states
 
 
 def witness(*holding: Any, failing: Iterable[Any] = ()) -> Letters | None:
@@ -36,22 +41,86 @@ def witness(*holding: Any, failing: Iterable[Any] = ()) -> Letters | None:
 
     `f` implies `g` if `witness(f, failing=[g])` is None.
     """
-    wanted = [*((f, True) for f in holding), *((f, False) for f in failing)]
-    goals = list(dict.fromkeys(goal for f, verdict in wanted for goal in _goals(f, verdict)))
-    parts = _independent(goals)
-    traces: list[Letters] = [[] for _ in parts]
-    length = 1
-    for _ in range(8):  # independent parts need only agree on a length
-        for i, part in enumerate(parts):
-            if len(traces[i]) < length:
-                found = _solve(part, length)
-                if found is None:
-                    return None
-                traces[i], length = found, len(found)
-        if all(len(trace) == length for trace in traces):
-            return [frozenset().union(*(trace[i] for trace in traces)) for i in range(length)]
-    found = _solve(tuple(goals), length)
-    return found and list(found)
+    return Search().witness(*holding, failing=failing)
+
+
+class _Hard(Exception):
+    """One attempt has used the steps that it was given."""
+
+
+class Search:
+    """Several questions that share what is found, and one limit on the steps that they take."""
+
+    def __init__(self, limit: int = MAX_SEARCH) -> None:
+        self.limit = self.left = limit
+        self._solved: dict[tuple[tuple[Goal, ...], int], Letters | None] = {}
+
+    def spend(self, steps: int) -> None:
+        self.left -= steps
+        if self.left < 0:
+            raise LimitError(
+                f"looking for a trace is past the limit of {self.limit:,} steps. "
+                "Ask about fewer preferences at once."
+            )
+
+    def witness(self, *holding: Any, failing: Iterable[Any] = ()) -> Letters | None:
+        wanted = [*((f, True) for f in holding), *((f, False) for f in failing)]
+        goals = tuple(dict.fromkeys(g for f, verdict in wanted for g in _goals(f, verdict)))
+        parts = [tuple(part) for part in independent(goals, lambda goal: goal[0])]
+        traces: list[Letters] = [[] for _ in parts]
+        length = 1
+        for _ in range(8):  # independent parts need only agree on a length
+            for i, part in enumerate(parts):
+                if len(traces[i]) < length:
+                    found = self._recall(part, length)
+                    if found is None:
+                        return None
+                    traces[i], length = found, len(found)
+            if all(len(trace) == length for trace in traces):
+                return [frozenset().union(*(trace[i] for trace in traces)) for i in range(length)]
+        return self._solve(goals, length)
+
+    def _recall(self, goals: tuple[Goal, ...], shortest: int) -> Letters | None:
+        if (goals, shortest) not in self._solved:
+            self._solved[goals, shortest] = self._solve(goals, shortest)
+        return self._solved[goals, shortest]
+
+    def _solve(self, goals: tuple[Goal, ...], shortest: int) -> Letters | None:
+        """A shortest trace of at least `shortest` letters that meets the goals."""
+        steps = _FIRST_TRY * len(goals) if len(goals) > 2 else _NEVER
+        alphabet = _Alphabet(dfa for dfa, _ in goals)  # whole, so that every goal can read a trace
+        with suppress(_Hard):
+            return _search(goals, alphabet, shortest, steps, self)
+        # A conflict is usually among a few. Add the goals that the last trace missed, one at a
+        # time, and when one makes the search hard, start again from it.
+        hard: tuple[Goal, ...] = ()
+        chosen = goals[:1]
+        while True:
+            try:
+                trace = self._attempt(chosen, alphabet, shortest, steps)
+            except _Hard:
+                chosen = hard = tuple(dict.fromkeys((chosen[0], *hard)))
+                steps *= 3
+                continue
+            missed = trace and next((g for g in goals if g[0].reads(trace) != g[1]), None)
+            if not trace or not missed:
+                return trace
+            chosen, shortest = (missed, *chosen), len(trace)
+
+    def _attempt(
+        self, goals: tuple[Goal, ...], alphabet: _Alphabet, shortest: int, steps: int
+    ) -> Letters | None:
+        """Where the search is hard and the product is small, the product is the quicker way."""
+        try:
+            return _search(goals, alphabet, shortest, steps, self)
+        except _Hard:
+            parts = [d.formula if yes else ~d.formula for d, yes in goals if d.formula is not None]
+            live = [sum(far < _NEVER for far in _distances(*g)[-len(g[0].states) :]) for g in goals]
+            if len(parts) < len(goals) or prod(live) > _SMALL_PRODUCT:
+                raise
+        whole = to_dfa(all_of(parts))
+        self.spend(prod(live) + len(whole.table.nodes) // 4)
+        return _search(((whole, True),), alphabet, shortest, _NEVER, self)
 
 
 def _goals(given: Any, verdict: bool) -> Iterator[Goal]:
@@ -75,16 +144,16 @@ def _goals(given: Any, verdict: bool) -> Iterator[Goal]:
             yield to_dfa(f), verdict
 
 
-def _independent(goals: Sequence[Goal]) -> list[tuple[Goal, ...]]:
-    """The goals in groups that share no proposition or variable, smallest group first."""
-    parts: list[tuple[set[object], list[Goal]]] = []
-    for goal in goals:
-        about: set[object] = {a.kind if a.of_step else (a.kind, a.name) for a in goal[0].atoms}
+def independent(items: Iterable[T], dfa: Callable[[T], DFA]) -> list[list[T]]:
+    """The items in groups whose automata share no subject, smallest group first."""
+    parts: list[tuple[frozenset[object], list[T]]] = []
+    for item in items:
+        about = dfa(item).subjects
         linked = [part for part in parts if not about.isdisjoint(part[0])]
         parts = [part for part in parts if about.isdisjoint(part[0])]
         members = [member for part in linked for member in part[1]]
-        parts.append((about.union(*(part[0] for part in linked)), [*members, goal]))
-    return sorted((tuple(members) for _, members in parts), key=len)
+        parts.append((about.union(*(part[0] for part in linked)), [*members, item]))
+    return sorted((members for _, members in parts), key=len)
 
 
 @lru_cache(maxsize=2048)
@@ -114,24 +183,26 @@ def _distances(dfa: DFA, verdict: bool) -> list[int]:
 class _Alphabet:
     """The atoms of several automata, numbered together."""
 
-    def __init__(self, dfas: Sequence[DFA]) -> None:
+    def __init__(self, dfas: Iterable[DFA]) -> None:
         known: dict[str, Atom] = {}
         for atom in (atom for dfa in dfas for atom in dfa.atoms):
             if atom.domain or atom.label not in known:
                 known[atom.label] = atom
         self.atoms = list(known.values())
-        bit = {label: 1 << i for i, label in enumerate(known)}
+        self.bit = bit = {label: 1 << i for i, label in enumerate(known)}
         self.groups = groups(self.atoms, first=True), groups(self.atoms)
         self.tied = [
             {b: g for g in found for b in bit.values() if g.mask & b} for found in self.groups
         ]
-        # For each automaton and level: the atom's bit, and the bits that still matter from there.
-        self.bits = [[bit[label] for label in dfa.table.labels] for dfa in dfas]
-        self.matter: list[list[int]] = []
+
+    def levels(self, tables: Sequence[Table]) -> tuple[list[list[int]], list[list[int]]]:
+        """For each table and level: the atom's bit, and the bits that still matter from there."""
+        bits = [[self.bit[label] for label in table.labels] for table in tables]
+        matter: list[list[int]] = []
         mask = 0
-        for bits in reversed(self.bits):
-            masks = [mask := mask | self._with_group(b) for b in reversed(bits)]
-            self.matter.insert(0, masks[::-1])
+        for row in reversed(bits):
+            matter.insert(0, [mask := mask | self._with_group(b) for b in reversed(row)][::-1])
+        return bits, matter
 
     def _with_group(self, bit: int) -> int:
         return self.tied[1][bit].mask if bit in self.tied[1] else bit
@@ -156,42 +227,14 @@ def _option(group: Group, true: int, false: int) -> int | None:
     return next((o for o in group.options if o & true == true and not o & false), None)
 
 
-@lru_cache(maxsize=4096)
-def _solve(goals: tuple[Goal, ...], shortest: int) -> Letters | None:
-    """A shortest trace of at least `shortest` letters that meets the goals."""
-    if len(goals) <= 2:
-        return _search(goals, shortest, MAX_SEARCH)
-    budget = 30 * len(goals)
-    with suppress(LimitError):
-        return _search(goals, shortest, budget)
-    # A conflict is usually among a few. Add the goals that the last trace missed, one at a time,
-    # and when one makes the search hard, start again from it.
-    hard: tuple[Goal, ...] = ()
-    chosen = goals[:1]
-    while True:
-        try:
-            trace = _search(chosen, shortest, budget)
-        except LimitError:
-            if budget == MAX_SEARCH:
-                raise
-            chosen = hard = tuple(dict.fromkeys((chosen[0], *hard)))
-            budget = min(3 * budget, MAX_SEARCH)
-            continue
-        missed = trace and next((g for g in goals if _accepts(g[0], trace) != g[1]), None)
-        if not trace or not missed:
-            return trace
-        chosen, shortest = (missed, *chosen), len(trace)
-
-
-def _accepts(dfa: DFA, trace: Letters) -> bool:
-    return reduce(dfa.step, trace, dfa.initial) in dfa.accepting
-
-
-def _search(goals: tuple[Goal, ...], shortest: int, budget: int) -> Letters | None:
-    alphabet = _Alphabet([dfa for dfa, _ in goals])
+def _search(
+    goals: tuple[Goal, ...], alphabet: _Alphabet, shortest: int, steps: int, search: Search
+) -> Letters | None:
     tables = [dfa.table for dfa, _ in goals]
+    bits, matters = alphabet.levels(tables)
     distances = [_distances(*goal) for goal in goals]
     last = len(goals) - 1
+    search.spend(len(goals))
     seen = set()
     # An entry: the bound on the trace's length; a tie-break that goes deep; the letters read, as a
     # count and a linked list; the states; and within this letter, which automaton is where.
@@ -215,7 +258,7 @@ def _search(goals: tuple[Goal, ...], shortest: int, budget: int) -> Letters | No
             moves = [(ahead, 0, tables[0].roots[states[0]], 0, 0)]
         else:
             level, low, high = tables[i].nodes[at]
-            bit, matter = alphabet.bits[i][level], alphabet.matter[i][level]
+            bit, matter = bits[i][level], matters[i][level]
             rest = states[:i] + states[i + 1 :]
             key = (min(length, shortest), rest, i, at, true & matter, false & matter)
             group = alphabet.tied[length > 0].get(bit)
@@ -227,11 +270,9 @@ def _search(goals: tuple[Goal, ...], shortest: int, budget: int) -> Letters | No
         if key in seen:
             continue
         seen.add(key)
-        if len(seen) > budget:
-            raise LimitError(
-                f"the search for a trace is past the limit of {MAX_SEARCH:,} steps. "
-                "Ask about fewer preferences at once."
-            )
+        search.spend(1)
+        if len(seen) > steps:
+            raise _Hard
         for ahead, i, at, true, false in moves:
             if ahead < _NEVER:
                 order -= 1

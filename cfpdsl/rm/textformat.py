@@ -49,7 +49,8 @@ def read_machine(text: str, path: str, name: str, missing: str) -> MachineSpec:
             else:
                 raise Error(f"expected an edge, such as {_EXAMPLE}")
         except Error as error:
-            raise Error(f"{path}:{number}: {error}. Found: {printable(shorten(line))}") from None
+            reason, found = str(error).rstrip("."), printable(shorten(line))
+            raise type(error)(f"{path}:{number}: {reason}. Found: {found}") from None
     if initial is None or not edges:
         raise Error(f"{path}: the machine needs an initial state, then edges such as {_EXAMPLE}.")
     if all(edge[0] != initial for edge in edges):

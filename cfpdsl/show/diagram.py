@@ -17,7 +17,7 @@ from cfpdsl.errors import Error, did_you_mean
 from cfpdsl.files import StrPath, write_atomic
 from cfpdsl.ops import Trace
 from cfpdsl.rm import DFA, RewardMachine, hoa, to_dfa, to_rm
-from cfpdsl.show.picture import Picture, picture
+from cfpdsl.show.picture import Picture, picture, with_few_loops
 
 MAX_EDGES = 300
 """The default limit for a picture that is laid out. Text has `cfpdsl.rm.hoa.MAX_EDGES`."""
@@ -55,7 +55,7 @@ def render(
         hint = did_you_mean(str(format), formats)
         raise Error(f"Unknown format {format!r}. The formats are {', '.join(formats)}.{hint}")
     if format == "hoa":
-        return hoa.to_hoa(to_dfa(machine), max_edges or hoa.MAX_EDGES).encode()
+        return hoa.to_hoa(to_dfa(machine), max_edges or hoa.MAX_EDGES).encode(errors="replace")
     drawn = _picture(machine, format, trace, title, max_edges)
     if format == "mermaid":
         return _mermaid(drawn).encode()
@@ -142,8 +142,12 @@ def _dot(drawn: Picture, prefix: str) -> str:
             **{"class": "state"},
         )
     dot.edge("start", str(drawn.initial), color=_INK["plain"])
-    for arrow in drawn.arrows:
+    looped = set()
+    for arrow in with_few_loops(drawn.arrows, 2):
         pays = arrow.tone in ("good", "bad")
+        side = "s" if arrow.source == arrow.target and arrow.source in looped else None
+        if arrow.source == arrow.target:
+            looped.add(arrow.source)
         dot.edge(
             str(arrow.source),
             str(arrow.target),
@@ -151,6 +155,8 @@ def _dot(drawn: Picture, prefix: str) -> str:
             color=_TRACE if arrow.taken else _INK[arrow.tone],
             fontcolor=_TRACE if arrow.taken and not pays else _INK[arrow.tone],
             penwidth="2.2" if arrow.taken else "1.7" if pays else None,
+            tailport=side,
+            headport=side,
             **{"class": f"from-{arrow.source} to-{arrow.target}"},
         )
     return str(dot.source)
@@ -220,7 +226,7 @@ def _mermaid(drawn: Picture) -> str:
         fill = _CURRENT if state.current and state.tone == "plain" else _FILL[state.tone]
         stroke = f"{_TRACE},stroke-width:3px" if state.visited else _INK[state.tone]
         styles.append(f"    style s{state.number} fill:{fill},color:#000,stroke:{stroke}")
-    for i, arrow in enumerate(drawn.arrows, 1):
+    for i, arrow in enumerate(with_few_loops(drawn.arrows, 1), 1):
         lines.append(f"    s{arrow.source} -->|{label(arrow.lines)}| s{arrow.target}")
         if arrow.taken or arrow.tone in ("good", "bad"):
             stroke = _TRACE if arrow.taken else _INK[arrow.tone]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cfpdsl.ops import Atom, Formula, Return, Soft
+from cfpdsl.ops import Atom, Formula, G, Return, Soft
 from cfpdsl.ops.printing import ASCII
 
 MAX_WORDED = 80  # past this many operators and names, prose is harder to read than the formula
@@ -71,6 +71,11 @@ def _clause(f: Formula, first: bool = False) -> str:
         return _atom(f.atom, negated) if f.atom else _CONSTANTS[f.op][negated]
     if op == "not" and args[0].op == "implies":
         return f"{_part(args[0].args[0], first)} but {_part(~args[0].args[1], first)}"
+    if op == "not" and args[0].op == "U":
+        (a, b), on = map(_part, args[0].args), "" if first else " from then on"
+        return f"there is no step{on} at which {b} and before which {a} throughout"
+    if op == "not" and args[0].op == "F" and args[0].bound is None:
+        return _clause(G(~args[0].args[0]), first)
     if op == "not":
         return f"it is not so that {_part(args[0], first)}"
     if op in ("and", "or"):

@@ -75,13 +75,32 @@ def picture(
     return Picture(_title(machine, title), machine.initial, states, arrows)
 
 
+def with_few_loops(arrows: list[Arrow], most: int) -> list[Arrow]:
+    """A state has room for `most` loops, so the last of them stands for all the rest."""
+    kept: list[Arrow] = []
+    loops: dict[int, list[int]] = {}
+    for arrow in arrows:
+        mine = loops.setdefault(arrow.source, []) if arrow.source == arrow.target else []
+        if len(mine) < most:
+            mine.append(len(kept))
+            kept.append(arrow)
+        else:
+            last = kept[mine[-1]]
+            kept[mine[-1]] = last._replace(
+                lines=[*last.lines, "— or —", *arrow.lines],
+                tone=last.tone if last.tone == arrow.tone else "plain",
+                taken=last.taken or arrow.taken,
+            )
+    return kept
+
+
 def _follow(
     machine: DFA | RewardMachine, trace: Trace | None
 ) -> tuple[list[int], dict[tuple[int, int, float], list[int]]]:
     """The states that the trace visits, and at which letters it takes each edge."""
     if trace is None:
         return [], {}
-    letters = as_trace(trace)
+    letters = as_trace(trace, machine.atoms)
     visits = [machine.initial, *machine.run(letters)]
     moves: dict[tuple[int, int, float], list[int]] = {}
     for i, (source, target) in enumerate(pairwise(visits)):

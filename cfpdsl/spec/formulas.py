@@ -5,16 +5,16 @@ from __future__ import annotations
 import json
 import unicodedata
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple, NoReturn
 
 from cfpdsl import ops
-from cfpdsl.errors import Error, LimitError, Source, Span, SpecError, did_you_mean, shorten
+from cfpdsl.errors import Error, Finding, LimitError, Source, Span, SpecError, did_you_mean, shorten
 from cfpdsl.ops import Formula, Variable
 from cfpdsl.ops.atoms import plain_name, plain_number, plain_value
 from cfpdsl.ops.printing import quote
-from cfpdsl.spec.grammar import parse_tokens
-from cfpdsl.spec.tokens import Token, fail, tokenize
+from cfpdsl.spec.grammar import faults_so_far, parse_tokens
+from cfpdsl.spec.tokens import Token, fail, rejection, statements, tokenize
 
 # Binary operators from the loosest to the tightest, and the side to which each level groups.
 _MIDDLE = [("or", "left"), ("xor", "left"), ("and", "left")]
@@ -25,6 +25,7 @@ DIALECTS = {
     "spot": [("iff implies", "right"), *_MIDDLE, ("U W R M", "right")],
 }
 _CONSTANTS = {"true": "true", "1": "true", "false": "false", "0": "false", "last": "last"}
+_GLANCE = 5_000  # tokens
 
 
 class Item(NamedTuple):
@@ -43,12 +44,28 @@ class Reader:
         if dialect is not None and dialect not in DIALECTS:
             raise Error(f"Unknown dialect {dialect!r}. The dialects are {', '.join(DIALECTS)}.")
         self.source, self.dialect = source, dialect
-        self.tokens = tokenize(source, spot=dialect == "spot")
         self.props: set[str] | None = None  # None until a `props` line makes names strict
         self.variables: dict[str, Variable] = {}
         self.lets: dict[str, Formula | None] = {}  # None until its definition has been read
         self.parts: dict[int, Span] = {}
         self._located: list[Formula] = []  # keeps the ids in `parts` from being used again
+
+    @cached_property
+    def tokens(self) -> list[Token]:
+        return tokenize(self.source, self.dialect == "spot")
+
+    def refuse_junk(self, kind: str | None = None) -> None:
+        """Refuse a long text at once if most of its beginning makes no sense."""
+        if len(self.source.text) < 20 * _GLANCE:
+            return
+        seen = tokenize(self.source, self.dialect == "spot", _GLANCE)[:_GLANCE]
+        found = [[Token(kind, "", 0, 0), *seen]] if kind else list(statements(self.source, seen))
+        found[-1:] = [cut[:-4] for cut in found[-1:]]  # these few depend on the tokens after them
+        faults = [(len(s), fault) for s in found for fault in faults_so_far(self.source, s)]
+        if sum(size for size, _ in faults) > _GLANCE / 2:
+            first = [fault for _, fault in faults[:10]]
+            stop = Finding("E101", "stopped reading here", Span(self.source, first[-1].span.end))
+            raise rejection(first if kind else [*first, stop])
 
     def check_dialect(self) -> None:
         """Refuse text in which a bare X may have been meant as weak."""
@@ -64,6 +81,7 @@ class Reader:
 
     def whole(self, kind: str) -> Any:
         """Read all of the source as one formula or trace."""
+        self.refuse_junk(kind)
         self.check_dialect()
         return self.statement([Token(kind, "", 0, 0), *self.tokens])[1].value
 
@@ -92,8 +110,7 @@ class Reader:
         except SpecError:
             raise
         except Error as error:
-            message, _, hint = str(error).partition(". ")
-            self.fail("E104" if isinstance(error, LimitError) else "E103", message, where, hint)
+            raise rejection([Finding.of(error, "E103", self.span(where))]) from None
         if isinstance(value, Formula) and id(value) not in self.parts:
             self.parts[id(value)] = self.span(where)
             self._located.append(value)
@@ -191,6 +208,9 @@ class Reader:
             if not isinstance(value.value, int | float):
                 self.fail("E103", "`reward` is compared with a number", value)
             made: Formula = ops.COMPARISONS[comparison](ops.reward, value.value)
+        elif self.dialect == "spot" and sign.value == "=" and value.value in (0, 1):
+            made = self.formula(self.make(self._name, name))
+            made = made if value.value else ~made
         elif comparison == "=":
             made = self._has(self._variable(name), value)
         else:

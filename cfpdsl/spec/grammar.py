@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from cfpdsl.errors import Source, Span, did_you_mean, shorten
+from cfpdsl.errors import Finding, Source, Span, SpecError, did_you_mean, shorten
 from cfpdsl.ops import MAX_DEPTH, MAX_SIZE
 from cfpdsl.spec.tokens import CLOSERS, HEADS, OPENERS, Token, fail
 
@@ -67,6 +67,8 @@ FORMS = {
 _MEANT = {"always": "G", "globally": "G", "eventually": "F", "finally": "F", "next": "X"}
 _MEANT |= {"never": "G !", "until": "U", "release": "R", "unless": "W", "n": "WX"}
 _MEANT |= {op.lower(): op for op in ("G", "F", "X", "WX", "U", "R", "W")}
+_STRAY_HINTS = {"/": "A comment starts with #.", ";": "Put each statement on a line of its own."}
+_STRAY_HINTS |= dict.fromkeys("-\u2212\u2013", "Write ! for not, and -> for implies.")
 QUOTE_IT = 'If {0} is a name, put it in double quotes: "{0}".'
 
 
@@ -90,22 +92,41 @@ def parse_tokens(source: Source, tokens: list[Token]) -> Tree[Any]:
     from lark import Token as LarkToken
     from lark import UnexpectedToken
 
-    _check_shape(source, tokens)
+    if opened := _check_shape(source, tokens):
+        span = Span(source, opened.start, opened.end)
+        fail("E101", f"this `{opened.value}` is never closed", span)
+    try:
+        tree: Tree[Any] = _fed(source, tokens).feed_token(LarkToken("$END", ""))
+    except UnexpectedToken as error:
+        _explain(source, tokens, len(tokens), error.expected)
+    return tree
+
+
+def faults_so_far(source: Source, tokens: list[Token]) -> tuple[Finding, ...]:
+    """The syntax error, if any, in the beginning of a statement."""
+    try:
+        _check_shape(source, tokens)
+        _fed(source, tokens)
+    except SpecError as error:
+        return error.findings
+    return ()
+
+
+def _fed(source: Source, tokens: list[Token]) -> Any:
+    from lark import Token as LarkToken
+    from lark import UnexpectedToken
+
     parser = _parser().parse_interactive("")
     for i, token in enumerate(tokens):
         try:
             parser.feed_token(LarkToken(token.type, token.value, token.start, end_pos=token.end))
         except UnexpectedToken as error:
             _explain(source, tokens, i, error.expected)
-    try:
-        tree: Tree[Any] = parser.feed_token(LarkToken("$END", ""))
-    except UnexpectedToken as error:
-        _explain(source, tokens, len(tokens), error.expected)
-    return tree
+    return parser
 
 
-def _check_shape(source: Source, tokens: list[Token]) -> None:
-    """Report stray characters, unmatched brackets and what is past a limit, before any parsing."""
+def _check_shape(source: Source, tokens: list[Token]) -> Token | None:
+    """Report stray characters and what is past a limit. Gives a bracket that is left open."""
     opened: list[Token] = []
     prefixes = operators = 0
 
@@ -130,8 +151,7 @@ def _check_shape(source: Source, tokens: list[Token]) -> None:
             fail("E104", f"this nests deeper than the limit of {MAX_DEPTH:,} levels", at(token))
         if operators > MAX_SIZE:
             fail("E104", f"this is larger than the limit of {MAX_SIZE:,} operators", at(token))
-    if opened:
-        fail("E101", f"this `{opened[-1].value}` is never closed", at(opened[-1]))
+    return opened[-1] if opened else None
 
 
 def _stray(span: Span) -> NoReturn:
@@ -141,9 +161,7 @@ def _stray(span: Span) -> NoReturn:
     if text[0].isdigit():
         fail("E101", f"`{text}` is neither a name nor a number", span, QUOTE_IT.format(text))
     hint = 'A name with other characters goes in plain double quotes: "room:2".'
-    hint = {"/": "A comment starts with #.", ";": "Put each statement on a line of its own."}.get(
-        text, "Write ! for not, and -> for implies." if text == "-" else hint
-    )
+    hint = _STRAY_HINTS.get(text, hint)
     called = "" if text.isascii() else f" ({unicodedata.name(text[0], 'no name').lower()})"
     fail("E101", f"unexpected character `{text}`{called}", span, hint)
 
@@ -182,7 +200,9 @@ def _explain(source: Source, tokens: list[Token], i: int, expected: set[str]) ->
             hint = f"To name a preference in a file, write `pref {prior}: ...`."
         elif opening and not meant and (close := did_you_mean(prior, HEADS)):
             hint = close.strip()
-        elif meant := meant or _MEANT.get(text.lower()):
+        elif token.type == "_COLON":
+            hint = 'A name with a colon goes in double quotes: "room:2".'
+        elif meant := meant or _MEANT.get(text.lower() if token.type == "NAME" else ""):
             hint = f"Did you mean the operator `{meant}`?"
         elif before.type == "NAME" and token.type == "LPAR":
             hint = "The functions are did, at_least, at_most and soft."

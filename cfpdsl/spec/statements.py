@@ -38,6 +38,7 @@ def read_spec(source: Source, dialect: str | None = None) -> tuple[Spec, list[Fi
     """The statements that can be read, and a finding for each one that can't."""
     try:
         file = _File(Reader(source, dialect))
+        file.reader.refuse_junk()
         file.reader.check_dialect()
     except SpecError as error:
         return Spec(source, ()), list(error.findings)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple, NoReturn
 
 from cfpdsl.errors import Finding, Source, Span, SpecError, SpecLimitError
@@ -56,7 +57,8 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _OPERATORS = re.compile(r"WX|[FGX]")
-_SPOT_GLUED = re.compile(r"[FGX]+(?=[^\W\d])")  # Spot reads GFa as G(F(a))
+_SPOT_GLUED = re.compile(r"(?:(?!(?i:false)$)[FGX])+(?=[^\W\d])")  # Spot reads GFa as G(F(a))
+_SPOT_WORDS = {"M": ("BINARY", "M"), "V": ("BINARY", "R"), "+": ("BINARY", "or")}
 # Words that are keywords only before this kind of token, and names anywhere else.
 _BEFORE = {
     ("did", "LPAR"): "DID",
@@ -93,8 +95,8 @@ def fail(code: str, message: str, span: Span, help: str = "") -> NoReturn:
     raise rejection([Finding(code, message, span, help)]) from None
 
 
-def tokenize(source: Source, spot: bool) -> list[Token]:
-    """Every token of the text. What can't be one becomes a BAD token, for the parser to report."""
+def tokenize(source: Source, spot: bool, most: int = MAX_TEXT) -> list[Token]:
+    """The text's tokens, up to `most`. What can't be one is BAD, for the parser to report."""
     if len(source.text) > MAX_TEXT:
         fail("E104", f"the text is longer than the limit of {MAX_TEXT:,} characters", Span(source))
     tokens: list[Token] = []
@@ -102,17 +104,21 @@ def tokenize(source: Source, spot: bool) -> list[Token]:
         kind, text, start = match.lastgroup, match[0], match.start()
         if kind == "skip":
             continue
+        if len(tokens) >= most:
+            break
         glued = _SPOT_GLUED.match(text) if spot and kind == "word" else None
         if chain := text if kind == "chain" else glued and glued[0]:
-            for op in _OPERATORS.finditer(chain):
+            for op in islice(_OPERATORS.finditer(chain), most):
                 tokens.append(Token("PREFIX", op[0], start + op.start(), start + op.end()))
             text, start = text[len(chain) :], start + len(chain)
             if not text:
                 continue
         if kind == "sign":
             kind, text = _MEANING[text]
-        elif text in ("U", "R", "W") or (spot and text == "M"):
+        elif text in ("U", "R", "W"):
             kind = "BINARY"
+        elif spot and (text in _SPOT_WORDS or text.lower() == "last"):
+            kind, text = _SPOT_WORDS.get(text, ("NAME", text))
         elif kind == "word":
             kind, text = _MEANING.get(text.lower(), ("NAME", text))
         assert kind
