@@ -253,6 +253,13 @@ def test_mistakes_get_a_message(run, words, code, message):
     assert message in done.err
 
 
+def test_a_table_is_refused_for_observations_that_are_dicts(run):
+    pytest.importorskip("minigrid")
+    Path("p.json").write_text("[0]")
+    done = run("query", "-e", "F goal", "--env", "MiniGrid-Empty-5x5-v0", "--policy", "p.json")
+    assert "p.json: this environment's observations are dicts" in done.err
+
+
 def test_warnings_are_plain_lines(run):
     Path("never.json").write_text('{"wet": []}')
     done = run("query", *PAPER[1:], "-e", "G !wet", "--labels", "never.json")

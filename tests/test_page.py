@@ -195,3 +195,10 @@ def test_a_loaded_result_gives_the_same_page(tmp_path):
         result.save(tmp_path / "result.json")
         page = load_result(tmp_path / "result.json").to_html(tmp_path / "page.html")
         assert page == result.to_html() == (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_the_page_does_not_flood_a_prompt():
+    env = Cliffwalking()
+    page = query(env, env.reference, "F(treasure)").to_html()
+    assert str(page).startswith("<!doctype html>")
+    assert repr(page) == f"<an HTML page of {len(page):,} characters>"

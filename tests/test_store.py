@@ -215,6 +215,7 @@ def test_files_as_editors_save_them(path):
 
 def test_wrong_files_get_clear_errors(path):
     text = (FIXTURES / "result-v1.json").read_text()
+    rows = json.dumps({"array": {"dtype": "|O", "shape": [10**9, 0], "values": []}})
     for content, message in [
         *((text[:end], "cut short") for end in range(30, len(text) - 2, 997)),
         ("", "is empty"),
@@ -224,6 +225,9 @@ def test_wrong_files_get_clear_errors(path):
         (text.replace('"version": 1', '"version": 2'), "version 2.*Upgrade"),
         (text.replace('"deterministic"', '"quantum"'), "'quantum'. Upgrade"),
         (text.replace('"deviations":0', '"deviations":1'), r"at answers\[0\].deviations"),
+        (text.replace('"<=",-100,', f'"<=",{10**400},'), "damaged at preferences"),
+        (text.replace('"values":[0,', f'"values":[{"[" * 51}{"]" * 51},'), "more than 50 deep"),
+        (text.replace('"values":[0,', f'"values":[{rows},'), "array is larger than the limit"),
         ((FIXTURES / "model-v1.json").read_text(), "load_model"),
     ]:
         path.write_text(content)

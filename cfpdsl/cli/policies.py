@@ -48,6 +48,11 @@ def policy_from(given: str | None, env: Any, algorithm: str | None, actions: Any
 def _naming(path: str, table: Any, env: Any, listed: Any) -> Callable[[Any], Any]:
     """The table as a policy whose errors, such as a missing entry, name its file."""
     world = world_of(env, table, None, None, listed, 0)
+    if isinstance(getattr(env, "observation_space", None), spaces.Dict):
+        raise Error(
+            f"{path}: this environment's observations are dicts, which a table can't be indexed "
+            "by. Pass a function: --policy FILE.py:NAME."
+        )
     look_up, actions = world.policy.act, world.actions
 
     def act(obs: Any) -> Any:

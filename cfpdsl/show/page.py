@@ -30,6 +30,13 @@ _MOST_EDGES = 80  # of a larger machine, the page gives the state's number alone
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
 
 
+class _Page(str):
+    """Text that doesn't flood a notebook or a prompt when `to_html(path)` ends a cell."""
+
+    def __repr__(self) -> str:
+        return f"<an HTML page of {len(self):,} characters>"
+
+
 def page(result: Result) -> str:
     question, shown = result.question, pictures.numbered(result)
     title = escape(f"{question.environment}: {count(len(result), 'answer')}")
@@ -44,7 +51,7 @@ def page(result: Result) -> str:
         machines="".join(_machines(result)),
         diffs="\n".join(diffs),
     )
-    return (
+    return _Page(
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'

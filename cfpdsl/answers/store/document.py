@@ -46,6 +46,9 @@ class Node:
             raise
         except LimitError as error:
             raise LimitError(f"{self.file}: at {self.place.lstrip('.')}: {error}") from None
+        except MemoryError:
+            where = f"{self.file}: at {self.place.lstrip('.')}"
+            raise LimitError(f"{where}: there is not enough memory to unpack it.") from None
         except KeyError as error:
             self.fail(f"it lacks {shorten(str(error))}")
         except (Error, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as e:

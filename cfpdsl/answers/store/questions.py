@@ -66,6 +66,8 @@ def task_at(root: Node, actions: Actions) -> Task:
         for atom in task.atoms:
             if atom.kind == "did":
                 actions.move(atom.value)
+            elif atom.kind == "reward":
+                float(atom.value)  # one that is too large raises here
     return task
 
 

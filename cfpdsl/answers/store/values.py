@@ -75,19 +75,18 @@ def value_at(node: Node) -> Any:
 def _decode(data: Any, depth: int = 0) -> Any:
     if not isinstance(data, list | dict):
         return data
-    _check_depth(depth - 1)
-    if isinstance(data, list):
-        return [_decode(item, depth + 1) for item in data]
-    ((tag, body),) = data.items()
+    body: Any
+    ((tag, body),) = data.items() if isinstance(data, dict) else [(None, data)]
+    if tag in ("int", "float"):
+        return int(body, 16) if tag == "int" else float(body)
+    _check_depth(depth)
+    if tag is None:
+        return [_decode(item, depth + 1) for item in body]
     if tag in _GROUPS:
         return _GROUPS[tag]([_decode(item, depth + 1) for item in body])
     if tag in _MAPPINGS:
         return _MAPPINGS[tag]([(_decode(k, depth + 1), _decode(v, depth + 1)) for k, v in body])
     match tag:
-        case "int":
-            return int(body, 16)
-        case "float":
-            return float(body)
         case "complex":
             return complex(*map(_decode, body))
         case "bytes":
@@ -112,6 +111,7 @@ def _check_depth(depth: int) -> None:
 def pack(array: np.ndarray[Any, Any], depth: int = 0) -> dict[str, Any]:
     """A short array as a list, and a long one as its bytes, deflated, in base 64."""
     dtype = array.dtype
+    _check_shape(array.shape)
     data: dict[str, Any] = {"dtype": dtype.str, "shape": list(array.shape)}
     if dtype.names:
         fields = [[name, pack(array[name], depth + 1)] for name in dtype.names]
@@ -134,7 +134,7 @@ def _unpack(data: Any, depth: int = 0) -> np.ndarray[Any, Any]:
     name, shape = data["dtype"], tuple(data["shape"])
     if len(shape) > 64 or not all(type(n) is int and n >= 0 for n in shape):
         raise ValueError("bad shape")
-    _check_size(math.prod(n or 1 for n in shape))
+    _check_shape(shape)
     if name == "record":
         fields = {field: _unpack(body, depth + 1) for field, body in data["fields"]}
         if not fields or any(a.shape[: len(shape)] != shape for a in fields.values()):
@@ -161,6 +161,11 @@ def _unpack(data: Any, depth: int = 0) -> np.ndarray[Any, Any]:
     if len(raw) != size or not stream.eof:
         raise ValueError("the packed bytes don't fit the shape")
     return np.frombuffer(bytearray(raw), dtype).reshape(shape)
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    """An empty array takes no room, but the list of its rows does."""
+    _check_size(math.prod(shape) or 1000 * math.prod(n or 1 for n in shape))
 
 
 def _check_size(size: int) -> None:
