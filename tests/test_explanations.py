@@ -143,4 +143,5 @@ def test_why_not_gives_the_closest_run_with_that_action():
     assert "no way to finish" in str(down)
     assert "already does" in str(why_not(env, env.reference, 52, "right"))
     assert why_not(env, env.reference, treasure, "up").answer.deviations == 5
-    assert why_not(env, env.reference, 999, "up").answer is None
+    with pytest.warns(CfpWarning, match="state 999"):
+        assert why_not(env, env.reference, 999, "up").answer is None

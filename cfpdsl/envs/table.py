@@ -69,7 +69,13 @@ class TableEnv(gymnasium.Env[Any, Any]):
         self._steps += 1
         if state in self._endings:
             return state, self._endings[state], True, False, {}
-        return state, -1.0, False, self._steps >= (self.time_limit or self._steps + 1), {}
+        return (
+            state,
+            -1.0,
+            False,
+            self.time_limit is not None and self._steps >= self.time_limit,
+            {},
+        )
 
     def observe(self) -> int:
         """The current observation."""

@@ -85,7 +85,7 @@ def _cross_examine(explorer: Explorer, horizon: int | None, seconds: float) -> N
     finer.key = lambda obs: (world.key(obs), *(suspect.read() for suspect in suspects))
     second = Probe(finer)
     with suppress(Error):  # say, an attribute that outlives a reset
-        _explore_again(explorer, second, horizon, seconds)
+        _explore_again(explorer, second, horizon, seconds, jumps=False)  # a jump stops the clock
     coarser = (lambda key: (key[0][0], key[1])) if world.policy.remember else itemgetter(0)
     for moves in _disagreements(probe, second, coarser):
         try:
@@ -95,12 +95,15 @@ def _cross_examine(explorer: Explorer, horizon: int | None, seconds: float) -> N
             raise HiddenState(f"{error}\nWhat is missing may be {names}.") from None
 
 
-def _explore_again(first: Explorer, probe: Probe, horizon: int | None, seconds: float) -> Probe:
-    probe.attributes = None
+def _explore_again(
+    first: Explorer, probe: Probe, horizon: int | None, seconds: float, jumps: bool = True
+) -> Probe:
+    probe.attributes, explorer = None, Explorer(probe)
+    explorer.jumps &= jumps
     meter = Meter(Budget(None, 50_000 + 20 * first.table.known, seconds), probe)
     with meter.spending():
         probe.restart()
-        Explorer(probe).explore(max(0, first.known(horizon)), horizon, meter)
+        explorer.explore(max(0, first.known(horizon)), horizon, meter)
     if meter.stopped == INTERRUPTED:
         raise KeyboardInterrupt
     return probe

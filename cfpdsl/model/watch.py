@@ -6,6 +6,8 @@ What the watch finds only says where to look: the audit needs a real contradicti
 
 from __future__ import annotations
 
+import dis
+import functools
 import marshal
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
@@ -20,6 +22,7 @@ _MOST_ATTRIBUTES, _MOST_BYTES, _MOST_VALUES = 100, 4096, 32
 class Attribute:
     name: str
     layer: Any
+    path: str
     get: Callable[[Any], Any]
     values: dict[Hashable, int] = field(default_factory=dict)
 
@@ -35,6 +38,19 @@ class Attribute:
         except ValueError:
             return value if isinstance(value, Enum) else type(value).__name__
 
+    def readings(self) -> int:
+        """At how many places the code of the object that holds it reads the attribute."""
+        *path, name = self.path.split(".")
+        holder = functools.reduce(getattr, path, self.layer)
+        return sum(
+            step.opname == "LOAD_ATTR" and step.argval == name
+            for kind in type(holder).__mro__
+            for title, method in vars(kind).items()
+            if hasattr(method, "__code__") and title not in ("reset", "render", "snapshot")
+            if name in method.__code__.co_names
+            for step in dis.get_instructions(method)
+        )
+
 
 class Watch:
     def __init__(self, layers: list[Any]) -> None:
@@ -42,6 +58,7 @@ class Watch:
         self._attributes: list[Attribute] | None = None
         self._seen: list[tuple[int, int | None]] = []
         self._columns: list[list[int]] = []
+        self._clocks: list[Attribute] = []
 
     def sample(self, state: int, time: int | None) -> None:
         """Note the attributes' values, in a state that the episode goes on from."""
@@ -53,22 +70,30 @@ class Watch:
             values = (attribute := self._attributes[i]).values
             self._columns[i].append(values.setdefault(attribute.read(), len(values)))
             if len(values) > _MOST_VALUES:  # a counter or a position: such things show anyway
+                if self._is_clock(self._columns[i]):
+                    self._clocks.append(attribute)
                 del self._attributes[i], self._columns[i]
 
     def suspects(self) -> list[Attribute]:
-        """The attributes that vary within a state, and are no clock."""
-        found = []
+        """The attributes that vary within a state; of clocks, those that the code consults."""
+        found, clocks = [], list(self._clocks)
         for attribute, column in zip(self._attributes or (), self._columns):
-            if len(attribute.values) > 1:
-                states, times = zip(*self._seen)
-                timed = {(t, value) for t, value in zip(times, column) if t is not None}
-                clock = 1 < len(timed) == len(dict(timed)) == len({value for _, value in timed})
-                if not (clock or _decides(states, column)):
-                    found.append(attribute)
-        return found
+            if len(attribute.values) == 1:
+                continue
+            if self._is_clock(column):
+                clocks.append(attribute)
+            elif not _decides([state for state, _ in self._seen], column):
+                found.append(attribute)
+        # Reading a clock to count on, and to truncate where no wrapper does, is no cause for doubt.
+        plain = 1 if any(hasattr(layer, "_elapsed_steps") for layer in self._layers) else 2
+        return found + [clock for clock in clocks if clock.readings() > plain]
+
+    def _is_clock(self, column: list[int]) -> bool:
+        timed = {(time, value) for (_, time), value in zip(self._seen, column) if time is not None}
+        return 1 < len(timed) == len(dict(timed)) == len({value for _, value in timed})
 
 
-def _decides(causes: tuple[Any, ...], values: list[int]) -> bool:
+def _decides(causes: list[int], values: list[int]) -> bool:
     return len(set(zip(causes, values))) == len(set(causes))
 
 
@@ -78,7 +103,7 @@ def _attributes(layers: list[Any]) -> Iterator[Attribute]:
             continue
         owner = "env.unwrapped" if layer is layers[-1] else "env" + ".env" * depth
         for path in _paths(layer, 2, layers):
-            yield Attribute(f"{owner}.{path}", layer, attrgetter(path))
+            yield Attribute(f"{owner}.{path}", layer, path, attrgetter(path))
 
 
 def _paths(holder: Any, depth: int, layers: list[Any]) -> Iterator[str]:
