@@ -119,6 +119,10 @@ def test_a_random_environment(run):
     done = run(*words, "-e", "F(row == 0 & col == 3)", "--min-probability", 0.4, "--json")
     answer = json.loads(done.out)["answers"][-1]
     assert (answer["satisfied"], answer["probability"]) == ([True, True], pytest.approx(0.4))
+    saving, loading = (run(*words, "--model-file", "m.json") for _ in range(2))
+    assert saving == loading == run(*words)
+    frozen = run(*words, "--model-file", "m.json", "--env-arg", "is_slippery=false")
+    assert "was random, and no longer is" in frozen.err
 
 
 def test_verify_exits_with_1_when_a_preference_is_broken(run):

@@ -163,7 +163,7 @@ def _working() -> Iterator[None]:
 
 def _model(path: Path, setup: Setup, limits: dict[str, Any]) -> Any:
     """The model in the file, which is written whenever it had to be explored."""
-    from cfpdsl.api import EXPLORING
+    from cfpdsl.api import EXPLORING, Model
 
     model: Any
     if path.exists():
@@ -173,7 +173,7 @@ def _model(path: Path, setup: Setup, limits: dict[str, Any]) -> Any:
     else:
         more: dict[str, Any] = {"horizon": setup.horizon, "seed": setup.seed}
         model = cfpdsl.explore(**setup.world(), **more, budget=replace(EXPLORING, **limits))
-    if not path.exists() or model.probe.steps:
+    if not (path.exists() and isinstance(model, Model)) or model.probe.steps:
         model.save(path)
     model.horizon, model.budget = setup.horizon, replace(model.budget, **limits)
     return model

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cfpdsl.answers.store import tables
-from cfpdsl.answers.store.document import Node, header, opened, read_json, write_document
+from cfpdsl.answers.store.document import Node, header, write_document
 from cfpdsl.answers.store.values import column_at, encode_column
 from cfpdsl.errors import Error
 from cfpdsl.files import StrPath
@@ -26,8 +26,6 @@ _BUDGET = "states", "steps", "seconds", "memory"
 
 @dataclass(frozen=True)
 class SavedModel:
-    environment: str
-    seed: int
     horizon: int | None
     limit: int | None
     """The environment's time limit, as far as exploration found it out."""
@@ -76,8 +74,7 @@ def _survives(key: Any) -> bool:
     return column_at(Node(encode_column([key]), ""), 1)[0] in {key}
 
 
-def read_model(path: StrPath) -> SavedModel:
-    root = opened(read_json(path), str(path), "model", ["deterministic"])
+def model_at(root: Node) -> SavedModel:
     actions = tables.actions_at(root["actions"])
     table = tables.table_at(root["table"], len(actions))
     count, leads = len(table), np.asarray(table.next)
@@ -93,8 +90,6 @@ def read_model(path: StrPath) -> SavedModel:
     covered = (pair.each(2) for pair in root["covered"].each())
     prints = (pair.each(2) for pair in root["fingerprints"].each())
     return SavedModel(
-        root["environment"].text(),
-        root["seed"].whole(),
         root["horizon"].whole(1) if root["horizon"] else None,
         root["limit"].whole(1) if root["limit"] else None,
         budget,
