@@ -40,7 +40,7 @@ ASSUMED_HORIZON = 1_000
 ROLLOUTS, ROLLOUT_STEPS = 1_000, 50_000
 """By default, a sampled result's episodes for each answer, or the steps that are enough for it."""
 _CHECK_STEPS = 30_000  # of all exact answers together, to test the model where it matters
-_EXAMPLES, _EXAMPLE_STEPS = 7, 3_000  # where it needs no test: to find a typical success in
+_EXAMPLES, _EXAMPLE_STEPS = 5, 3_000  # where it needs no test: to find a typical success in
 
 
 class ChanceModel:

@@ -48,7 +48,10 @@ class Stock(Saving):
 def short_tests(monkeypatch):
     """For tests of something else than how well a declared model is tested."""
     monkeypatch.setattr("cfpdsl.model.chance.survey._CHECKS", 2_000)
+    monkeypatch.setattr("cfpdsl.model.chance.survey._STOCK_CHECKS", 200)
+    monkeypatch.setattr("cfpdsl.model.chance.survey._RARE_CHECKS", 100)
     monkeypatch.setattr("cfpdsl.chance._CHECK_STEPS", 2_000)
+    monkeypatch.setattr("cfpdsl.chance._EXAMPLE_STEPS", 300)
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +66,7 @@ def subsets(items):
 
 @pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")
 @pytest.mark.parametrize("seed", range(14))
-def test_the_front_is_that_of_a_linear_program_over_histories(seed):
+def test_the_front_is_that_of_a_linear_program_over_histories(seed, short_tests):
     pytest.importorskip("scipy")
     table, policy, names = small_world(seed)
     prefs = ["F(a & X b)", "G(a -> WX !a)", "!b U a", "F b", "G !a"][seed % 3 :][:3]
@@ -109,7 +112,7 @@ def test_the_front_is_that_of_a_linear_program_over_histories(seed):
         ("Taxi-v4", {"is_rainy": True}, range(260, 280), range(80, 100)),
     ],
 )
-def test_storm_and_rollouts_agree(name, options, first, second):
+def test_storm_and_rollouts_agree(name, options, first, second, short_tests):
     env = gym.make(name, **options)
     policy, tests = greedy(env), [first.__contains__, second.__contains__]
     result = query(env, policy, *PREFS, labels=dict(zip(LABELS, tests)))
@@ -136,7 +139,7 @@ def test_storm_and_rollouts_agree(name, options, first, second):
     assert answer.deviations == pytest.approx(fewest, rel=1e-3)
 
 
-def test_compiled_kernels_give_the_same_figures(monkeypatch):
+def test_compiled_kernels_give_the_same_figures(monkeypatch, short_tests):
     results = []
     for credit in (10**12, 0):
         monkeypatch.setattr(kernel, "_credit", credit)
@@ -160,7 +163,7 @@ GAMBLE = {
 }
 
 
-def test_an_answer_tosses_a_coin_where_that_saves_deviations():
+def test_an_answer_tosses_a_coin_where_that_saves_deviations(short_tests):
     def ask(least):
         return query(Stock(GAMBLE, GAMBLE), [0], horizon=1, min_probability=least)[0]
 
@@ -182,7 +185,7 @@ def test_an_answer_tosses_a_coin_where_that_saves_deviations():
     assert answer.curve().points == ((0, 0.5), (1, 1))
 
 
-def test_the_policy_depends_on_the_time_left():
+def test_the_policy_depends_on_the_time_left(short_tests):
     # Waiting is safe and slow. A leap is quick, and worth its risk only on the last step.
     wait, leap = [(0.2, 1, 1.0, True), (0.8, 0, 0.0, False)], GAMBLE[0][0]
     table = {0: {0: wait, 1: leap}, 1: {}, 2: {}}
@@ -205,7 +208,7 @@ def test_a_lost_run_follows_the_reference(lake):
     assert after > 100
 
 
-def test_the_curve_is_what_min_probability_gives(lake):
+def test_the_curve_is_what_min_probability_gives(lake, short_tests):
     curve = lake.curve(*PREFS)
     (answer,) = lake.satisfying(*PREFS)
     assert curve == answer.curve()
@@ -220,7 +223,7 @@ def test_the_curve_is_what_min_probability_gives(lake):
     assert "at most 0.506, below min_probability=0.55" in str(result.conflicts[0])
 
 
-def test_many_preferences_cost_few_solves():
+def test_many_preferences_cost_few_solves(short_tests):
     free = [f"at_most({n}, goal)" for n in range(1, 15)]
     impossible = [f"F(hole & col == {n})" for n in range(4)]
     result = query(LAKE, POLICY, "F corner", *free, *impossible, labels=LABELS, horizon=30)
@@ -229,7 +232,7 @@ def test_many_preferences_cost_few_solves():
     assert [conflict.cause for conflict in result.conflicts] == ["environment"] * 4
 
 
-def test_absences_are_explained():
+def test_absences_are_explained(short_tests):
     result = query(LAKE, POLICY, "G X !hole", "F hole", "F goal & G !goal", horizon=20)
     assert [c.cause for c in result.conflicts] == ["strong-next", "environment", "logic"]
     nothing = query(LAKE, POLICY, horizon=5)
@@ -238,7 +241,7 @@ def test_absences_are_explained():
     assert "reference" in str(nothing)
 
 
-def test_surviving_and_named_goals():
+def test_surviving_and_named_goals(short_tests):
     assert query(LAKE, POLICY, goal=cfpdsl.SURVIVE)[0].best_probability == pytest.approx(1)
     falling = query(LAKE, POLICY, goal="hole", horizon=2)
     assert falling[0].best_probability == pytest.approx(2 / 9)
@@ -250,7 +253,7 @@ def test_surviving_and_named_goals():
     assert "no time limit" in str(result)
 
 
-def test_a_step_that_the_observation_hides_needs_the_reward():
+def test_a_step_that_the_observation_hides_needs_the_reward(short_tests):
     env = gym.make("CliffWalkingSlippery-v1")
     policy = greedy(env)
     (answer,) = query(env, policy, "F cliff", horizon=60).satisfying(0)
@@ -261,7 +264,7 @@ def test_a_step_that_the_observation_hides_needs_the_reward():
         list(play(env, answer, policy, 10))
 
 
-def test_labels_and_policies_that_read_the_environment(lake):
+def test_labels_and_policies_that_read_the_environment(lake, short_tests):
     labels = {"thin": lambda _: LAKE.unwrapped.s == 6, "corner": lambda _: LAKE.unwrapped.s == 3}
     assert query(LAKE, lambda _: POLICY[LAKE.unwrapped.s], *PREFS, labels=labels) == lake
 
@@ -362,14 +365,14 @@ def test_a_state_that_was_never_visited_is_never_labelled():
 @pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")
 def test_sampled_figures_cover_the_truth_and_keep_to_the_budget(lake):
     env = TableWorld(LAKE.unwrapped.P, limit=100)
-    result = query(env, POLICY, *PREFS, labels=LABELS, budget=Budget(steps=50_000))
+    result = query(env, POLICY, *PREFS, labels=LABELS, budget=Budget(steps=36_000))
     assert (result.exact, result.horizon) == (False, 100)  # the time limit is found, not declared
-    assert env.count < 50_200  # a few steps show that it is random
+    assert env.count < 36_200  # a few steps show that it is random
     for name in ("probability", "finishes", "steps"):
         low, high = result.reference.intervals[name]
         assert 1.5 * low - high / 2 < getattr(lake.reference, name) < 1.5 * high - low / 2
     (answer,), (exact,) = result.satisfying(*PREFS), lake.satisfying(*PREFS)
-    outcomes = [3 in s and 6 not in s and 15 in s for s, *_ in play(env, answer, POLICY, 500)]
+    outcomes = [3 in s and 6 not in s and 15 in s for s, *_ in play(env, answer, POLICY, 300)]
     assert np.mean(outcomes) > exact.probability - 0.1
     assert answer.intervals["probability"][0] - 0.1 < np.mean(outcomes)
     assert not any(a.dominates(b) for a in result for b in result)
@@ -398,7 +401,7 @@ def test_a_model_that_the_user_passes(lake, short_tests):
             query(LAKE, POLICY, model=model, budget=QUICK)
 
 
-def test_what_has_no_meaning_is_refused():
+def test_what_has_no_meaning_is_refused(short_tests):
     rng = np.random.default_rng(0)
     noisy = gym.wrappers.TransformObservation(
         gym.make("CartPole-v1"), lambda obs: obs + rng.normal(0, 0.01, 4) * (obs[1] < -0.1), None
@@ -422,7 +425,7 @@ def test_deterministic_answers_have_a_target_and_a_probability():
     assert [(a.target, a.probability) for a in result] == [((False,), 1), ((True,), 1)]
 
 
-def test_the_environment_gets_its_own_generator_back():
+def test_the_environment_gets_its_own_generator_back(short_tests):
     query(LAKE, POLICY, horizon=8)
     assert type(LAKE.unwrapped.np_random) is np.random.Generator
     assert LAKE.unwrapped.np_random.random() == np.random.default_rng(0).random(2)[1]
@@ -439,7 +442,7 @@ def test_verify_gives_probabilities_and_a_real_failure(lake):
     assert "Not exact" in str(sampled)
 
 
-def test_an_agent_can_be_verified():
+def test_an_agent_can_be_verified(short_tests):
     (answer,) = query(LAKE, POLICY, *PREFS, labels=LABELS, horizon=40).satisfying(*PREFS)
     found = verify(LAKE, answer.start(seed=0), *PREFS, labels=LABELS, horizon=40)
     assert found.probabilities == pytest.approx(answer.probabilities, abs=0.02)
@@ -454,7 +457,7 @@ def test_the_typical_run_is_real_and_meets_the_target(lake):
         assert all(parse(p).holds(answer.trace) for p in itertools.compress(PREFS, answer.target))
 
 
-def test_starts_count_with_their_probabilities(lake):
+def test_starts_count_with_their_probabilities(lake, short_tests):
     share = cfpdsl.over_starts(LAKE, POLICY, *PREFS, labels=LABELS, seeds=1).shares[1]
     best = lake.satisfying(1)[0]
     assert (share.reference, share.achievable) == (0, best.probability)

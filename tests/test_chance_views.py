@@ -48,6 +48,11 @@ def test_the_diff_accounts_for_every_deviation(result):
     assert json.loads(answer.diff().to_json())["states"][0]["visits"] == visits[0]
 
 
+def test_the_diff_names_what_is_required():
+    answer = query(LAKE, POLICY, require=PREFS[1], horizon=30)[0]
+    assert "finishes with F(row = 0 & col = 3) satisfied in" in str(answer.diff())
+
+
 def test_visits_are_those_of_real_episodes():
     answer = query(LAKE, POLICY, *PREFS)[-1]
     first, counts = answer.diff().states[0], []

@@ -12,6 +12,7 @@ from cfpdsl.answers.chance.notes import percent
 from cfpdsl.answers.chance.result import ChanceResult
 from cfpdsl.answers.contrast import Contrast
 from cfpdsl.errors import Error
+from cfpdsl.learn.chance.targets import TINY
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,8 +24,10 @@ class ChanceContrast(Contrast):
 
     @cached_property
     def answer(self) -> ChanceAnswer | None:
-        """The answer that is likeliest to finish in that way."""
-        answers = list[Any](self.result)
+        """The reference if it finishes only in that way, or else the likeliest answer."""
+        reference, answers = self.result.reference, list[Any](self.result)
+        if reference.finishes and reference.probability >= reference.finishes - TINY:
+            return reference
         return max(answers, key=lambda answer: answer.probability, default=None)
 
     def diff(self) -> ChanceDiff:
@@ -41,12 +44,14 @@ class ChanceContrast(Contrast):
         usual = f"The reference finishes in {figure(result.reference, 'finishes')}."
         usual += f" This is not exact: {result.stopped}." * (not result.exact)
         if answer is None:
-            best = percent(result.beyond[0][1])
-            found = f"finishes the task{under} in at most {best} of episodes."
+            best = result.beyond[0][1]
+            found = f"finishes the task{under} in at most {percent(best)} of episodes."
+            if result.exact and not best:
+                found = f"leaves no way to finish the task{under}."
         elif answer.strategy.follows:
             found = (
                 f"needs no change: the reference finishes{under} without doing otherwise there in "
-                f"{figure(answer, 'probability')} of episodes, and no policy does much better."
+                f"{figure(answer, 'probability')} of episodes."
             )
         else:
             found = (

@@ -29,7 +29,8 @@ def blocks(diff: ChanceDiff) -> list[Block]:
 
 def _headline(diff: ChanceDiff) -> str:
     answer = diff.answer
-    names = answer.question.named(answer.claim.target)
+    required = (machine.name for machine in answer.question.task.required)
+    names = (*answer.question.named(answer.claim.target), *required)
     aim = f"finishes with {listing(names)} satisfied" if names else "finishes"
     text = f"This policy {aim} in {figure(answer, 'probability')} of episodes"
     if answer.strategy.follows:
