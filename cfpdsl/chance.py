@@ -47,10 +47,18 @@ class ChanceModel:
     """What is known of a random environment and a policy, from one start."""
 
     def __init__(self, world: World, budget: Budget, model: Any = None) -> None:
-        self.world, self.budget = world, budget
+        self.world = world
         self.horizon: int | None = None
         with world:
             self.survey = Survey(world, budget, model)
+
+    @property
+    def budget(self) -> Budget:
+        return self.survey.budget
+
+    @budget.setter
+    def budget(self, budget: Budget) -> None:
+        self.survey.budget = budget
 
     def learn(self, asked: Request) -> ChanceModel:
         """Learn everything within the horizon."""

@@ -11,7 +11,7 @@ import gymnasium as gym
 import pytest
 from lakes import greedy, near, play
 
-from cfpdsl import Budget, Error, load_result, query
+from cfpdsl import Budget, CfpWarning, Error, explore, load_model, load_result, query
 from cfpdsl.answers.chance.notes import percent
 from cfpdsl.answers.store import from_data, to_data
 from cfpdsl.cli import main
@@ -139,3 +139,30 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
     assert [answer["probability"] for answer in summary["answers"]] == [pytest.approx(0.74)]
     assert "finishes in 74.0% of episodes" in run("diff", "lake.json", "last").stdout
     assert [run("verify", *asked, least).returncode for least in ("0.6", "0.7")] == [0, 1]
+
+
+def test_an_estimated_model_is_loaded_and_not_sampled_again(tmp_path):
+    path, labels = tmp_path / "lake.json", {"thin": lambda obs: obs == 6}
+    options = {"labels": labels, "budget": Budget(steps=2_000)}
+    saved = explore(LAKE, POLICY, horizon=30, model=False, **options)
+    saved.save(path)
+    loaded = load_model(path, LAKE, POLICY, **options)
+    assert loaded.survey.sampler.steps == 0
+    ours, theirs = loaded.query("G !thin"), saved.query("G !thin")
+    assert (ours.horizon, ours.exact) == (30, False)
+    assert ours.curve(0).points == theirs.curve(0).points
+    assert loaded.query(horizon=40).horizon == 40
+    for env, policy in [(LAKE, [1] * 16), (gym.make("FrozenLake-v1", success_rate=0.8), POLICY)]:
+        with pytest.warns(CfpWarning, match="sampled again"):
+            assert load_model(path, env, policy, **options).survey.sampler.steps > 0
+
+
+def test_a_declared_model_is_tested_again_on_loading(tmp_path):
+    path = tmp_path / "lake.json"
+    explore(LAKE, POLICY, horizon=20).save(path)
+    other = gym.make("FrozenLake-v1", success_rate=0.8)
+    loaded = load_model(path, other, POLICY).query()
+    assert (loaded, loaded.exact) == (query(other, POLICY, horizon=20), True)
+    explore(LAKE, POLICY, horizon=20, model=LAKE.unwrapped.P, budget=Budget(steps=2_000)).save(path)
+    with pytest.raises(Error, match="Pass that again"):
+        load_model(path, LAKE, POLICY)
