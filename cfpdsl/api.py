@@ -14,7 +14,7 @@ from cfpdsl.envs import ready
 from cfpdsl.errors import CfpWarning, Error
 from cfpdsl.files import StrPath
 from cfpdsl.learn.exact import Exact, Known, look_beyond
-from cfpdsl.learn.front import Learner
+from cfpdsl.learn.front import Front, Learner
 from cfpdsl.learn.product import check_rewards
 from cfpdsl.learn.task import Request, Task, request
 from cfpdsl.model.audit import audit
@@ -151,30 +151,24 @@ class Model:
 
     def save(self, path: StrPath) -> None:
         """Write the model as JSON, for `load_model`."""
-        from cfpdsl.reload import save_model
+        from cfpdsl.answers.store.models import save_model
 
         save_model(self, path)
 
     def answer(self, asked: Request, learner: Learner) -> Result:
-        table, replayer = self.probe.table, self.replayer
-        meter = Meter(self.budget, self.probe)
+        """The pipeline: the reference's run, the rule for finishing, the front, its replays."""
+        table, meter = self.probe.table, Meter(self.budget, self.probe)
         with self.world as world:
             world.labeller.check(asked.atoms, world.actions)
             while True:
-                reference = replayer.reference(asked.horizon_in(world))
+                reference = self.replayer.reference(asked.horizon_in(world))
                 revisions, task = table.revisions, asked.task(world, reference)
                 check_rewards(table, task, bool(world.profile.timed_rewards))
                 front = learner.learn(self.explorer, task, meter)
-                audit(self.explorer, task.horizon, meter)
-                if task.ending.kind == "survive" and task.ending.may_terminate and not world.limit:
-                    replayer.outlast(task.horizon)
-                runs = replayer.confirm(
-                    [plan.moves for plan in front.plans], not isinstance(learner, Known)
-                )
+                runs = self._confirm(task, front, meter, explored=not isinstance(learner, Known))
                 if table.revisions == revisions:
                     break
                 self.explorer.doubt()  # say, a replay came upon a hidden time limit
-            check_rewards(table, task, False)
             question = self._question(task, reference)
         answers = [
             Answer(question, run, plan.deviations <= front.proven, plan.failed)
@@ -191,6 +185,15 @@ class Model:
             world.labeller.check(asked.atoms, world.actions)
             run = self.replayer.reference(asked.horizon_in(world))
             return Answer(self._question(asked.task(world, run), run), run)
+
+    def _confirm(self, task: Task, front: Front, meter: Meter, explored: bool) -> list[Run]:
+        """Test what the front rests on, and replay its plans in the real environment."""
+        audit(self.explorer, task.horizon, meter)
+        if task.ending.kind == "survive" and task.ending.may_terminate and not self.world.limit:
+            self.replayer.outlast(task.horizon)
+        runs = self.replayer.confirm([plan.moves for plan in front.plans], again=explored)
+        check_rewards(self.probe.table, task)
+        return runs
 
     def _question(self, task: Task, reference: Run) -> Question:
         world, table = self.world, self.probe.table

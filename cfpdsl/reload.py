@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from cfpdsl.answers.store.document import opened, read_json
-from cfpdsl.answers.store.models import SavedModel, model_at, save_model
+from cfpdsl.answers.store.models import SavedModel, model_at
 from cfpdsl.api import EXPLORING, Model, world_of
 from cfpdsl.errors import CfpWarning, printable
 from cfpdsl.files import StrPath
@@ -22,8 +22,6 @@ from cfpdsl.model.world import World
 
 if TYPE_CHECKING:
     from cfpdsl.chance import ChanceModel
-
-__all__ = ["load_model", "save_model"]
 
 
 def load_model(

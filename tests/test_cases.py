@@ -7,7 +7,8 @@ import sys
 import pytest
 from tables import SnapshotEnv, TableEnv, arguments, ask, expected, load_case, rows, small_cases
 
-from cfpdsl import explore
+from cfpdsl import Budget, explore, query
+from cfpdsl.envs import Cliffwalking
 
 pytestmark = pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")
 PAPER = [
@@ -79,3 +80,11 @@ assert not {"numba", "sympy"} & set(sys.modules)
         for seed in "12"
     }
     assert len(printed) == 1
+
+
+def test_twenty_places_under_a_tight_horizon_cost_only_what_fits():
+    env = Cliffwalking(["abcdefghij", "." * 10, "klmnopqrst", "." * 10, "S........G"])
+    prefs = [f"F {place}" for place in "abcdefghijklmnopqrst"]
+    result = query(env, env.reference, *prefs, horizon=13, budget=Budget(memory=2e7))
+    assert result.exact
+    assert max(sum(answer.satisfied) for answer in result) == 10  # the whole lower row

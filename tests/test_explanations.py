@@ -4,6 +4,7 @@ import itertools
 import random
 
 import pytest
+from gymnasium.wrappers import TimeLimit
 from tables import SnapshotEnv, TableEnv, arguments, ask, load_case
 
 from cfpdsl import CfpWarning, Error, F, G, X, props, query, soft, verify, why_not
@@ -76,6 +77,15 @@ def test_the_horizon_needed_is_the_least_that_works(kind):
     (conflict,) = ask(case, "G(!safe -> X safe)", env=kind(case), horizon=14).conflicts
     for horizon, count in ((conflict.horizon, 2), (conflict.horizon - 1, 1)):
         assert len(ask(case, "G(!safe -> X safe)", horizon=horizon)) == count
+
+
+def test_the_horizon_needed_is_found_past_a_time_limit_wrapper():
+    case = load_case("grid20-3")
+    env = TimeLimit(TableEnv(case), 22)
+    result = ask(case, "F(a & F b)", env=env, horizon=None)
+    needed = result.conflicts[0].horizon
+    assert (result.horizon, env._max_episode_steps) == (22, 22)
+    assert [len(ask(case, "F(a & F b)", horizon=h)) for h in (needed - 1, needed)] == [1, 2]
 
 
 def test_conflicts_are_exactly_the_minimal_unmet_sets():

@@ -76,8 +76,11 @@ def sweep(
     rules: list[int],
     most_joints: int,
     memory: float | None,
-) -> Swept:
-    """Sweep from the joint `row`, with more room each time that it runs out."""
+) -> Swept | None:
+    """Sweep from the joint `row`, with more room each time that it runs out.
+
+    None if an answer turns out longer than the last of the rules allows.
+    """
     global _credit
     width, letters, size, _, dimensions, _, ticks = rules[2:9]
     states = len(model[2]) + 1
@@ -101,6 +104,8 @@ def sweep(
             status, made, joints, answers = compiled()[0](model, machines, np.array(rules), store)
         if status == kernel.DONE:
             break
+        if status == kernel.TOO_LONG:
+            return None
         if status == kernel.UNBOUNDED:
             raise Error(
                 "A run can loop and collect reward without end, so there is no best answer. "

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import random
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from cfpdsl.errors import Error
 from cfpdsl.learn.front import Front, Plan
 from cfpdsl.learn.product import Product
 from cfpdsl.learn.subsets import minimal_sets, satisfiable
@@ -88,12 +90,23 @@ def _all_that_logic_allows(task: Task, front: Front) -> bool:
 
 def look_beyond(explorer: Explorer, horizon: int | None, meter: Meter) -> None:
     """Explore a little past the horizon, to be able to say what a longer one would allow."""
-    if horizon and explorer.known(horizon) == FAR and explorer.known(None) < FAR:
-        with (
-            meter.spending(),
-            meter.at_most(max(20_000, explorer.table.known), max(1, meter.elapsed)),
-        ):
-            explorer.explore(FAR, None, meter)
+    if (
+        explorer.looked
+        or not horizon
+        or explorer.known(horizon) < FAR
+        or explorer.known(None) == FAR
+    ):
+        return
+    explorer.looked, limits = True, (max(20_000, explorer.table.known), max(1, meter.elapsed))
+    # No answer lies out there, so the environment or the policy may well fail there.
+    with (
+        suppress(Error),
+        explorer.probe.world.unlimited(),
+        meter.spending(),
+        meter.at_most(*limits),
+    ):
+        explorer.explore(FAR, None, meter)
+    explorer.probe.over = True
 
 
 def _scout(explorer: Explorer, task: Task, meter: Meter, front: Front) -> None:

@@ -18,7 +18,7 @@ Array = Any
 
 DEAD = -2
 """An edge that ends the episode without finishing the task; a label that was bettered."""
-DONE, FULL, UNBOUNDED = 0, 1, 2
+DONE, FULL, UNBOUNDED, TOO_LONG = 0, 1, 2, 3
 REQUIRED = 1 << 62
 """The bit of the formulas that every run must satisfy. Each preference has a lower one."""
 EPSILON = 1e-9
@@ -35,7 +35,7 @@ def sweep(
     model: tuple[Array, ...], machines: tuple[Array, ...], rules: Array, store: tuple[Array, ...]
 ) -> tuple[int, int, int, int]:
     """Returns a status, and the numbers of labels, joints and answers in the store."""
-    leads, letter_of, policy, pays = model
+    leads, letter_of, policy, pays, to_go = model
     _, _, _, gains, last_gains, _ = machines
     labels, rivals, sums, arrivals, slots, rows, moves, joints, _, _, vector = store
     start, start_time, width, letters, size, summed, dimensions = rules[0:7]
@@ -65,7 +65,11 @@ def sweep(
             source, deviate = newer, False
             newer += 1
         else:
+            before = answers
             answers = settle(machines, rules, store, level, count, deviations, answers, joint_count)
+            for answer in range(before, answers):
+                if labels[4 * store[9][4 * answer] + STEPS] > rules[15]:
+                    return TOO_LONG, count, joint_count, answers
             if level == count:
                 return DONE, count, joint_count, answers
             deviations, older, level = deviations + 1, level, count
@@ -98,6 +102,8 @@ def sweep(
             if to == end:
                 if steps < least:
                     continue
+            elif pareto and steps + to_go[to] > limit:
+                continue
             elif steps == limit:
                 if not may_time_out:
                     continue
@@ -233,19 +239,20 @@ def add_joint(
         FAR,
     )
     joints[4 * count + SETTLED] = gone & REQUIRED
-    outdo(store, count, 0, answers)
+    outdo(store, count, answers)
     return count, count + 1
 
 
-def outdo(store: tuple[Array, ...], joint: int, first: int, answers: int) -> None:
-    """Settle a joint if one of these answers already has all that it can still reach."""
+def outdo(store: tuple[Array, ...], joint: int, answers: int) -> None:
+    """Settle a joint if an answer already has all that it can still reach."""
     joints, found = store[7], store[9]
-    for answer in range(first, answers):
-        if found[4 * answer + 3] and not found[4 * answer + 2] & ~joints[4 * joint + LOST]:
+    answer = found[4 * answers - 1] if answers else -1
+    while answer >= 0:
+        if not found[4 * answer + 2] & ~joints[4 * joint + LOST]:
             joints[4 * joint + SETTLED] = 1
             if joints[4 * joint + OPEN] > found[4 * answer + 1]:
                 joints[4 * joint + OPEN] = FAR
-            return
+        answer = found[4 * answer - 1] if answer else -1
 
 
 def settle(
@@ -260,8 +267,8 @@ def settle(
 ) -> int:
     """Add the undominated runs that finish with these deviations to the answers.
 
-    An answer is (label, deviations, failed preferences, whether its sums can't be bettered).
-    Runs that tie in everything are all kept.
+    An answer is (label, deviations, failed preferences, the latest answer up to it that can settle
+    a joint). Runs that tie in everything are all kept.
     """
     ceilings, dimensions, end = machines[5], rules[6], rules[14]
     labels, sums, joints, found = store[0], store[2], store[7], store[9]
@@ -287,17 +294,22 @@ def settle(
                     found[4 * answer + field] = found[4 * answers + field]
             answer -= 1
         if answer < 0:
-            best = 1
-            for k in range(dimensions):
-                if sums[label * dimensions + k] < ceilings[k] - EPSILON:
-                    best = 0
             found[4 * answers], found[4 * answers + 1] = label, deviations
-            found[4 * answers + 2], found[4 * answers + 3] = failing, best
+            found[4 * answers + 2] = failing
             answers += 1
-    if answers > first:
-        for joint in range(joint_count):
-            if not joints[4 * joint + SETTLED]:
-                outdo(store, joint, first, answers)
+
+    losable = 0
+    for lost in machines[1]:
+        losable |= lost
+    latest = found[4 * first - 1] if first else -1
+    for answer in range(first, answers):
+        can_settle = not found[4 * answer + 2] & ~losable
+        for k in range(dimensions):
+            can_settle &= sums[found[4 * answer] * dimensions + k] >= ceilings[k] - EPSILON
+        latest = found[4 * answer + 3] = answer if can_settle else latest
+    for joint in range(joint_count if latest >= first else 0):
+        if not joints[4 * joint + SETTLED]:
+            outdo(store, joint, answers)
     return answers
 
 
@@ -313,7 +325,7 @@ def track(
 
     Among runs that tie, it has the best return, and then follows the reference for longest.
     """
-    _, _, policy, pays = model
+    _, _, policy, pays, _ = model
     queue, place, chosen, onward, worth = work
     size = len(ends)
     for i in range(size):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -211,22 +212,38 @@ class Product:
         if self.task.ending.kind != "survive" and not (horizon and self._counts()):
             # Most horizons don't bind, and without one a node needs only its cheapest label.
             swept = self._sweep(state, row, time, known, None)
-            steps = np.asarray(swept.labels)[4 * swept.found[:, 0] + kernel.STEPS]
-            if horizon and steps.max(initial=0) > horizon:
-                swept = None
         swept = swept or self._sweep(state, row, time, known, horizon)
+        assert swept is not None
         groups: dict[tuple[int, int, tuple[float, ...]], list[int]] = {}
         sums = swept.sums[swept.found[:, 0]].round(8).tolist()
         for (label, deviations, failed, _), gained in zip(swept.found.tolist(), sums):
             groups.setdefault((deviations, failed, tuple(gained)), []).append(label)
         return swept, groups
 
+    @cached_property
+    def _to_go(self) -> Any:
+        """For each state, the fewest steps to finish or to an unknown edge."""
+        end = len(self.policy)
+        edges = np.flatnonzero(self.leads != kernel.DEAD)
+        targets = np.where(self.leads[edges] == UNKNOWN, end, self.leads[edges])
+        sources = edges[np.argsort(targets)] // self.table.width
+        counts = np.bincount(targets, minlength=end + 1)
+        stops, to_go = np.cumsum(counts), np.full(end + 1, FAR, np.int32)
+        level, steps = np.array([end]), 0
+        while len(level):
+            to_go[level], sizes = steps, counts[level]
+            before = sources[
+                np.repeat(stops[level] - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+            ]
+            level, steps = np.unique(before[to_go[before] == FAR]), steps + 1
+        return to_go
+
     def _counts(self) -> bool:
         return not all(isinstance(p, RewardMachine) and p.boolean for p in self.task.prefs)
 
     def _sweep(
         self, state: int, row: Row, time: int, known: int, horizon: int | None
-    ) -> engine.Swept:
+    ) -> engine.Swept | None:
         task = self.task
         if self._machines is None or not self._machines.covers(row):
             self._roots.append(row)
@@ -240,13 +257,14 @@ class Product:
             *(machines.summed, len(machines.arrays[5]), min(horizon or FAR, FAR)),
             (horizon or task.ending.least) * survive,
             *(task.ending.least, int(survive), min(most, FAR), known),
-            *(int(horizon is not None and not survive), len(self.policy)),
+            *(int(horizon is not None and not survive), len(self.policy), task.horizon or FAR),
         ]
         joints = math.prod(map(len, machines.numbers))
-        return engine.sweep(self._model, machines.arrays, numbers, rules, joints, self.memory)
+        model = *self._model, self._to_go if horizon and not survive else self.policy[:0]
+        return engine.sweep(model, machines.arrays, numbers, rules, joints, self.memory)
 
 
-def check_rewards(table: Table, task: Task, timed: bool) -> None:
+def check_rewards(table: Table, task: Task, timed: bool = False) -> None:
     """Refuse a task that reads rewards where they are not one number that each step always pays."""
     tests = [atom for atom in task.atoms if atom.kind == "reward"]
     summed = any(isinstance(pref, Return) for pref in task.prefs)

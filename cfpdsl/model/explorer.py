@@ -22,6 +22,8 @@ class Explorer:
         self.jumps = probe.world.profile.snapshot is not None
         self.covered: dict[int, int] = {}
         """By horizon, the deviations up to which every run is known; FAR if all are."""
+        self.looked = False
+        """Whether it has tried to explore past the horizon."""
         self._saved: dict[int, tuple[object, int]] = {}
         self._stride = 1
         self._last_round = 0  # the edges known after it

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from enum import Enum
 from typing import Any
 
@@ -21,7 +22,7 @@ def freeze(obs: Any) -> Hashable:
     if kind in _PLAIN:
         return obs  # type: ignore[no-any-return]
     if kind is float:
-        return obs if obs == obs else "nan"  # type: ignore[no-any-return]
+        return obs if obs == obs else "nan"
     if isinstance(obs, np.ndarray):
         return obs.tobytes() if obs.ndim and not obs.dtype.hasobject else freeze(obs.tolist())
     if isinstance(obs, (tuple, list)):
@@ -32,8 +33,10 @@ def freeze(obs: Any) -> Hashable:
         return freeze(float(obs))
     if isinstance(obs, (set, frozenset)):
         return frozenset(obs)
-    if isinstance(obs, Enum) or (isinstance(obs, Hashable) and kind.__eq__ is not object.__eq__):
-        return obs
+    if isinstance(obs, Enum) or kind.__eq__ is not object.__eq__:
+        with suppress(TypeError):
+            hash(obs)
+            return obs  # type: ignore[no-any-return]
     raise Error(
         f"States can't be told apart by a {kind.__name__}. Pass `state=`, a function from the "
         "observation to numbers, strings, arrays, or tuples of them."

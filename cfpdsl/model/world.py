@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Hashable
+import math
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -74,6 +76,21 @@ class World:
     def __exit__(self, *_: object) -> None:
         """Give the environment its own generators back."""
         self.dice.put_back()
+
+    @contextmanager
+    def unlimited(self) -> Iterator[None]:
+        """Lift the time limits that wrappers set. One inside the environment stays."""
+        wrappers = [vars(w) for w in self.layers[:-1] if "_max_episode_steps" in vars(w)]
+        limits, limit = [wrapper["_max_episode_steps"] for wrapper in wrappers], self.limit
+        try:
+            for wrapper in wrappers:
+                wrapper["_max_episode_steps"] = math.inf
+            self.limit = self.profile.time_limit if limit in limits else limit
+            yield
+        finally:
+            for wrapper, own in zip(wrappers, limits):
+                wrapper["_max_episode_steps"] = own
+            self.limit = limit or self.limit
 
     def seeded(self, seed: int) -> World:
         """The same world, from another seed's start."""
