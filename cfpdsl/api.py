@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from cfpdsl.answers.answer import Answer
 from cfpdsl.answers.question import Question, grid_of
-from cfpdsl.answers.result import Result
+from cfpdsl.answers.result import Result, warned
 from cfpdsl.envs import ready
-from cfpdsl.errors import CfpWarning, Error
+from cfpdsl.errors import Error
 from cfpdsl.files import StrPath
 from cfpdsl.learn.exact import Exact, Known, look_beyond
 from cfpdsl.learn.front import Front, Learner
@@ -99,12 +98,6 @@ def explore(
 
 def world_of(env: Any, policy: Any, labels: Any, state: Any, actions: Any, seed: int) -> World:
     return World(env, policy, ready=ready, labels=labels, state=state, actions=actions, seed=seed)
-
-
-def warned(result: Result) -> Result:
-    for text in result.question.warnings:
-        warnings.warn(text, CfpWarning, stacklevel=3)
-    return result
 
 
 class Model:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,8 @@ from cfpdsl.answers.chance.result import ChanceResult
 from cfpdsl.answers.chance.rollouts import Rollouts
 from cfpdsl.answers.chance.verification import ChanceVerification
 from cfpdsl.answers.question import grid_of
-from cfpdsl.errors import CfpWarning, Error
+from cfpdsl.answers.result import warned
+from cfpdsl.errors import Error
 from cfpdsl.files import StrPath
 from cfpdsl.learn.chance.product import Arena, task_of
 from cfpdsl.learn.chance.strategy import Strategy
@@ -80,10 +80,7 @@ class ChanceModel:
         """As `cfpdsl.query`, with no environment step beyond the answers' rollouts."""
         horizon = self.horizon if horizon is None else horizon
         asked = request(prefs, require, goal, horizon, max_deviations)
-        result = self.answer(asked, least_probability(min_probability))
-        for text in result.question.warnings:
-            warnings.warn(text, CfpWarning, stacklevel=2)
-        return result
+        return warned(self.answer(asked, least_probability(min_probability)))
 
     def save(self, path: StrPath) -> None:
         """Write the model as JSON, for `load_model`."""

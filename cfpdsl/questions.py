@@ -24,7 +24,7 @@ from cfpdsl.model.doubts import HiddenState, RandomEnvironment
 from cfpdsl.model.observations import brief
 from cfpdsl.model.profile import Labels
 from cfpdsl.model.world import World
-from cfpdsl.ops import LAST, F, Formula, X, did, props
+from cfpdsl.ops import LAST, WX, F, Formula, G, X, did, props
 from cfpdsl.rm import to_rm
 
 
@@ -114,25 +114,30 @@ def why_not(
         world.labeller.define("<here>", state if callable(state) else _equal_to(state))
         here = props("<here>")
     taking = f"Taking {world.actions.names[move]} {where}"
-    forced = F(here & X(did(world.actions.plain[move]))).named(taking)
-    asked = request(prefs, [require, forced], goal, horizon, max_deviations)
-    model = Model(world, budget)
-    try:
-        result = model.answer(asked, Exact())
-    except RandomEnvironment as error:
-        raise RandomEnvironment(
-            f"{error} `why_not` compares single runs. Ask `query` about a preference such as "
-            f"`F(here & X(did({world.actions.plain[move]!r})))`, with a label for `here`."
-        ) from None
-    for atom, text in zip(result.question.unseen, result.question.warnings):
+    taken = did(world.actions.plain[move])
+
+    def forcing(formula: Formula) -> Request:
+        return request(prefs, [require, formula.named(taking)], goal, horizon, max_deviations)
+
+    model, found = Model(world, budget), None
+    if not declares_chance(world):
+        with suppress(RandomEnvironment):
+            result = model.answer(asked := forcing(F(here & X(taken))), Exact())
+            # If it rules out finishing, what it leads to instead is the very thing to show.
+            anyhow = None if result else model.answer(replace(asked, goal=ANY_END), Exact())
+            found = Contrast(taking, result, anyhow)
+    if found is None:
+        from cfpdsl.answers.chance.contrast import ChanceContrast
+
+        found = ChanceContrast(taking, model.random().answer(forcing(G(~here | WX(taken)))))
+    question = found.result.question
+    for atom, text in zip(question.unseen, question.warnings):
         warnings.warn(
             text.replace(str(atom), f"Being {where}") if atom.label == "<here>" else text,
             CfpWarning,
             stacklevel=2,
         )
-    # If it rules out finishing, what it leads to instead is the very thing to show.
-    anyhow = None if result else model.answer(replace(asked, goal=ANY_END), Exact())
-    return Contrast(taking, result, anyhow)
+    return found
 
 
 def _equal_to(state: Any) -> Callable[[Any], bool]:

@@ -493,6 +493,7 @@ def test_rewards_that_vary_are_refused_only_where_they_matter():
     result = ask(CASE, env=Hurried(CASE))
     assert rows(result) == expected(CASE)
     assert result[0].total_reward == pytest.approx(-13 - 0.91)
+    assert "one replay" in str(result)
     with pytest.raises(Error, match="has paid both"):
         ask(CASE, cfpdsl.RETURN, env=Hurried(CASE))
 

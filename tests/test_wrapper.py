@@ -110,7 +110,7 @@ def test_vector_rewards_are_refused():
         env.step(0)
 
 
-def test_stable_baselines3_trains_on_it():
+def test_sb3_trains_on_it():
     sb3 = pytest.importorskip("stable_baselines3")
     from stable_baselines3.common.env_checker import check_env as check_for_sb3
 

@@ -26,6 +26,9 @@ def notes(result: Result) -> list[str]:
         lines.append(
             f"result.conflicts has {more} more set{'s' * (more > 1)} that no answer meets."
         )
+    table, world = result.question.table, result.question.world
+    if table and table.unsteady and not (world and world.profile.timed_rewards):
+        lines.append("A step doesn't always pay the same, so each return is that of one replay.")
     return [
         *lines,
         *_strong_next(result, absent),

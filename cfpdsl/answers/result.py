@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from cfpdsl.answers.answer import Answer
 from cfpdsl.answers.question import Question, subject
-from cfpdsl.errors import Error, did_you_mean
+from cfpdsl.errors import CfpWarning, Error, did_you_mean
 from cfpdsl.files import StrPath, write_atomic
 from cfpdsl.learn.task import request
 
@@ -188,3 +189,13 @@ class Result(Sequence[Answer]):
         from cfpdsl.show.table import result_text
 
         return result_text(self)
+
+
+_Result = TypeVar("_Result", bound=Result)
+
+
+def warned(result: _Result) -> _Result:
+    """Give the result's warnings, at the line that called the caller."""
+    for text in result.question.warnings:
+        warnings.warn(text, CfpWarning, stacklevel=3)
+    return result

@@ -120,9 +120,21 @@ def _taxi(env: Any) -> Profile:
     def redraw() -> None:
         env.fickle_step = env.np_random.random() < getattr(env, "fickle_probability", 0.3)
 
+    last, ridden = [0] * 4, False
+
+    def fickle_key(_: Any) -> tuple[int, bool]:
+        """The passenger can change their mind only on the first move of the first ride."""
+        nonlocal last, ridden
+        now = list(env.decode(int(env.s)))
+        ridden = env.lastaction is not None and (ridden or (last[2] == 4 and last[:2] != now[:2]))
+        last = now
+        return int(env.s), ridden
+
     fickle = getattr(env, "fickle_passenger", False)
+    profile = _toy_text(env, labels, *["fickle_step"] * bool(fickle))
     return replace(
-        _toy_text(env, labels, *["fickle_step"] * bool(fickle)),
+        profile,
+        state_key=fickle_key if fickle else profile.state_key,
         step_labels={"illegal": on_step(lambda step: step.reward == -10)},
         action_names=("south", "north", "east", "west", "pickup", "dropoff"),
         describe=describe,
@@ -131,6 +143,15 @@ def _taxi(env: Any) -> Profile:
         grid_walls=grid_walls,
         redraw=redraw if fickle else None,
     )
+
+
+def _blackjack(env: Any) -> Profile:
+    from gymnasium.envs.toy_text.blackjack import draw_card
+
+    def redraw() -> None:
+        env.dealer[1] = draw_card(env.np_random)  # type: ignore[no-untyped-call]
+
+    return Profile(action_names=("stick", "hit"), redraw=redraw)
 
 
 def _control(env: Any, words: str, tests: _Tests, *more_state: str) -> Profile:
@@ -184,6 +205,7 @@ def _pendulum(env: Any) -> Profile:
 
 
 _PROFILES: dict[str, Callable[[Any], Profile]] = {
+    "gymnasium.envs.toy_text.blackjack.BlackjackEnv": _blackjack,
     "gymnasium.envs.toy_text.cliffwalking.CliffWalkingEnv": _cliff_walking,
     "gymnasium.envs.toy_text.frozen_lake.FrozenLakeEnv": _frozen_lake,
     "gymnasium.envs.toy_text.taxi.TaxiEnv": _taxi,

@@ -19,6 +19,7 @@ from cfpdsl.model.table import TERMINATED, TRUNCATED, UNKNOWN
 LONGEST_REFERENCE = 200_000
 """The steps after which a reference that is still going is given up."""
 _HIDDEN_LIMIT = 10_000  # how long a looping reference is followed, in case a time limit ends it
+_RARE_STEPS = 1_500  # of replays, where the environment draws random numbers
 _LEAST_CHECKS = 150  # steps along the reference's run on which the policy is asked again
 
 
@@ -134,7 +135,9 @@ class Replayer:
         """
         probe, enough = self.probe, self.probe.steps + least
         began = time.monotonic()
-        for _ in range(REPLAYS):
+        # Loaded dice don't reach every generator, and a short run seldom shows a rare slip.
+        more = 0 if probe.world.stock else _RARE_STEPS // max(sum(map(len, runs)), 1)
+        for _ in range(max(REPLAYS, more)):
             spent = time.monotonic() - began
             if spent > 5 or (
                 (probe.steps >= enough or spent > 0.25) and probe.world.dice.position() == before
