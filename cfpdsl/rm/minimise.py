@@ -103,7 +103,7 @@ def minimise(raw: Automaton) -> Automaton:
 
 def _relabel(nodes: Sequence[Node], leaves: list[int]) -> tuple[list[int], dict[Node, int]]:
     """Rename the leaves and reduce. Gives each old reference's new one, and the new nodes."""
-    renamed = [0] * len(nodes) + [~leaf for leaf in reversed(leaves)]
+    renamed = [0] * len(nodes) + [-1 - leaf for leaf in reversed(leaves)]
     unique: dict[Node, int] = {}
     intern = unique.setdefault
     for at, (level, low, high) in enumerate(nodes):
