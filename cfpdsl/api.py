@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from cfpdsl.answers.answer import Answer
@@ -17,7 +18,7 @@ from cfpdsl.learn.front import Front, Learner
 from cfpdsl.learn.product import check_rewards
 from cfpdsl.learn.task import Request, Task, request
 from cfpdsl.model.audit import audit
-from cfpdsl.model.budget import Budget, Meter
+from cfpdsl.model.budget import INTERRUPTED, Budget, Meter
 from cfpdsl.model.chance.signs import declares_chance, least_probability
 from cfpdsl.model.doubts import RandomEnvironment
 from cfpdsl.model.explorer import Explorer
@@ -122,7 +123,7 @@ class Model:
                 self.explorer.explore(FAR, asked.horizon_in(world), meter)
             self.stopped = meter.stopped
             look_beyond(self.explorer, asked.horizon_in(world), meter)
-            audit(self.explorer, asked.horizon_in(world), meter)
+            audit(self.explorer, asked.horizon_in(world), meter, exact=not self.stopped)
 
     def query(
         self,
@@ -163,6 +164,8 @@ class Model:
                     break
                 self.explorer.doubt()  # say, a replay came upon a hidden time limit
             question = self._question(task, reference)
+        if front.exact and meter.stopped == INTERRUPTED:  # so the checks are not complete
+            front = replace(front, proven=max((plan.deviations for plan in front.plans), default=0))
         answers = [
             Answer(question, run, plan.deviations <= front.proven, plan.failed)
             for plan, run in zip(front.plans, runs)
@@ -181,7 +184,8 @@ class Model:
 
     def _confirm(self, task: Task, front: Front, meter: Meter, explored: bool) -> list[Run]:
         """Test what the front rests on, and replay its plans in the real environment."""
-        audit(self.explorer, task.horizon, meter)
+        with meter.spending():
+            audit(self.explorer, task.horizon, meter, front.exact)
         if task.ending.kind == "survive" and task.ending.may_terminate and not self.world.limit:
             self.replayer.outlast(task.horizon)
         runs = self.replayer.confirm([plan.moves for plan in front.plans], again=explored)

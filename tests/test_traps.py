@@ -554,6 +554,22 @@ def test_a_spent_budget_or_an_interrupt_gives_what_is_proven(limit):
     assert result.conflicts[0].cause == "budget"
 
 
+def test_an_interrupt_at_any_step_of_exploring_or_checking_loses_no_answer():
+    class Interrupted(TableEnv):
+        def step(self, action):
+            if self.count == self.when:
+                self.when = None
+                raise KeyboardInterrupt
+            return super().step(action)
+
+    for when in range(200, 1100, 100):
+        env = Interrupted(CASE)
+        env.when = when
+        result = ask(CASE, "G safe", env=env)
+        assert not result.exact
+        assert [a.deviations for a in result if a.proven] == [0, 2][: 1 + (result.exact_up_to >= 2)]
+
+
 def test_a_space_too_big_to_prove_still_gives_real_runs_marked_as_unproven():
     result = query(Tree(), lambda obs: 0, *ones(9), budget=Budget(states=8000), **ONES)
     assert (result[-1].satisfied, result[-1].proven, result.exact) == ((True,), False, False)

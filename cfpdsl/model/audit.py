@@ -21,17 +21,21 @@ from cfpdsl.model.table import TERMINATED, UNKNOWN
 _LEAST_STEPS, _MOST_STEPS = 300, 10_000
 
 
-def audit(explorer: Explorer, horizon: int | None, meter: Meter) -> None:
-    """Check what has been learnt since the last audit. A contradiction raises."""
+def audit(explorer: Explorer, horizon: int | None, meter: Meter, exact: bool) -> None:
+    """Check what has been learnt since the last audit. A contradiction raises.
+
+    The check is brief if the budget is spent and nothing will be called exact.
+    """
     probe, seconds = explorer.probe, max(2, 3 * meter.elapsed)
+    brief = meter.stopped == INTERRUPTED or (meter.stopped and not exact)
     probe.timer.recheck()
     if probe.table.known == probe.audited[0]:
         return
     if probe.merges:  # until two histories have met, no key can have mixed them up
-        most = _LEAST_STEPS if meter.stopped else _MOST_STEPS // (5 if probe.world.stock else 1)
+        most = _LEAST_STEPS if brief else _MOST_STEPS // (5 if probe.world.stock else 1)
         steps = max(_LEAST_STEPS, min(2 * probe.merges, 1000), probe.merges)
         _wander(probe, horizon, min(steps, most), max(1, meter.elapsed / 4))
-    if not (meter.stopped or probe.world.stock):
+    if not (brief or probe.world.stock):
         _retry_draws(explorer, horizon, seconds)
         if probe.merges:
             _cross_examine(explorer, horizon, seconds)

@@ -161,7 +161,7 @@ class Probe:
             self._contradiction(edge)
         if self.attributes and self.steps >= self._watch_due and not self.over:
             self.attributes.sample(after, self.time if self.real else None)
-            self._watch_due = self.steps + 1 + math.isqrt(self.steps) // 12
+            self._watch_due = self.steps + 1 + math.isqrt(self.steps) // 8
         return edge
 
     def retrace(self, moves: Iterable[int], thorough: bool) -> None:
