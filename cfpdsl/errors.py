@@ -1,14 +1,14 @@
-"""The errors and warnings that a user's input can cause."""
+"""The errors and warnings that a user's input can cause, and the wording of messages."""
 
 from __future__ import annotations
 
 import json
 import re
-import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from unicodedata import combining, east_asian_width
 
 
 class Error(Exception):
@@ -42,6 +42,23 @@ def printable(text: str) -> str:
 def shorten(text: str, width: int = 60) -> str:
     """The text, cut to fit in a message."""
     return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def counted(number: int, noun: str, spec: str = "") -> str:
+    """As in "1 step" and "2 steps". `spec` formats the number."""
+    return f"{number:{spec}} {noun}{'s' * (number != 1)}"
+
+
+def listing(names: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def columns_of(text: str) -> int:
+    """How wide the text is in a terminal."""
+    if text.isascii():
+        return len(text)
+    return sum(1 + (east_asian_width(c) in "WF") for c in text if not combining(c))
 
 
 @dataclass(frozen=True)
@@ -91,13 +108,8 @@ class Span:
             for part in (before, rest[: self.end - self.start], rest[self.end - self.start :])
         )
         gutter = " " * len(str(line)) + " |"
-        carets = " " * _width(before) + "^" * max(1, _width(marked))
+        carets = " " * columns_of(before) + "^" * max(1, columns_of(marked))
         return [gutter, f"{line} | {before}{marked}{after}".rstrip(), f"{gutter} {carets}"]
-
-
-def _width(text: str) -> int:
-    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
-    return wide + sum(not unicodedata.combining(c) for c in text)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from tables import ask, load_case
 from cfpdsl import RETURN, load_result, parse, query, to_rm
 from cfpdsl.envs import Cliffwalking
 from cfpdsl.show import frames
+from cfpdsl.show.png import png
 
 in_browser = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
 NASTY = "</script></template><img src=x onerror=alert(1)><!-- {0} é"
@@ -173,7 +174,7 @@ def test_text_frames_keep_their_highlight():
 def test_png(colours):
     numbers = (np.arange(70 * 90) % colours * 3001).reshape(70, 90, 1)
     frame = (numbers >> np.array([0, 8, 16]) & 255).astype(np.uint8)
-    assert np.array_equal(pixels(frames.png(frame)), frame)
+    assert np.array_equal(pixels(png(frame)), frame)
 
 
 def test_frames_stop_at_the_budget(monkeypatch):

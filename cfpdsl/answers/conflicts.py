@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from cfpdsl.answers.question import Question
+from cfpdsl.answers.words import STRONG_NEXT, them_and_met
+from cfpdsl.errors import counted
 from cfpdsl.learn.ending import ANY_END
 from cfpdsl.learn.front import Front
 from cfpdsl.learn.subsets import minimal_sets, satisfiable
@@ -59,22 +61,19 @@ def explain(result: Result, members: Sequence[int]) -> Conflict:
     machines = [_strict(task.prefs[i]) for i in members]  # type: ignore[arg-type]
     cause, detail, horizon = _cause(question, result.stopped, machines, task.demanding(machines))
     shown = names or tuple(machine.name for machine in task.required)
-    them = joined(shown) if shown else "The task"
-    met = "met together" if len(shown) > 1 else "met" if shown else "finished"
+    them, met = them_and_met(shown)
     place = "on this map" if question.grid else "in this environment"
     if cause == "logic":
         text = f"{them} can't be {met} in any environment: {detail}."
     elif cause == "strong-next":
-        text = (
-            f"{them} can't be {met} only because X is false at the last step. If the end of the "
-            "episode may excuse it, write WX."
-        )
+        text = f"{them} can't be {met} {STRONG_NEXT}."
     elif cause == "deviations":
         text = f"{them} can be {met} with {detail}, more than max_deviations= allows."
     elif cause == "budget":
         text = f"{them}: no run found, and not proven impossible, because {detail}."
     elif cause == "horizon":
-        text = f"{them} can't be {met} within {task.horizon} steps: it needs a horizon of {detail}."
+        allowed = counted(task.horizon or 0, "step")
+        text = f"{them} can't be {met} within {allowed}: it needs a horizon of {detail}."
     elif not shown:
         text = f"No run finishes the task{detail}."
     elif cause == "unfinished":
@@ -104,7 +103,7 @@ def _cause(
     if front.plans:
         count = front.plans[0].deviations
         if question.task.max_deviations is not None and count > question.task.max_deviations:
-            return "deviations", f"{count} deviation{'s' * (count != 1)}", None
+            return "deviations", counted(count, "deviation"), None
         return "budget", stopped or "the learner stopped first", None
     unbounded = None
     if front.exact and not logic and task.horizon and task.ending.kind != "survive":
@@ -113,9 +112,8 @@ def _cause(
             steps = len(unbounded.plans[0].moves)
             sure = unbounded.proven >= steps - 1
             return "horizon", f"{steps}" if sure else f"at most {steps}", steps
-    weak = tuple(m if m.formula is None else to_rm(weaken(m.formula)) for m in task.required)
-    differ = [m.formula for m in weak] != [m.formula for m in task.required]
-    if (logic or front.exact) and differ and search(replace(task, required=weak)).plans:
+    weak = weakened(task.required)
+    if (logic or front.exact) and weak and search(replace(task, required=weak)).plans:
         return "strong-next", "", None
     if logic:
         return "logic", _contradiction(machines, task.required), None
@@ -125,8 +123,14 @@ def _cause(
     affordable = lasting * len(question.table or ()) <= _STALLING
     anyhow = replace(task, ending=ANY_END, horizon=lasting if affordable else None)
     any_length = task.horizon is None or (unbounded is not None and unbounded.exact)
-    within = "" if any_length else f" within {task.horizon} steps"
+    within = "" if any_length else f" within {counted(task.horizon or 0, 'step')}"
     return "unfinished" if task.required and search(anyhow).plans else "environment", within, None
+
+
+def weakened(machines: Sequence[RewardMachine]) -> tuple[RewardMachine, ...]:
+    """The machines with WX for each strong X; nothing if that changes none of them."""
+    weak = tuple(m if m.formula is None else to_rm(weaken(m.formula)) for m in machines)
+    return weak if [m.formula for m in weak] != [m.formula for m in machines] else ()
 
 
 def _contradiction(machines: Sequence[RewardMachine], every: Sequence[RewardMachine]) -> str:
@@ -144,7 +148,3 @@ def _after_a_step(machines: Sequence[RewardMachine]) -> bool:
 
 def _strict(machine: RewardMachine) -> RewardMachine:
     return to_rm(G(machine.source.body)) if isinstance(machine.source, Soft) else machine
-
-
-def joined(names: Sequence[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

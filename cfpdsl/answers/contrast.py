@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cfpdsl.answers.answer import Answer
-from cfpdsl.answers.notes import amount
 from cfpdsl.answers.result import Result
-from cfpdsl.errors import Error, printable
+from cfpdsl.answers.words import amount
+from cfpdsl.errors import Error, counted, printable
 
 if TYPE_CHECKING:
     from cfpdsl.answers.diff import Diff
@@ -46,8 +46,8 @@ class Contrast:
 
     @property
     def summary(self) -> str:
-        result, answer, reference = self.result, self.answer, self.result.reference
-        under = " under `require=`" * (len(result.question.task.required) > 1)
+        result, answer, under = self.result, self.answer, self._under
+        reference = result.reference
         if answer is None:
             if self.anyhow is not None and not self.anyhow.exact:
                 return (
@@ -57,7 +57,7 @@ class Contrast:
         if not answer.deviations and self.finishes:
             return f"{self.taking} is what the reference already does."
         cost = (
-            f"{answer.deviations} deviation{'s' * (answer.deviations != 1)}, {answer.steps} steps "
+            f"{counted(answer.deviations, 'deviation')}, {counted(answer.steps, 'step')} "
             f"against {reference.steps}, and a return of {amount(answer.total_reward)} against "
             f"{amount(reference.total_reward)}"
         )
@@ -67,11 +67,16 @@ class Contrast:
         if not result.exact:
             verdict = f"finishes the task{under} in no run that was found"
         elif needed := result.conflicts[0].horizon:
-            within = f"within {result.horizon} steps (it needs {needed})"
+            within = f"within {counted(result.horizon or 0, 'step')} (it needs {needed})"
             verdict = f"leaves no way to finish the task{under} {within}"
         else:
             verdict = f"leaves no way to finish the task{under}"
         return f"{self.taking} {verdict}. The closest run has {cost}.{_doubt(result)}"
+
+    @property
+    def _under(self) -> str:
+        """One required formula forces the action, and any others are the user's."""
+        return " under `require=`" * (len(self.result.question.task.required) > 1)
 
     @property
     def _differs(self) -> bool:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cfpdsl.answers.conflicts import explain, unmet
+from cfpdsl.answers.words import SHOWN_CONFLICTS, STRONG_NEXT, amount
+from cfpdsl.errors import counted
 from cfpdsl.ops import Formula, weaken
 from cfpdsl.ops.atoms import plain_number
 from cfpdsl.rm import to_rm
@@ -16,16 +18,12 @@ if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
     from cfpdsl.answers.result import Result
 
-_SHOWN_CONFLICTS = 3
-
 
 def notes(result: Result) -> list[str]:
     absent = unmet(result)
-    lines = [explain(result, members).text for members in absent[:_SHOWN_CONFLICTS]]
-    if (more := len(absent) - _SHOWN_CONFLICTS) > 0:
-        lines.append(
-            f"result.conflicts has {more} more set{'s' * (more > 1)} that no answer meets."
-        )
+    lines = [explain(result, members).text for members in absent[:SHOWN_CONFLICTS]]
+    if (more := len(absent) - SHOWN_CONFLICTS) > 0:
+        lines.append(f"result.conflicts has {counted(more, 'more set')} that no answer meets.")
     table, world = result.question.table, result.question.world
     if table and table.unsteady and not (world and world.profile.timed_rewards):
         lines.append("A step doesn't always pay the same, so each return is that of one replay.")
@@ -48,14 +46,11 @@ def excused(answer: Answer, position: int) -> bool:
 def _strong_next(result: Result, absent: list[list[int]]) -> Iterator[str]:
     for i, name in enumerate(result.names):
         failing = [number for number, answer in enumerate(result) if excused(answer, i)]
-        if failing and [i] not in absent[:_SHOWN_CONFLICTS]:
+        if failing and [i] not in absent[:SHOWN_CONFLICTS]:
             who = (
                 f"Answers {_numbers(failing)} fail" if failing[1:] else f"Answer {failing[0]} fails"
             )
-            yield (
-                f"{who} {name} only because X is false at the last step. If the end of the "
-                "episode may excuse it, write WX."
-            )
+            yield f"{who} {name} {STRONG_NEXT}."
 
 
 def _costly_steps(result: Result) -> Iterator[str]:
@@ -80,12 +75,6 @@ def _costly_steps(result: Result) -> Iterator[str]:
         if worst.size == 1:
             text += f' To forbid that, pass require="G !(reward < {plain_number(worst.item())})".'
         yield text
-
-
-def amount(reward: object) -> str:
-    """A reward or a return, which may be a vector."""
-    parts = [f"{part + 0:.6g}" for part in np.ravel(np.asarray(reward, float)).tolist()]
-    return parts[0] if len(parts) == 1 else f"({', '.join(parts)})"
 
 
 def _numbers(numbers: Sequence[int]) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from cfpdsl.answers.result import Result
-from cfpdsl.errors import Error, printable
+from cfpdsl.errors import Error
 
 
 @dataclass(frozen=True)
@@ -78,28 +78,6 @@ class Survey(Mapping[int, Result]):
         )
 
     def __repr__(self) -> str:
-        from cfpdsl.show.table import table_text
+        from cfpdsl.show.summaries import survey_text
 
-        rows = [
-            [
-                share.name,
-                f"{share.reference:.1%}",
-                f"{share.achievable:.1%}"
-                + (f" (and {share.unknown:.1%} unknown)" if share.unknown else ""),
-                *(
-                    "-" if n is None else f"{n:.3g}"
-                    for n in (share.mean_deviations, share.max_deviations)
-                ),
-            ]
-            for share in self.shares
-        ]
-        headers = ["preference", "reference does", "can be made to", "mean deviations", "most"]
-        inexact = sum(not result.exact for result in self.values())
-        lines = [
-            f"Over {len(self):,} seeds. "
-            + (f"Not exact on {inexact:,}." if inexact else "Exact on each.")
-        ]
-        if self.failures:
-            seed, error = next(iter(self.failures.items()))
-            lines.append(f"{len(self.failures):,} more could not be answered. Seed {seed}: {error}")
-        return "\n".join([table_text(headers, rows), "", *map(printable, lines)])
+        return survey_text(self)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from cfpdsl.answers.answer import Answer
-from cfpdsl.answers.notes import amount, excused
 from cfpdsl.answers.verdicts import breaks_at
 from cfpdsl.rm import RewardMachine
 
@@ -57,17 +56,6 @@ class Verification:
         }
 
     def __repr__(self) -> str:
-        from cfpdsl.show.table import ENDS, table_text
+        from cfpdsl.show.summaries import verification_text
 
-        reference, rows = self.reference, []
-        for i, (met, at) in enumerate(zip(self.satisfied, self.fails_at)):
-            when = ""
-            if at is not None:
-                when = "at the end, " * (at == reference.steps)
-                when += f"step {at}: {reference.run.words[at]}"
-                if excused(reference, i):
-                    when += " (only because X is false at the last step; WX would hold)"
-            verdict = amount(reference.scores[i]) if met is None else "yes" if met else "no"
-            rows.append([self.names[i], verdict, when])
-        ending = f"The run {ENDS[reference.run.end]} after {reference.steps} steps."
-        return f"{table_text(['preference', 'holds', 'fails'], rows)}\n\n{ending}"
+        return verification_text(self)

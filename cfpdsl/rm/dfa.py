@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
+from cfpdsl.errors import counted
 from cfpdsl.ops import Atom, Formula, Trace, as_trace
 from cfpdsl.ops.atoms import plain_name
 from cfpdsl.rm.base import Machine
@@ -86,8 +87,8 @@ class DFA(Machine):
         return to_hoa(self)
 
     def __repr__(self) -> str:
-        count = len(self.states)
-        return f"<DFA of {self.name}: {count:,} state{'s' * (count != 1)}>"
+        states = counted(len(self.states), "state", ",")
+        return f"<DFA of {self.name}: {states}>"
 
 
 def compile_formula(formula: Formula) -> DFA:

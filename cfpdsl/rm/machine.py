@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cfpdsl.errors import Error
+from cfpdsl.errors import Error, counted
 from cfpdsl.ops import Formula, MachineSpec, Soft, Trace, as_trace
 from cfpdsl.ops.atoms import plain_name
 from cfpdsl.rm.base import Machine
@@ -106,8 +106,8 @@ class RewardMachine(Machine):
         return from_data(data)
 
     def __repr__(self) -> str:
-        count = len(self.states)
-        return f"<RewardMachine of {self.name}: {self.kind}, {count:,} state{'s' * (count != 1)}>"
+        states = counted(len(self.states), "state", ",")
+        return f"<RewardMachine of {self.name}: {self.kind}, {states}>"
 
 
 def reward_machine(dfa: DFA) -> RewardMachine:

@@ -7,7 +7,6 @@ import hashlib
 import os
 import re
 import threading
-import zlib
 from collections import Counter
 from functools import cache
 from pathlib import Path
@@ -18,6 +17,7 @@ from cfpdsl.files import StrPath, write_atomic
 from cfpdsl.ops import Trace
 from cfpdsl.rm import DFA, RewardMachine, hoa, to_dfa, to_rm
 from cfpdsl.show.picture import Picture, picture, with_few_loops
+from cfpdsl.show.png import commented
 
 MAX_EDGES = 300
 """The default limit for a picture that is laid out. Text has `cfpdsl.rm.hoa.MAX_EDGES`."""
@@ -208,9 +208,7 @@ def _lay_out(source: str, format: str) -> bytes:
         return element.replace(b">", b">\n<!-- " + stamp + b" -->", 1)
     if format == "pdf":
         return image + b"%" + stamp + b"\n"
-    chunk, end = b"tEXtComment\0" + stamp, len(image) - 12  # before the closing chunk
-    length, check = (len(chunk) - 4).to_bytes(4), zlib.crc32(chunk).to_bytes(4)
-    return image[:end] + length + chunk + check + image[end:]
+    return commented(image, stamp)
 
 
 def _mermaid(drawn: Picture) -> str:

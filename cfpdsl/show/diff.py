@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from cfpdsl.errors import printable
 from cfpdsl.show import story
-from cfpdsl.show.table import table_text
+from cfpdsl.show.text import markdown_table, markdown_text, table_text
 from cfpdsl.show.textmap import text_maps
 
 if TYPE_CHECKING:
@@ -117,11 +117,3 @@ def diff_markdown(diff: Diff) -> str:
         "\n".join(["```text", *maps, "```"]) * bool(maps),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
-
-
-def markdown_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (headers, ["---"] * len(headers), *rows))
-
-
-def markdown_text(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|~$]|&(?=[#\w])|\b_|_\b", r"\\\g<0>", printable(text).strip())

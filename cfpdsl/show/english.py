@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from cfpdsl.errors import counted
 from cfpdsl.ops import Atom, Formula, G, Return, Soft
 from cfpdsl.ops.printing import ASCII
 
@@ -57,10 +58,6 @@ def _part(f: Formula, first: bool = False) -> str:
     return text if _simple(f) else f"({text})"
 
 
-def _steps(n: int | None) -> str:
-    return "1 step" if n == 1 else f"{n} steps"
-
-
 def _clause(f: Formula, first: bool = False) -> str:
     """`first` is whether the formula is read at the first step, so that "then" has no meaning."""
     op, args = f.op, f.args
@@ -113,7 +110,7 @@ def _over_time(f: Formula, first: bool) -> str:
         count = f"{f.bound} or {'more' if f.op == 'at_least' else 'fewer'} steps"
         return f"there are {count}{on} at which {_clause(body)}"
     if f.bound is not None:
-        now, span = "at the start" if first else "at that step", _steps(f.bound)
+        now, span = "at the start" if first else "at that step", counted(f.bound, "step")
         if f.op == "F":
             return f"{_part(body)} at once or within {span}"
         return f"{now} and for {span} more, as far as the episode goes, {_clause(body)}"

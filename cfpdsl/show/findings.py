@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cfpdsl.errors import Finding, Source, printable, shorten
+from cfpdsl.errors import Finding, Source, counted, printable, shorten
 from cfpdsl.ops import Formula, Soft
 from cfpdsl.rm import RewardMachine
 from cfpdsl.show.english import english
@@ -59,8 +59,9 @@ class Summary:
         lines = [f"{title}: {shorten(data['formula'], 200)}" if data["formula"] else title]
         lines.append(f"  {data['reading']}")
         if self.machine:
+            states = counted(data["states"], "state", ",")
             proven = ", the same as MONA's" * self.verified
-            lines.append(f"  {_CLASSES[data['class']]}, {_count(data['states'], 'state')}{proven}")
+            lines.append(f"  {_CLASSES[data['class']]}, {states}{proven}")
         if self.satisfying or self.violating:
             lines.append(f"  satisfied by {shorten(data['satisfying'] or 'no trace', 400)}")
             lines.append(f"  violated by  {shorten(data['violating'] or 'no trace', 400)}")
@@ -84,10 +85,6 @@ class Report:
         return as_text([self])
 
 
-def _count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
-
-
 def as_text(reports: Sequence[Report], quiet: bool = False, color: bool = False) -> str:
     """Each file's preferences (unless `quiet`), then every finding, then a line of totals."""
     blocks = []
@@ -98,13 +95,14 @@ def as_text(reports: Sequence[Report], quiet: bool = False, color: bool = False)
             blocks.append(f"{printable(report.source.path)}\n{indented}")
     findings = [finding for report in reports for finding in report.findings]
     counts = Counter(finding.severity for finding in findings)
-    found = ", ".join(_count(counts[s], s) for s in ("error", "warning", "note") if counts[s])
-    checked = _count(sum(len(report.summaries) for report in reports), "preference")
-    totals = f"Checked {checked} in {_count(len(reports), 'file')}: {found or 'no findings'}."
+    found = ", ".join(counted(counts[s], s, ",") for s in ("error", "warning", "note") if counts[s])
+    checked = counted(sum(len(report.summaries) for report in reports), "preference", ",")
+    files = counted(len(reports), "file", ",")
+    totals = f"Checked {checked} in {files}: {found or 'no findings'}."
     if written := [path for report in reports for path in report.written]:
         folders = {path.parent for path in written}
         where = f" in {printable(str(folders.pop()))}" if len(folders) == 1 else ""
-        totals += f" Drew {_count(len(written), 'diagram')}{where}."
+        totals += f" Drew {counted(len(written), 'diagram', ',')}{where}."
     return "\n\n".join([*blocks, *map(_painted if color else str, findings), totals])
 
 

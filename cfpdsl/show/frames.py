@@ -5,24 +5,20 @@ from __future__ import annotations
 import base64
 import os
 import re
-import struct
 import sys
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from cfpdsl.errors import shorten
+from cfpdsl.errors import counted, shorten
 from cfpdsl.model.probe import Probe
+from cfpdsl.show.png import png
 
 if TYPE_CHECKING:
     from cfpdsl.answers.question import Question
     from cfpdsl.model.run import Run
 
 MAX_BYTES, MAX_RENDERS = 6_000_000, 2_000
-_SIDE = 600  # a larger frame is thinned by a whole factor
 _MODES = ("rgb_array", "ansi")
 # These draw off screen, and nothing but `render` depends on their mode.
 _HARMLESS = ("gymnasium.envs.toy_text.", "gymnasium.envs.classic_control.", "minigrid.")
@@ -55,7 +51,9 @@ class Frames:
             except Exception as error:  # the page is still worth having
                 self.note = f"The environment gave no frames: {shorten(str(error), 200)}"
         if not self.note and None in self.of_run:
-            self.note = f"To keep the page small, {self.of_run.count(None)} runs have no frames."
+            bare = self.of_run.count(None)
+            runs_have = f"{counted(bare, 'run')} {'has' if bare == 1 else 'have'}"
+            self.note = f"To keep the page small, {runs_have} no frames."
         self._drop_unused()
 
     def _film(self, probe: Probe, run: Run, render: Callable[[], Any]) -> list[int] | None:
@@ -137,29 +135,3 @@ def _marked(frame: str) -> list[str]:
             pieces.append("")
         pieces[-1] += words
     return pieces
-
-
-def png(frame: Any) -> bytes:
-    """An RGB, RGBA or grey array as a PNG file, with a palette if it has few colours."""
-    pixels = np.asarray(frame)
-    if pixels.ndim not in (2, 3) or not pixels.size:
-        raise ValueError(f"`render` returned {type(frame).__name__}, not an image or text.")
-    thin = max(1, max(pixels.shape[:2]) // _SIDE)
-    pixels = np.atleast_3d(pixels[::thin, ::thin])[..., :3]
-    if pixels.dtype.kind == "f" and pixels.max() <= 1:
-        pixels = pixels * 255
-    height, width = pixels.shape[:2]
-    rgb: Any = np.broadcast_to(pixels, (height, width, 3)).astype(np.uint8).reshape(-1, 3)
-    packed = rgb[:, 0] | rgb[:, 1].astype(np.uint32) << 8 | rgb[:, 2].astype(np.uint32) << 16
-    starts = np.flatnonzero(np.append(True, packed[1:] != packed[:-1]))
-    colours, first, which = np.unique(packed[starts], return_index=True, return_inverse=True)
-    chunks = [(b"IHDR", struct.pack(">2I5B", width, height, 8, 2 + (len(colours) <= 256), 0, 0, 0))]
-    if len(colours) <= 256:
-        chunks.append((b"PLTE", rgb[starts[first]].tobytes()))
-        rgb = np.repeat(which.astype(np.uint8), np.diff(starts, append=len(packed)))
-    rows = np.pad(rgb.reshape(height, -1), ((0, 0), (1, 0)))  # each begins with 0: no filter
-    chunks += [(b"IDAT", zlib.compress(rows.tobytes())), (b"IEND", b"")]
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        len(data).to_bytes(4) + name + data + zlib.crc32(name + data).to_bytes(4)
-        for name, data in chunks
-    )

@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cfpdsl.answers.diff import Diff
-from cfpdsl.answers.notes import amount
-from cfpdsl.errors import LimitError, printable
+from cfpdsl.answers.words import amount
+from cfpdsl.errors import LimitError, counted, printable
 from cfpdsl.rm import RewardMachine
 from cfpdsl.show import diagram, pictures
 from cfpdsl.show.board import Board
 from cfpdsl.show.frames import Frames
 from cfpdsl.show.markup import asset, diff_html, result_html
-from cfpdsl.show.story import count
 from cfpdsl.show.svg import COLOURS, drawing, escape
 from cfpdsl.show.table import ENDS
 
@@ -39,7 +38,7 @@ class _Page(str):
 
 def page(result: Result) -> str:
     question, shown = result.question, pictures.numbered(result)
-    title = escape(f"{question.environment}: {count(len(result), 'answer')}")
+    title = escape(f"{question.environment}: {counted(len(result), 'answer')}")
     charted = len(shown) > 2 or result.random  # two points make no trade-off, but a curve does
     figures = [pictures.overview(result), result.plot().svg if charted else ""]
     diffs = [f'<template id="diff-{key}">{_diff(answer)}</template>' for key, answer in shown]
@@ -150,7 +149,7 @@ def _stages(machine: RewardMachine, answer: Answer) -> Iterator[tuple[int, str, 
         if machine.kind == "numeric":
             yield state, f"sum {total + 0:.6g}", ""
         elif machine.kind == "soft":
-            yield state, count(round(-total), "violation"), "bad" if total else "good"
+            yield state, counted(round(-total), "violation"), "bad" if total else "good"
         elif step == last or machine.verdict(state) is not None:
             yield (state, "met", "good") if state in machine.accepting else (state, "failed", "bad")
         else:

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cfpdsl.answers.answer import Answer
-from cfpdsl.answers.notes import amount
-from cfpdsl.errors import Error, LimitError, did_you_mean
+from cfpdsl.answers.words import amount
+from cfpdsl.errors import Error, LimitError, counted, did_you_mean
 from cfpdsl.show.board import Board
 from cfpdsl.show.chart import Line, Point, chart
-from cfpdsl.show.story import count, titles
+from cfpdsl.show.story import titles
 from cfpdsl.show.svg import COLOURS, FAINT, Drawing, drawing, path, text, text_width
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def summary(title: str, answer: Answer) -> str:
     if not isinstance(spent := answer.deviations, int):
         title += f" (probability {answer.probability:.3g}, {spent:.3g} deviations)"
     elif spent:
-        title += f" ({count(spent, 'deviation')})"
+        title += f" ({counted(spent, 'deviation')})"
     return ": ".join(filter(None, [title, achieved(answer)]))
 
 
@@ -96,7 +96,7 @@ def achieved(answer: Answer, but: int | None = None) -> str:
     for i, (name, met) in enumerate(zip(answer.question.names, answer.satisfied)):
         if i != but and (met or met is None or answer.violations[i]):
             figure = (
-                count(n, "violation") if (n := answer.violations[i]) else amount(answer.scores[i])
+                counted(n, "violation") if (n := answer.violations[i]) else amount(answer.scores[i])
             )
             parts.append(name if met else f"{name} {figure}")
     return ", ".join(parts)

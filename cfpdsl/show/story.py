@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
-from cfpdsl.answers.notes import amount
 from cfpdsl.answers.stretches import Stretch, same_start
+from cfpdsl.answers.words import amount
+from cfpdsl.errors import counted, listing
 from cfpdsl.show.table import ENDS
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def headline(diff: Diff) -> str:
         action = answer.question.actions.names[answer.run.moves[at]]
         parts.insert(0, f"takes {action} at step {at} ({answer.run.words[at]})")
         return f"The closest run {'; it '.join(parts)}."
-    cost = count(answer.deviations, "deviation")
+    cost = counted(answer.deviations, "deviation")
     if not diff.against_reference:
         cost += f" against the other's {other.deviations}"
     what = "; it ".join(parts) or "does no better and no worse on any preference"
@@ -95,7 +96,7 @@ def _standing(change: Change, standing: Standing | None, side: Answer) -> str:
     if (at := standing.breaks_at) is None:
         return "yes" if standing.satisfied else amount(standing.score)
     if change.kind == "soft":
-        return f"{count(round(-standing.score), 'violation')}, from step {at}"
+        return f"{counted(round(-standing.score), 'violation')}, from step {at}"
     if standing.ran_out:
         return f"no: not met by the end (step {at})"
     return f"no: broken at step {at} ({side.run.words[at]})"
@@ -162,8 +163,8 @@ def _meeting(diff: Diff, stretch: Stretch) -> Iterator[str]:
     answer, other, title = diff.answer, diff.other, titles(diff)[0]
     if theirs := stretch.other_steps:
         its = sum(step in theirs for step in other.run.deviating)
-        cost = f", with {count(its, 'deviation')}" * bool(its)
-        length = count(len(theirs), "step")
+        cost = f", with {counted(its, 'deviation')}" * bool(its)
+        length = counted(len(theirs), "step")
         yield f"Meanwhile {title} takes {length}{cost}: {actions(other, theirs)}."
     i, j = stretch.steps.stop, theirs.stop
     if not stretch.rejoins:
@@ -175,7 +176,7 @@ def _meeting(diff: Diff, stretch: Stretch) -> Iterator[str]:
     elif i == answer.steps:
         yield f"They end in the same state: {answer.run.words[i]}."
     else:
-        lag = f", {count(abs(i - j), 'step')} {'behind' if i > j else 'ahead of'} {title}"
+        lag = f", {counted(abs(i - j), 'step')} {'behind' if i > j else 'ahead of'} {title}"
         yield f"They rejoin{lag * (i != j)}: {answer.run.words[i]}."
 
 
@@ -204,14 +205,6 @@ def actions(answer: Answer, steps: range) -> str:
         words[5:] = [f"and {sum(times for _, times in groups[5:])} more"]
     unnamed = re.match(r"[-(\d]", groups[0][0])
     return f"action{'s' * (len(groups) > 1)} " * bool(unnamed) + ", ".join(words)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
-
-
-def listing(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def signed(change: object) -> str:

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
-from unicodedata import combining, east_asian_width
 
-from cfpdsl.answers.notes import amount
-from cfpdsl.errors import printable
+from cfpdsl.answers.words import amount
+from cfpdsl.errors import counted, printable
+from cfpdsl.show.text import table_text
 
 if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
     from cfpdsl.answers.result import Result
 
-_WIDEST_NAMES = 64  # past this, the columns are numbered and the names listed above
 ENDS = {
     "terminated": "terminates",
     "truncated": "is truncated",
@@ -51,7 +49,7 @@ def _row(title: str, answer: Answer) -> list[str]:
 
 def _cell(met: bool | None, violations: int | None, score: float) -> str:
     if violations:
-        return f"{violations} violation{'s' * (violations > 1)}"
+        return counted(violations, "violation")
     return amount(score) if met is None else "yes" if met else "no"
 
 
@@ -66,17 +64,12 @@ def result_footer(result: Result) -> list[str]:
     elif result.exact_up_to < 0:
         sure = f"Not exact: {result.stopped}."
     else:
-        count = result.exact_up_to
-        sure = f"Exact only up to {count} deviation{'s' * (count != 1)}: {result.stopped}."
+        sure = f"Exact only up to {counted(result.exact_up_to, 'deviation')}: {result.stopped}."
     if not all(answer.proven for answer in result):
         sure += " Answers marked ? are real runs, but better ones may exist."
     task = result.question.task
     required = "".join(f", and satisfy {machine.name}" for machine in task.required)
-    horizon = (
-        f"Horizon: {task.horizon} step{'s' * (task.horizon > 1)}."
-        if task.horizon
-        else "No horizon."
-    )
+    horizon = f"Horizon: {counted(task.horizon, 'step')}." if task.horizon else "No horizon."
     lines = [f"{sure} {horizon}", f"Runs must {result.rule}{required}."]
     if not result or result[0].deviations:
         broken = [m.name for m in task.required if not m.holds(result.reference.trace)]
@@ -91,28 +84,3 @@ def result_text(result: Result) -> str:
     return "\n".join(
         [table_text(headers, rows, result.names), "", *map(printable, result_footer(result))]
     )
-
-
-def table_text(
-    headers: Sequence[str], rows: Sequence[Sequence[str]], names: Sequence[str] = ()
-) -> str:
-    """Aligned columns. If `names`, which head some of them, are too wide, they become a legend."""
-    legend, headers = [], list(headers)
-    if sum(map(len, names)) > _WIDEST_NAMES:
-        column = 1
-        for number, name in enumerate(names, 1):
-            legend.append(f"P{number} = {printable(name)}")
-            column = headers.index(name, column)
-            headers[column] = f"P{number}"
-        legend.append("")
-    cells = [[printable(cell) for cell in row] for row in (headers, *rows)]
-    widths = [max(map(_width, column)) for column in zip(*cells)]
-    cells.insert(1, ["-" * width for width in widths])
-    lines = ["  ".join(c + " " * (w - _width(c)) for c, w in zip(row, widths)) for row in cells]
-    return "\n".join(legend + [line.rstrip() for line in lines])
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(0 if combining(c) else 1 + (east_asian_width(c) in "WF") for c in text)

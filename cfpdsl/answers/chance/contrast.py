@@ -8,9 +8,9 @@ from typing import Any
 
 from cfpdsl.answers.chance.answer import ChanceAnswer
 from cfpdsl.answers.chance.diff import ChanceDiff
-from cfpdsl.answers.chance.notes import percent
 from cfpdsl.answers.chance.result import ChanceResult
 from cfpdsl.answers.contrast import Contrast
+from cfpdsl.answers.words import percent
 from cfpdsl.errors import Error
 from cfpdsl.learn.chance.targets import TINY
 
@@ -39,8 +39,7 @@ class ChanceContrast(Contrast):
     def summary(self) -> str:
         from cfpdsl.show.chance.table import figure
 
-        result, answer = self.result, self.answer
-        under = " under `require=`" * (len(result.question.task.required) > 1)
+        result, answer, under = self.result, self.answer, self._under
         usual = f"The reference finishes in {figure(result.reference, 'finishes')}."
         usual += f" This is not exact: {result.stopped}." * (not result.exact)
         if answer is None:

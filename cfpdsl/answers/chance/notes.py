@@ -5,26 +5,17 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from cfpdsl.answers.conflicts import Cause, Conflict, joined
+from cfpdsl.answers.conflicts import Cause, Conflict, weakened
+from cfpdsl.answers.words import SHOWN_CONFLICTS, STRONG_NEXT, percent, them_and_met
+from cfpdsl.errors import counted
 from cfpdsl.learn.chance.product import Arena, Product
 from cfpdsl.learn.chance.targets import SLACK
 from cfpdsl.learn.chance.tradeoff import Tradeoff
 from cfpdsl.learn.subsets import satisfiable
-from cfpdsl.ops import weaken
-from cfpdsl.rm import RewardMachine, to_rm
+from cfpdsl.rm import RewardMachine
 
 if TYPE_CHECKING:
     from cfpdsl.answers.chance.result import ChanceResult
-
-_SHOWN_CONFLICTS = 3
-
-
-def percent(probability: float) -> str:
-    """A probability, never rounded to certainty."""
-    if probability < 0.0005 or probability >= 0.9995:
-        sure = min(probability, 1 - probability) < 1e-12
-        return [["<0.1%", "0%"], [">99.9%", "100%"]][probability > 0.5][sure]
-    return f"{probability:.1%}"
 
 
 def conflicts(result: ChanceResult) -> list[Conflict]:
@@ -32,9 +23,9 @@ def conflicts(result: ChanceResult) -> list[Conflict]:
 
 
 def notes(result: ChanceResult) -> list[str]:
-    lines = [_explain(result, *beyond).text for beyond in result.beyond[:_SHOWN_CONFLICTS]]
-    if (more := len(result.beyond) - _SHOWN_CONFLICTS) > 0:
-        lines.append(f"result.conflicts has {more} more set{'s' * (more > 1)} with no answer.")
+    lines = [_explain(result, *beyond).text for beyond in result.beyond[:SHOWN_CONFLICTS]]
+    if (more := len(result.beyond) - SHOWN_CONFLICTS) > 0:
+        lines.append(f"result.conflicts has {counted(more, 'more set')} with no answer.")
     return lines + list(filter(None, [result.question.evidence.rejected, _misfit(result)]))
 
 
@@ -57,18 +48,11 @@ def _explain(result: ChanceResult, target: int, best: float) -> Conflict:
     names, least = question.named(target), question.min_probability
     machines = [task.machines[m] for m in question.arena.members(target)]
     shown = names or tuple(machine.name for machine in task.required)
-    them = joined(shown) if shown else "The task"
-    met = "met together" if len(shown) > 1 else "met" if shown else "finished"
+    them, met = them_and_met(shown)
     cause: Cause = "budget" if result.sampled else "environment"
     hedge = " in the estimated model" * result.sampled
     if best == 0 and _best_if_weak(question.arena, machines) > 0:
-        cause, text = (
-            "strong-next",
-            (
-                f"can't be {met} only because X is false at the last step. If the end of the "
-                "episode may excuse it, write WX"
-            ),
-        )
+        cause, text = "strong-next", f"can't be {met} {STRONG_NEXT}"
     elif best == 0 and not satisfiable(machines):
         cause, text = (
             "logic",
@@ -77,9 +61,8 @@ def _explain(result: ChanceResult, target: int, best: float) -> Conflict:
     elif best == 0 and result.sampled:
         text = f"can't be {met} in what was sampled, which doesn't prove it impossible"
     elif best == 0:
-        text = (
-            f"can't be {met}{' by a run that finishes' * bool(shown)} within {task.horizon} steps"
-        )
+        allowed = counted(question.arena.horizon, "step")
+        text = f"can't be {met}{' by a run that finishes' * bool(shown)} within {allowed}"
     else:
         text = f"can be {met} with a probability of at most {best:.4g}{hedge}"
         text += f", below min_probability={least:g}" if least else ""
@@ -88,8 +71,7 @@ def _explain(result: ChanceResult, target: int, best: float) -> Conflict:
 
 
 def _best_if_weak(arena: Arena, machines: list[RewardMachine]) -> float:
-    weak = tuple(m if m.formula is None else to_rm(weaken(m.formula)) for m in machines)
-    if [m.formula for m in weak] == [m.formula for m in machines]:
+    if not (weak := weakened(machines)):
         return 0
     task = replace(arena.task, prefs=(), required=weak)
     return Tradeoff(

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from cfpdsl.answers.chance.notes import percent
-from cfpdsl.errors import printable
+from cfpdsl.answers.words import percent
+from cfpdsl.errors import counted, listing, printable
 from cfpdsl.show.chance.table import figure, number
-from cfpdsl.show.diff import markdown_table, markdown_text
 from cfpdsl.show.markup import for_notebook, table_html
-from cfpdsl.show.story import count, listing
 from cfpdsl.show.svg import escape
-from cfpdsl.show.table import ENDS, table_text
+from cfpdsl.show.table import ENDS
+from cfpdsl.show.text import markdown_table, markdown_text, table_text
 from cfpdsl.show.textmap import text_maps
 
 if TYPE_CHECKING:
@@ -73,8 +72,8 @@ def _states(diff: ChanceDiff, other: str) -> list[Block]:
 def _run(diff: ChanceDiff) -> list[Block]:
     run, steps = diff.answer.run, diff.deviations
     text = (
-        f"A typical run {ENDS[run.end]} after {count(len(run), 'step')}, in {run.words[-1]}, "
-        f"with {count(len(steps), 'deviation')}"
+        f"A typical run {ENDS[run.end]} after {counted(len(run), 'step')}, in {run.words[-1]}, "
+        f"with {counted(len(steps), 'deviation')}"
     )
     rows = [[str(d.step), d.state, d.reference_action, d.action] for d in steps[:_STEPS]]
     if not rows:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from cfpdsl.answers.chance.notes import percent
-from cfpdsl.errors import printable
+from cfpdsl.answers.words import percent
+from cfpdsl.errors import counted, printable
 from cfpdsl.learn.chance.targets import SLACK
-from cfpdsl.show.table import table_text
+from cfpdsl.show.text import table_text
 
 if TYPE_CHECKING:
     from cfpdsl.answers.chance.answer import ChanceAnswer
@@ -66,7 +66,7 @@ def chance_table(result: ChanceResult) -> tuple[list[str], list[list[str]]]:
 def certainty(answers: list[ChanceAnswer], stopped: str | None) -> str:
     """Where the figures come from, and the horizon."""
     question = answers[0].question
-    evidence, horizon = question.evidence, question.task.horizon
+    evidence, horizon = question.evidence, counted(question.arena.horizon, "step")
     if evidence.doubt:
         counts = sorted({answer.claim.episodes for answer in answers})
         many = " to ".join(dict.fromkeys(f"{n:,}" for n in (counts[0], counts[-1])))
@@ -75,7 +75,7 @@ def certainty(answers: list[ChanceAnswer], stopped: str | None) -> str:
         basis = f"for {evidence.source}, which {evidence.steps:,} real steps agree with"
         sure = f"Not exact: {stopped}. Figures are {basis}." if stopped else f"Exact {basis}."
     assumed = ", as there is no time limit; horizon= sets another" * question.assumed_horizon
-    return f"{sure} Horizon: {horizon} steps{assumed}."
+    return f"{sure} Horizon: {horizon}{assumed}."
 
 
 def chance_footer(result: ChanceResult) -> list[str]:
