@@ -14,7 +14,7 @@ import pytest
 from saved import damaged
 
 import cfpdsl
-from cfpdsl.cli import main, policies
+from cfpdsl.cli import main, policies, states
 from cfpdsl.envs import Cliffwalking
 
 SPEC = str(Path(__file__).parent.parent / "specs" / "staying-safe.cfp")
@@ -248,7 +248,7 @@ def test_mistakes_get_a_message(run, words, code, message):
     Path("typo.json").write_text('{"0": "dwon"}')
     np.save("seven.npy", [7] * 16)
     Path("stuck.json").write_text(str([0] * 16))
-    for name, limit in ("big.json", policies.MAX_JSON_BYTES), ("big.npy", policies.MAX_TABLE_BYTES):
+    for name, limit in ("big.json", states.MAX_JSON_BYTES), ("big.npy", policies.MAX_TABLE_BYTES):
         if name in words:
             Path(name).touch()
             os.truncate(name, limit + 1)

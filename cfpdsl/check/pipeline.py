@@ -16,10 +16,9 @@ from cfpdsl.files import StrPath, read_text
 from cfpdsl.ops import LAST, F, Formula, MachineSpec, Return, Soft
 from cfpdsl.rm import RewardMachine, load_machine, to_dfa, to_rm, witness
 from cfpdsl.rm.limits import MAX_MACHINE_BYTES
+from cfpdsl.rm.load import MACHINE_SUFFIXES
 from cfpdsl.show.findings import Report, Summary
 from cfpdsl.spec import MAX_TEXT, Entry, Expectation, Spec, format_trace, labels_of, read_spec
-
-MACHINE_SUFFIXES = (".txt", ".rm", ".dot", ".gv")
 
 
 def check_file(

@@ -127,9 +127,8 @@ def _registered(name: str) -> bool:
 
 def preferences(files: Iterable[Path], texts: Iterable[str], dialect: str | None) -> list[Any]:
     """Specs, machine files, and formulas typed inline."""
-    from cfpdsl.check.pipeline import MACHINE_SUFFIXES
     from cfpdsl.ops import RETURN
-    from cfpdsl.rm.load import load_machine
+    from cfpdsl.rm.load import MACHINE_SUFFIXES, load_machine
     from cfpdsl.spec import load, parse
 
     return [

@@ -1,6 +1,5 @@
-"""The options of `cfpdsl query` and `cfpdsl verify`, and the library's words for them."""
+"""The options of `cfpdsl query` and `cfpdsl verify`."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -108,25 +107,3 @@ Diffs = Annotated[
 ]
 Html = Annotated[Path | None, _output("Write the report as one HTML page.")]
 Save = Annotated[Path | None, _output("Save the result, for `cfpdsl diff` and `load_result`.")]
-
-_IN_A_SHELL = {
-    r"`goal=cfpdsl\.SURVIVE`": "`--survive`",
-    r"`labels=\{.*?\}`": "`--labels FILE.py:NAME`",
-    r"`state=lambda.*?`": "`--env FILE.py:env --state FILE.py:key`",
-    r"`actions=(\[.*?\])`": r"`--actions '\1'`",
-    r"`(goal|labels|state|actions|horizon|require|seed)=`": r"`--\1`",
-    r"`(min|max)_(probability|deviations)=`": r"`--\1-\2`",
-    r" Save it again afterwards, or pass recheck=False if .*?\.": "",  # the command saves it
-    r"`goal=(?=')": "`--goal ",
-    r"\bpass require=": "pass --require ",
-    r"\bmin_probability=": "--min-probability ",
-    r"\bmax_deviations=": "--max-deviations ",
-    r"\bBudget\((states|steps|seconds)=(\d[\d_.e+]*)\)": r"--max-\1 \2",
-}
-
-
-def in_a_shell(text: str) -> str:
-    """A message of the library's, with options in place of Python's arguments."""
-    for pattern, option in _IN_A_SHELL.items():
-        text = re.sub(pattern, option, text)
-    return text

@@ -1,23 +1,22 @@
-"""Policies and labels from files: Python, NumPy tables, JSON mappings and Stable-Baselines3."""
+"""Policies from files: Python, NumPy tables, JSON mappings and Stable-Baselines3."""
 
 from __future__ import annotations
 
 import importlib
 import math
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from cfpdsl.answers.store.document import read_json
 from cfpdsl.api import world_of
 from cfpdsl.cli.inputs import literal, python_object, running
+from cfpdsl.cli.states import by_state, read_entries, sizes_of
 from cfpdsl.errors import Error, LimitError, did_you_mean, printable, shorten
 
 MAX_TABLE_BYTES = 2_000_000_000
-MAX_JSON_BYTES = 200_000_000
 _ALGORITHMS = ("A2C", "DDPG", "DQN", "PPO", "SAC", "TD3")
 
 
@@ -107,7 +106,7 @@ def _fitted(table: Any, path: str, env: Any) -> Any:
     """The table, if it has an action or a row of Q-values for each state of the environment."""
     if table.dtype.kind not in "iuf" or not table.ndim or not table.size:
         raise Error(f"{path}: expected a table of numbers, and found {table.dtype} {table.shape}.")
-    states, actions = _sizes(getattr(env, "observation_space", None)), env.action_space
+    states, actions = sizes_of(getattr(env, "observation_space", None)), env.action_space
     if states and isinstance(actions, spaces.Discrete):
         shapes = (*states, int(actions.n)), states
         if table.shape not in shapes:
@@ -118,68 +117,15 @@ def _fitted(table: Any, path: str, env: Any) -> Any:
     return table
 
 
-def _sizes(space: Any) -> tuple[int, ...]:
-    """How many values each part of an observation has; nothing if they can't be counted."""
-    if isinstance(space, spaces.MultiDiscrete):
-        return tuple(space.nvec.ravel().tolist())
-    parts: Any = space.spaces if isinstance(space, spaces.Tuple) else [space]
-    counted = all(isinstance(part, spaces.Discrete) for part in parts)
-    return tuple(int(part.n) for part in parts) if counted else ()
-
-
-def _json(path: str) -> Any:
-    def once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in found:
-                raise Error(f"{path}: the key {shorten(key)!r} is given twice.")
-            found[key] = value
-        return found
-
-    data = read_json(path, MAX_JSON_BYTES, object_pairs_hook=once)
-    if not (data and isinstance(data, dict | list)):
-        raise Error(f"{path}: expected a JSON object or list with an entry for each state.")
-    return data
-
-
-def _state(given: Any, path: str, env: Any) -> Hashable:
-    """An observation as a file spells it: `12`, `"12"`, `[0, 1]` or `"(0, 1)"`."""
-    space = getattr(env, "observation_space", None)
-    value = given
-    if isinstance(given, str) and not isinstance(space, spaces.Text):
-        value = int(given) if given.strip().isdecimal() and len(given) < 99 else literal(given)
-    parts = tuple(value) if isinstance(value, list | tuple) else (value,)
-    fits = all(isinstance(part, int | float | str) for part in parts)
-    if fits and (sizes := _sizes(space)):
-        fits = len(parts) == len(sizes) and not any(isinstance(part, str) for part in parts)
-    if fits and isinstance(space, spaces.Discrete):
-        fits = parts[0] in range(space.start, space.start + space.n) and parts[0] is value
-    if not fits:
-        raise Error(f"{path}: {shorten(repr(given))} is not an observation in {space}.")
-    return parts if isinstance(value, list | tuple) else value
-
-
-def _by_state(data: Any, path: str, env: Any) -> dict[Hashable, Any]:
-    if isinstance(data, list):
-        space = getattr(env, "observation_space", None)
-        if isinstance(space, spaces.Discrete) and len(data) != space.n:
-            raise Error(f"{path}: the list has {len(data)} entries for {space.n} states.")
-        return dict(enumerate(data, int(space.start) if isinstance(space, spaces.Discrete) else 0))
-    entries = {_state(key, path, env): entry for key, entry in data.items()}
-    if len(entries) < len(data):
-        raise Error(f"{path}: a state is given twice, in different spellings.")
-    return entries
-
-
 def _json_policy(path: str, env: Any) -> Any:
-    data = _json(path)
-    if isinstance(data, list) and len(_sizes(getattr(env, "observation_space", None))) > 1:
+    data = read_entries(path)
+    if isinstance(data, list) and len(sizes_of(getattr(env, "observation_space", None))) > 1:
         try:
             return _fitted(np.array(data), path, env)
         except ValueError:
             raise Error(f"{path}: the lists are not all equally long.") from None
     table = {}
-    for state, entry in _by_state(data, path, env).items():
+    for state, entry in by_state(data, path, env).items():
         if isinstance(entry, dict | list) and entry:
             numbers = entry.values() if isinstance(entry, dict) else entry
             fits = all(_is_number(number) for number in numbers)
@@ -201,32 +147,3 @@ def _is_number(value: Any) -> bool:
     return (type(value) is int and abs(value) < 1e300) or (
         type(value) is float and not math.isnan(value)
     )
-
-
-def labels_from(given: str | None, env: Any) -> Any:
-    """Labels in JSON map each name to its states, or each state to its names."""
-    if given is None or not given.lower().endswith(".json"):
-        return given and python_object(given, "--labels", ", or a .json mapping")
-    data = _json(given)
-    entries = list(data.items() if isinstance(data, dict) else enumerate(data))
-    for key, entry in entries:
-        if not isinstance(entry, list):
-            raise Error(f"{given}: the entry for {key!r} must be a list, of states or of names.")
-    holds: dict[str, set[Hashable]] = {}
-    if all(isinstance(key, str) and key.strip().isidentifier() for key, _ in entries):
-        holds = {
-            key.strip(): {_state(s, given, env) for s in states} for key, states in data.items()
-        }
-    else:
-        for state, names in _by_state(data, given, env).items():
-            for name in names:
-                if not (isinstance(name, str) and name.strip().isidentifier()):
-                    raise Error(f"{given}: {shorten(repr(name))}, in state {state!r}, is no name.")
-                holds.setdefault(name.strip(), set()).add(state)
-    return {
-        name: lambda obs, states=states: _plain(obs) in states for name, states in holds.items()
-    }
-
-
-def _plain(obs: Any) -> Any:
-    return tuple(np.ravel(obs).tolist()) if isinstance(obs, np.ndarray | list) else obs

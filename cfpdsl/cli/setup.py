@@ -37,7 +37,8 @@ class Setup:
 
     def world(self) -> dict[str, Any]:
         """The arguments that say what is asked about, as `load_model` takes them."""
-        from cfpdsl.cli.policies import labels_from, policy_from
+        from cfpdsl.cli.labels import labels_from
+        from cfpdsl.cli.policies import policy_from
 
         pairs = [argument.partition("=") for argument in self.env_arg or ()]
         for key, equals, _ in pairs:

@@ -10,6 +10,9 @@ from cfpdsl.rm.dfa import DFA
 from cfpdsl.rm.limits import MAX_DOT_BYTES, MAX_MACHINE_BYTES
 from cfpdsl.rm.textformat import read_machine
 
+_DOT_SUFFIXES = (".dot", ".gv")
+MACHINE_SUFFIXES = (".txt", ".rm", *_DOT_SUFFIXES)
+
 
 def load_machine(path: StrPath, missing: str = "end") -> MachineSpec | DFA:
     """A DFA from a `.dot` or `.gv` file, else a reward machine in the common text format.
@@ -18,7 +21,7 @@ def load_machine(path: StrPath, missing: str = "end") -> MachineSpec | DFA:
     `missing="stay"` they stay where they are. Either is a preference, named after the file.
     """
     file = Path(path)
-    if file.suffix.lower() in (".dot", ".gv"):
+    if file.suffix.lower() in _DOT_SUFFIXES:
         from cfpdsl.rm.dot import read_dot
 
         return read_dot(read_text(path, MAX_DOT_BYTES), str(path), file.stem, missing)
