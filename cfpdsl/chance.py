@@ -16,7 +16,7 @@ from cfpdsl.answers.question import grid_of
 from cfpdsl.answers.result import warned
 from cfpdsl.errors import Error
 from cfpdsl.files import StrPath
-from cfpdsl.learn.chance.product import Arena, task_of
+from cfpdsl.learn.chance.product import Arena
 from cfpdsl.learn.chance.strategy import Strategy
 from cfpdsl.learn.chance.targets import (
     SLACK,
@@ -26,6 +26,7 @@ from cfpdsl.learn.chance.targets import (
     solve_reference,
     solve_targets,
 )
+from cfpdsl.learn.chance.task import task_of
 from cfpdsl.learn.task import Request, request
 from cfpdsl.model.budget import Budget
 from cfpdsl.model.chance.signs import least_probability
@@ -84,7 +85,7 @@ class ChanceModel:
 
     def save(self, path: StrPath) -> None:
         """Write the model as JSON, for `load_model`."""
-        from cfpdsl.answers.chance.saving import save_survey
+        from cfpdsl.answers.store.surveys import save_survey
 
         with self.world:
             save_survey(self.survey, self.horizon, path)
@@ -94,7 +95,7 @@ class ChanceModel:
         cls, root: Node, world: World, budget: Budget, model: Any, recheck: bool | None
     ) -> ChanceModel:
         """The model in a document that `save` wrote, or else a fresh one of the same world."""
-        from cfpdsl.answers.chance.saving import resume_survey
+        from cfpdsl.answers.store.surveys import resume_survey
 
         loaded = cls(world, budget, model)
         with world:
@@ -213,7 +214,7 @@ class ChanceModel:
 
 def _check(asked: Request) -> None:
     for pref in asked.prefs:
-        if not getattr(pref, "boolean", False):
+        if not pref.boolean:
             raise Error(
                 f"The environment is random, so each preference gets a probability, and "
                 f"{pref.name} is a count or a sum. Bound a count with `at_most(n, ...)`. The table "

@@ -13,7 +13,6 @@ from cfpdsl.learn.front import Plan
 from cfpdsl.learn.product import Product, Row
 from cfpdsl.model.labels import Letter, step_labels
 from cfpdsl.model.observations import brief, freeze
-from cfpdsl.model.policies import policy_of
 from cfpdsl.model.table import FAR, UNKNOWN
 from cfpdsl.ops import Return
 
@@ -48,16 +47,14 @@ class Pilot:
         question = answer.question
         self._question, self._run, self._table = question, answer.run, question.table
         self._world, self._actions = question.world, question.actions
-        self._reference = self._world.policy if self._world else None
-        if reference is not None:
-            self._reference = policy_of(reference, question.actions)
+        self._reference = question.policy(reference)
         wanted = [
             (pref, score)
             for pref, score in zip(question.task.prefs, answer.scores)
-            if score or not getattr(pref, "boolean", False)
+            if score or not pref.boolean
         ]
         self._task = replace(question.task, prefs=tuple(p for p, _ in wanted), max_deviations=None)
-        self._aims = [score for p, score in wanted if not getattr(p, "boolean", False)]
+        self._aims = [score for p, score in wanted if not p.boolean]
         self._timed = bool(self._aims) or self._task.ending.kind == "survive"
         self._plans: dict[Hashable, tuple[int, int, bool]] = {}
 
@@ -83,7 +80,7 @@ class Pilot:
         gains = [
             reward if isinstance(pref, Return) else next(paid)
             for pref in self._task.prefs
-            if not getattr(pref, "boolean", False)
+            if not pref.boolean
         ]
         return Memory(
             place,
@@ -106,14 +103,12 @@ class Pilot:
         if self._table and memory.state != UNKNOWN and self._table.policy[memory.state] != UNKNOWN:
             move, _, sure = self._plan(memory, time)
             if move != UNKNOWN:
-                return values[
-                    move
-                ], None if sure else "takes the best of the runs that were explored"
+                doubt = None if sure else "takes the best of the runs that were explored"
+                return values[move], doubt
             caveat = "knows no way to finish the task"
             if self._reference is None:
-                return values[
-                    self._table.policy[memory.state]
-                ], f"{caveat}, so it follows the reference"
+                move = self._table.policy[memory.state]
+                return values[move], f"{caveat}, so it follows the reference"
         if self._reference is None:
             raise Error(
                 f"The agent has left its run, in state {brief(obs)}, and a loaded answer doesn't "
@@ -217,10 +212,13 @@ class Agent:
         self._memory = self._pilot.remember(self._memory, self._action, obs)
         self._action, caveat = self._pilot.decide(self._memory, obs, self._time)
         self._time += 1
+        self._warn(obs, caveat)
+        return self._action
+
+    def _warn(self, obs: Any, caveat: str | None) -> None:
         if caveat and not self._warned:
             self._warned = True
-            warnings.warn(f"In state {brief(obs)} the agent {caveat}.", CfpWarning, stacklevel=2)
-        return self._action
+            warnings.warn(f"In state {brief(obs)} the agent {caveat}.", CfpWarning, stacklevel=3)
 
     def as_policy(self) -> Pilot:
         return self._pilot

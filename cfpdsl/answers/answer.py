@@ -52,7 +52,7 @@ class Answer:
     @cached_property
     def satisfied(self) -> tuple[bool | None, ...]:
         """For each preference. A soft one is satisfied if never violated; a sum has None."""
-        kinds = [getattr(pref, "kind", "numeric") for pref in self.question.task.prefs]
+        kinds = [pref.kind for pref in self.question.task.prefs]
         return tuple(
             None if kind == "numeric" else score == (kind != "soft")
             for kind, score in zip(kinds, self.scores)
@@ -73,7 +73,7 @@ class Answer:
     def violations(self) -> tuple[int | None, ...]:
         """For each soft preference, how many steps violate it; None for the others."""
         return tuple(
-            round(-score) if getattr(pref, "kind", None) == "soft" else None
+            round(-score) if pref.kind == "soft" else None
             for pref, score in zip(self.question.task.prefs, self.scores)
         )
 
@@ -111,9 +111,8 @@ class Answer:
     def finishes(self) -> bool:
         """Whether the run finishes the task. Only the reference's may not."""
         run, ending = self.run, self.question.task.ending
-        at_goal = ending.meets_goal(self.trace[-1] | (run.letters[-1] & {OWN_GOAL}))
-        ended = ending.finishes(run.end == "terminated", at_goal, run.states[-1], run.rewards[-1])
-        return len(run) >= ending.least and run.end != "loops" and bool(ended)
+        last = self.trace[-1] | (run.letters[-1] & {OWN_GOAL}), run.states[-1], run.rewards[-1]
+        return run.end != "loops" and ending.is_met(len(run), run.end == "terminated", *last)
 
     def dominates(self, other: Answer) -> bool:
         """Whether this is as good in every preference and in deviations, and better in one."""

@@ -235,7 +235,7 @@ def _bought(answer: Answer, instead: Fallback) -> list[tuple[str, float | None]]
 
 
 def _kind(pref: Objective) -> str:
-    if isinstance(pref, Return) or pref.kind == "numeric":
+    if pref.kind == "numeric":
         return "sum"
     return "formula" if pref.boolean else "soft"
 

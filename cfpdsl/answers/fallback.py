@@ -85,10 +85,8 @@ class _Reader:
         tail = self._tail(table, state, joint, task.horizon and task.horizon - time)
         if not isinstance(tail, _Tail):
             return tail
-        ending, edge = task.ending, tail.edge
-        at_goal = ending.meets_goal(tail.letter)
-        terminated = table.end[edge] == TERMINATED
-        ended = ending.finishes(terminated, at_goal, table.next[edge], table.reward[edge])
+        edge = tail.edge
+        last = table.end[edge] == TERMINATED, tail.letter, table.next[edge], table.reward[edge]
         sums = _plus(sums, tail.sums)
         totals, earned = iter(sums), sums[-1] if self.returns else math.nan
         scores = (
@@ -99,7 +97,7 @@ class _Reader:
         )
         returned = None if math.isnan(earned) else earned
         return Fallback(
-            bool(ended) and time + tail.steps >= ending.least,
+            task.ending.is_met(time + tail.steps, *last),
             tuple(returned if isinstance(pref, Return) else next(scores) for pref in task.prefs),
             tuple(machine.name for machine in task.required if not next(scores)),
         )

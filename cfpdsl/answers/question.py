@@ -8,6 +8,7 @@ from typing import Any
 from cfpdsl.learn.product import Product
 from cfpdsl.learn.task import Objective, Task
 from cfpdsl.model.actions import Actions
+from cfpdsl.model.policies import Policy, policy_of
 from cfpdsl.model.profile import Cell
 from cfpdsl.model.run import Run
 from cfpdsl.model.table import Table
@@ -56,6 +57,12 @@ class Question:
     def subjects(self) -> tuple[Any, ...]:
         """What each preference asks for, whatever it is called."""
         return tuple(map(subject, self.task.prefs))
+
+    def policy(self, given: Any = None) -> Policy | None:
+        """The reference for an agent to fall back on: the one given, else the live one, if any."""
+        if given is not None:
+            return policy_of(given, self.actions)
+        return self.world.policy if self.world else None
 
     def product(self, task: Task | None = None) -> Product:
         """The product of the table with this task, or with a variation on it."""

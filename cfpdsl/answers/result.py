@@ -99,7 +99,7 @@ class Result(Sequence[Answer]):
                     f"{pref} is not one of this query's preferences.{hint} "
                     f"They are: {', '.join(names)}."
                 ) from None
-        if getattr(prefs[position], "kind", "numeric") == "numeric":
+        if prefs[position].kind == "numeric":
             raise Error(f"{names[position]} is a sum, with no verdict. See `answer.scores`.")
         return position
 

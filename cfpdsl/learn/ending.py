@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cfpdsl.errors import Error
+from cfpdsl.errors import Error, counted
 from cfpdsl.model.labels import OWN_GOAL, Letter
 from cfpdsl.model.run import Run
 from cfpdsl.ops import Atom, Formula
@@ -54,8 +54,22 @@ class Ending:
             return terminated & at_goal
         return terminated & ((state == self.state) | ((reward != 0) & (reward >= self.reward)))
 
+    def is_met(self, steps: int, terminated: bool, letter: Letter, state: int, reward: Any) -> bool:
+        """Whether a run finishes the task, given its length and its last step."""
+        ended = self.finishes(terminated, self.meets_goal(letter), state, reward)
+        return steps >= self.least and bool(ended)
+
 
 ANY_END = Ending("survive", "end in any way")
+
+
+def reaching(goal: Formula) -> Ending:
+    return Ending("goal", "terminate" + f" where {goal} holds" * (goal.op != "true"), goal)
+
+
+def surviving(steps: int) -> Ending:
+    text = f"last {counted(steps, 'step')} without terminating"
+    return Ending("survive", text, least=steps, may_terminate=False)
 
 
 def choose_ending(
@@ -65,7 +79,7 @@ def choose_ending(
     if isinstance(goal, Ending):
         return goal
     if isinstance(goal, Formula):
-        return Ending("goal", "terminate" + f" where {goal} holds" * (goal.op != "true"), goal)
+        return reaching(goal)
     steps, terminated = len(reference), reference.end == "terminated"
     if goal is None and OWN_GOAL in reference.letters[-1]:
         return Ending("goal", f"terminate where {own_goal} holds, as the reference does")
@@ -82,8 +96,7 @@ def choose_ending(
             return Ending(
                 "survive", f"last at least {steps} steps, as the reference does", least=steps
             )
-        least = steps if paid else horizon or 0
-        return Ending("survive", f"last {least} steps without terminating", None, least, False)
+        return surviving(steps if paid else horizon or 0)
     if not terminated:
         how = (
             f"it goes round in a loop after {steps} steps"

@@ -221,9 +221,7 @@ class Trainer:
                 node.scores = [None] * table.width
         to, finishes = None, False
         if table.end[edge] or (self.ticks and time == self.task.horizon):
-            terminated = table.end[edge] == TERMINATED
-            ended = ending.finishes(terminated, ending.meets_goal(letter), reached, reward)
-            finishes = bool(ended) and time >= ending.least
+            finishes = ending.is_met(time, table.end[edge] == TERMINATED, letter, reached, reward)
         else:
             to = self._place(reached, time)
             to.sources.append(place)
@@ -234,7 +232,7 @@ class Trainer:
 
     def plans(self) -> list[Plan]:
         """Track each answer among the ways from the start."""
-        formulas = [not isinstance(pref, Return) and pref.boolean for pref in self.task.prefs]
+        formulas = [pref.boolean for pref in self.task.prefs]
         plans = []
         for way in answers(self.history[-1][2]):
             scores = list(zip(formulas, way.tally[2:]))

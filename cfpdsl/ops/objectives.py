@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import NoReturn
+from typing import ClassVar, NoReturn
 
 from cfpdsl.errors import Error
 from cfpdsl.ops.atoms import Atom, plain_name, plain_number
@@ -133,6 +133,9 @@ class Return(_Objective):
 
     name: str = field(default="return", compare=False)
     atoms: tuple[Atom, ...] = field(default=(), init=False)
+    # What a reward machine says of itself: this one is a sum, with no verdict.
+    kind: ClassVar[str] = "numeric"
+    boolean: ClassVar[bool] = False
 
     def named(self, name: str) -> Return:
         """The same objective, shown under this name."""

@@ -186,11 +186,11 @@ def tradeoff(result: Result, y: str | None = None) -> Drawing:
     names, shown = result.names, numbered(result)
     prefs = result.question.task.prefs
     if y is None:
-        graded = [pref.name for pref in prefs if not getattr(pref, "boolean", False)]
+        graded = [pref.name for pref in prefs if not pref.boolean]
         y = "probability" if result.random else graded[0] if graded else "met" if prefs else "steps"
     position, sign, title = names.index(y) if y in names else None, 1, y
     if position is not None:
-        if getattr(prefs[position], "kind", None) == "soft":
+        if prefs[position].kind == "soft":
             sign, title = -1, f"violations of {y}"
         values = [sign * answer.scores[position] for _, answer in shown]
     elif y == "met":

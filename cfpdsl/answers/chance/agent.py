@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, NamedTuple
 
 from cfpdsl.answers.agent import Agent
 from cfpdsl.answers.chance.question import ChanceQuestion
-from cfpdsl.errors import CfpWarning, Error
+from cfpdsl.errors import Error
 from cfpdsl.learn.chance.strategy import Strategy
 from cfpdsl.learn.product import Row
 from cfpdsl.model.labels import Letter
 from cfpdsl.model.observations import brief, freeze
-from cfpdsl.model.policies import policy_of
 from cfpdsl.model.table import UNKNOWN
 
 
@@ -33,9 +31,7 @@ class ChancePilot:
     ) -> None:
         self._question, self._strategy, self._plan = question, strategy, plan
         self._mdp, self._world = question.arena.mdp, question.world
-        self._reference = self._world.policy if self._world else None
-        if reference is not None:
-            self._reference = policy_of(reference, question.actions)
+        self._reference = question.policy(reference)
 
     def remember(self, memory: Memory | None, action: Any, obs: Any) -> Memory:
         return self.observe(memory, action, obs)[0]
@@ -133,8 +129,5 @@ class ChanceAgent(Agent):
     def __call__(self, obs: Any, reward: float | None = None) -> Any:
         self._memory, guessed = self._pilot.observe(self._memory, self._action, obs, reward)
         self._action, lost = self._pilot.decide(self._memory, obs)
-        if (guessed or lost) and not self._warned:
-            self._warned = True
-            text = f"In state {brief(obs)} the agent {guessed or lost}."
-            warnings.warn(text, CfpWarning, stacklevel=2)
+        self._warn(obs, guessed or lost)
         return self._action

@@ -76,9 +76,8 @@ class Rollouts:
             row = strategy.read(row, table.letters[outcome.letter], moves[-1], outcome.reward)
         ending, count = task.ending, len(task.prefs)
         steps = step_labels(ending.atoms, sampler.world.actions, moves[-1], outcome.reward)
-        at_goal = ending.meets_goal(table.letters[outcome.letter].union(steps))
-        ended = ending.finishes(outcome.end == TERMINATED, at_goal, outcome.state, outcome.reward)
-        finishes = bool(ended) and len(moves) >= ending.least
+        final = table.letters[outcome.letter].union(steps), outcome.state, outcome.reward
+        finishes = ending.is_met(len(moves), outcome.end == TERMINATED, *final)
         holds = [at in machine.accepting for machine, at in zip(task.machines, row)]
         mask = sum(held << i for i, held in enumerate(holds[:count]))
         self._always &= mask

@@ -1,4 +1,4 @@
-"""Saving and loading results, as versioned JSON. Models are in `store.models`."""
+"""Saving and loading results, as versioned JSON. For models see `models` and `surveys`."""
 
 from __future__ import annotations
 

@@ -78,7 +78,7 @@ def _answers_at(root: Node) -> tuple[ChanceAnswer, list[ChanceAnswer]]:
     actions = tables.actions_at(root["actions"])
     task, least = questions.task_at(root, actions), root["min_probability"]
     root["horizon"].whole(1)
-    root["preferences"].need(all(getattr(p, "boolean", False) for p in task.prefs), "formulas")
+    root["preferences"].need(all(p.boolean for p in task.prefs), "formulas")
     mdp, memory = mdp_at(root["model"], len(actions)), Budget().memory
     with root["model"].reading():
         arena = Arena(mdp, actions, task, memory)

@@ -77,18 +77,15 @@ def _survives(key: Any) -> bool:
 def model_at(root: Node) -> SavedModel:
     actions = tables.actions_at(root["actions"])
     table = tables.table_at(root["table"], len(actions))
-    count, leads = len(table), np.asarray(table.next)
+    leads = np.asarray(table.next)
     onward = leads[(leads != UNKNOWN) & (np.asarray(table.end) != TERMINATED)]
     advised = (np.asarray(table.policy)[np.append(onward, 0)] != UNKNOWN).all()
     root["table"]["policy"].need(advised, "a move in each state where an episode goes on")
-    with root["keys"].reading():
-        table.index = dict(zip(column_at(root["keys"], count), range(count)))
-    root["keys"].need(len(table.index) == count, "a different key for each state")
+    restore_keys(root["keys"], table)
     with root["budget"].reading():
         limits: dict[str, Any] = {name: _limit(root["budget"][name].value) for name in _BUDGET}
         budget = Budget(**limits)
     covered = (pair.each(2) for pair in root["covered"].each())
-    prints = (pair.each(2) for pair in root["fingerprints"].each())
     return SavedModel(
         root["horizon"].whole(1) if root["horizon"] else None,
         root["limit"].whole(1) if root["limit"] else None,
@@ -96,6 +93,18 @@ def model_at(root: Node) -> SavedModel:
         root["stopped"].text() if root["stopped"] else None,
         {h.whole(1) if h else FAR: k.whole(-1, FAR) if k else FAR for h, k in covered},
         actions,
-        {name.text(): digest.text() if digest else None for name, digest in prints},
+        prints_at(root["fingerprints"]),
         table,
     )
+
+
+def restore_keys(node: Node, table: Table) -> None:
+    with node.reading():
+        index = dict(zip(column_at(node, len(table)), range(len(table))))
+    node.need(len(index) == len(table), "a different key for each state")
+    table.index = index
+
+
+def prints_at(node: Node) -> Prints:
+    pairs = (pair.each(2) for pair in node.each())
+    return {name.text(): digest.text() if digest else None for name, digest in pairs}

@@ -8,56 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cfpdsl.errors import Error, LimitError
+from cfpdsl.errors import LimitError
 from cfpdsl.learn.chance import kernel
-from cfpdsl.learn.ending import SURVIVE, Ending
 from cfpdsl.learn.product import Machines, Row, alphabet
-from cfpdsl.learn.task import Request, Task
+from cfpdsl.learn.task import Task
 from cfpdsl.model.actions import Actions
 from cfpdsl.model.chance.mdp import Mdp
 from cfpdsl.model.labels import OWN_GOAL
 from cfpdsl.model.table import GOES_ON, TERMINATED, UNKNOWN
-from cfpdsl.ops import Formula
 
 LOST = 0
 """The joint of runs that can no longer meet the target."""
 _KEPT_PLANS, _READER_STATES = 4, 8
 _WON, _FINISHED, _FAILED = range(3)  # the sinks, which come after the nodes
-
-
-def task_of(asked: Request, mdp: Mdp, horizon: int, own_goal: str | None) -> Task:
-    """The request with its rule for finishing. No single run of the reference can show it."""
-    goal, paid = asked.goal, mdp.reward
-    if isinstance(goal, Ending):
-        ending, goal = goal, None
-    elif isinstance(goal, Formula):
-        ending = Ending("goal", f"terminate where {goal} holds", goal)
-    elif goal is SURVIVE:
-        ending = Ending(
-            "survive", f"last {horizon} steps without terminating", None, horizon, False
-        )
-    elif own_goal:
-        ending = Ending("goal", f"terminate where {own_goal} holds")
-    else:
-        ending = Ending("reference", "terminate with a reward above 0")
-        ends, going = paid[mdp.end == TERMINATED], paid[mdp.end == GOES_ON]
-        for senseless, why in [
-            (np.isnan(paid).any(), "The rewards are vectors"),
-            (not (ends > 0).any(), "No step was seen to terminate with a positive reward"),
-            (len(going) and (paid > 0).all(), "Every step pays a positive reward"),
-        ]:
-            if senseless:
-                raise Error(
-                    f"{why}, so the rewards of this random environment don't show what finishing "
-                    "the task means. Say where a run must terminate, as in `goal='at_exit'`, or "
-                    "accept any run that lasts to the horizon with `goal=cfpdsl.SURVIVE`."
-                )
-    if np.isnan(paid).any() and any(atom.kind == "reward" for atom in asked.atoms):
-        raise Error(
-            "The rewards are vectors or NaN, so they can't be compared. Use a label such as "
-            "`on_step(lambda step: step.reward[0] > 0)`."
-        )
-    return Task(asked.prefs, asked.required, goal, horizon, None, ending=ending)
 
 
 class Arena:

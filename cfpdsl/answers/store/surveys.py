@@ -12,7 +12,8 @@ from dataclasses import asdict
 from cfpdsl.answers.store import tables
 from cfpdsl.answers.store.chance import evidence_at, mdp_at, mdp_data
 from cfpdsl.answers.store.document import Node, header, write_document
-from cfpdsl.answers.store.values import column_at, encode_column
+from cfpdsl.answers.store.models import prints_at, restore_keys
+from cfpdsl.answers.store.values import encode_column
 from cfpdsl.errors import CfpWarning, Error, printable
 from cfpdsl.files import StrPath
 from cfpdsl.model.chance.survey import Survey
@@ -49,12 +50,10 @@ def resume_survey(root: Node, survey: Survey, recheck: bool | None) -> int | Non
     world, actions = survey.world, tables.actions_at(root["actions"])
     horizon, limit = (root[key].whole(1) if root[key] else None for key in ("horizon", "limit"))
     table, mdp = tables.table_at(root["table"], len(actions)), mdp_at(root["model"], len(actions))
-    with root["keys"].reading():
-        table.index = dict(zip(column_at(root["keys"], len(table)), range(len(table))))
-    root["keys"].need(len(mdp) <= len(table.index) == len(table), "a different key for each state")
+    restore_keys(root["keys"], table)
+    root["keys"].need(len(mdp) <= len(table), "a key for each state")
     known = root["covered"].whole(1), mdp, evidence_at(root["evidence"])
-    prints = (pair.each(2) for pair in root["fingerprints"].each())
-    then = {name.text(): digest.text() if digest else None for name, digest in prints}
+    then = prints_at(root["fingerprints"])
     if root["passed"].flag() and survey.given is None:
         raise Error(printable(f"{root.file} was explored with `model=`. Pass that again."))
     if known[2].source or (survey.given is not None and survey.declared):
