@@ -123,3 +123,10 @@ def test_sb3_trains_on_it():
         obs, _, terminated, _, info = env.step(agent.predict(obs, deterministic=True)[0])
     assert terminated
     assert info["satisfied"] == (True,)
+
+
+def test_preferences_come_in_lists_and_by_name_as_in_a_query():
+    prefs = ["G safe", {"loot": "F treasure"}]
+    env = WithPreferences(Cliffwalking(MAP), prefs, weights={"loot": 3})
+    assert [machine.name for machine in env.machines] == ["G(safe)", "loot"]
+    assert env.weights == (1, 3)

@@ -137,10 +137,11 @@ class WithPreferences(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Rec
 
 def _machines(prefs: Iterable[Any]) -> Iterator[RewardMachine]:
     """A spec gives its preferences, then its requirements. The return is in the reward already."""
+    from cfpdsl.learn.task import flattened
     from cfpdsl.rm import to_rm
     from cfpdsl.spec import Spec
 
-    for pref in prefs:
+    for pref in flattened(prefs):
         if isinstance(pref, Spec):
             yield from _machines((*pref.prefs, *pref.requires))
         elif not isinstance(pref, Return):

@@ -73,8 +73,8 @@ def request(
     max_deviations: int | None = None,
 ) -> Request:
     """Compile the preferences. A spec brings its own required formulas and goal."""
-    objectives, required, goals = [], list(_each(require)), []
-    for pref in _each(prefs):
+    objectives, required, goals = [], list(flattened(require)), []
+    for pref in flattened(prefs):
         if _is_spec(pref):
             objectives += pref.prefs
             required += pref.requires
@@ -102,13 +102,14 @@ def request(
     )
 
 
-def _each(given: Any) -> Iterator[Any]:
+def flattened(given: Any) -> Iterator[Any]:
+    """Each preference or spec, out of any lists, sets and dicts by name."""
     if isinstance(given, dict):
         for name, pref in given.items():
             yield (pref if isinstance(pref, Return) else to_rm(pref)).named(name)
     elif isinstance(given, list | tuple | Iterator):
         for item in given:
-            yield from _each(item)
+            yield from flattened(item)
     elif isinstance(given, set | frozenset):
         yield from sorted(given, key=str)
     elif isinstance(given, str) and given.endswith(".cfp"):
