@@ -1,6 +1,6 @@
 """A slippery 50x50 grid with 3 preferences, beside Storm.
 
-    python benchmarks/chance.py [--quick]
+    python benchmarks/chance.py [--quick] [--seed N]
 
 Times are CPU seconds, with numba loaded. Each side is given its own form of the model, and the
 time to make that is left out, except in the last row.
@@ -15,13 +15,12 @@ time to make that is left out, except in the last row.
   above for every subset, each preference's own probability, and rollouts. Storm has no counterpart.
 """
 
-import argparse
 import multiprocessing
-import time
 from importlib.util import find_spec
 
 import gymnasium as gym
 import numpy as np
+from grids import main, timed
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
 from cfpdsl import Budget, query
@@ -29,16 +28,15 @@ from cfpdsl.learn.chance import kernel
 from cfpdsl.learn.chance.product import Product
 from cfpdsl.learn.chance.targets import SLACK
 from cfpdsl.learn.chance.tradeoff import Tradeoff
-from cfpdsl.show.table import table_text
 
 PATIENCE = 60
 PREFS = ("F key", "G !mud", "F camp")
 
 
-def lake(size):
+def lake(size, seed):
     """A FrozenLake with 3% holes, its horizon, a reference that heads for the goal, and labels."""
     horizon = 12 * size
-    desc = generate_random_map(size, p=0.97, seed=1)
+    desc = generate_random_map(size, p=0.97, seed=1 + seed)
     env = gym.make("FrozenLake-v1", desc=desc, max_episode_steps=horizon)
     table = env.unwrapped.P
     chance, after, reward, ends = np.moveaxis(
@@ -114,12 +112,6 @@ def storm_cheapest(model, path, horizon, bound):
     return storm_check(model, f"multi(Rmin=? [C<={horizon}], P>={bound:.12f} [{path}])")
 
 
-def timed(function, *arguments):
-    began = time.process_time()
-    value = function(*arguments)
-    return time.process_time() - began, value
-
-
 def patiently(seconds, function, *arguments):
     """As `timed`, in a process of its own; or nothing if that takes longer than `seconds`."""
     context = multiprocessing.get_context("fork")
@@ -132,8 +124,8 @@ def patiently(seconds, function, *arguments):
     return found
 
 
-def compare(size, patience, whole=True):
-    env, horizon, policy, labels = lake(size)
+def compare(size, seed, patience, whole=True):
+    env, horizon, policy, labels = lake(size, seed)
 
     def ask():
         return query(env, policy, *PREFS, labels=labels, budget=Budget(seconds=None))
@@ -151,15 +143,15 @@ def compare(size, patience, whole=True):
         return {
             "case": f"{size}x{size}, horizon {horizon}",
             "task": task,
-            "seconds": ours[0],
-            "storm_seconds": theirs[0],
+            "ours s": ours[0],
+            "Storm s": theirs[0],
             "speedup": theirs[0] and theirs[0] / ours[0],
             "difference": gap,
         }
 
     seconds, result = timed(ask)
     assert result.exact
-    arena, bound = result.question.arena, best_of_all(result) - SLACK
+    arena, bound = result.question.arena, result.satisfying(*PREFS)[0].best_probability - SLACK
     probabilities = fewest = None, None
     if find_spec("stormpy"):
         model = storm_model(env.unwrapped.P, policy, list(labels.values()))
@@ -172,40 +164,17 @@ def compare(size, patience, whole=True):
         row("fewest deviations", ours, fewest, 0.01 * ours[1]),
     ]
     if fewest[0] is None and find_spec("stormpy"):
-        rows[1]["storm_stopped_after"] = patience
+        rows[1]["Storm s"] = f"stopped after {patience}"
     return rows + [row("whole query", (seconds, None), (None, None), 0)] * whole
 
 
-def best_of_all(result):
-    return result.satisfying(*PREFS)[0].best_probability
-
-
-def run(quick: bool) -> list[dict]:
+def run(quick=False, seed=0):
     kernel.compile_from_now_on()
-    env, _, policy, labels = lake(8)
+    env, _, policy, labels = lake(8, seed)
     query(env, policy, *PREFS, labels=labels)
-    return compare(8, PATIENCE, whole=False) + compare(
-        20 if quick else 50, 3 if quick else PATIENCE
-    )
+    size, patience = (20, 3) if quick else (50, PATIENCE)
+    return compare(8, seed, PATIENCE, whole=False) + compare(size, seed, patience)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--quick", action="store_true")
-    rows = [
-        [
-            row["case"],
-            row["task"],
-            *(
-                "-" if row[key] is None else f"{row[key]:.3g}"
-                for key in ("seconds", "storm_seconds", "speedup", "difference")
-            ),
-            f"Storm stopped after {row['storm_stopped_after']} s"
-            if "storm_stopped_after" in row
-            else "",
-        ]
-        for row in run(parser.parse_args().quick)
-    ]
-    print(
-        table_text(["case", "task", "cfpdsl (s)", "Storm (s)", "speedup", "difference", ""], rows)
-    )
+    main(run, __doc__)

@@ -1,12 +1,11 @@
 """Formula to minimal DFA, beside Spot and ltlf2dfa.
 
-    python benchmarks/compile.py [--quick] [FOLDER OF .ltlf FILES IN SPOT'S DIALECT]
+    python benchmarks/compile.py [--quick] [--seed N] [FOLDER OF .ltlf FILES IN SPOT'S DIALECT]
 
 Spot runs in the interpreter that SPOT_PYTHON names, or else in this one if it can. ltlf2dfa needs
 the program `mona`. Times are CPU seconds from a parsed formula, with no cache, best of a few runs.
 """
 
-import argparse
 import csv
 import json
 import os
@@ -23,6 +22,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from statistics import geometric_mean
 
+from grids import best_of, main, table
+
 from cfpdsl.errors import LimitError
 from cfpdsl.ops.printing import ASCII, Notation
 from cfpdsl.rm import edges, guards, mona
@@ -30,6 +31,7 @@ from cfpdsl.rm.dfa import compile_formula
 from cfpdsl.spec import parse
 
 CASES = Path(__file__).parent.parent / "tests" / "cases" / "formulas.tsv"
+TIMES = "ours", "spot", "with_guards", "ltlf2dfa"
 SPOT_SYNTAX = Notation(ASCII.symbols | {"X": "X[!]", "WX": "X"})
 PATTERNS = [
     "F {0}",
@@ -79,15 +81,12 @@ def cases(quick, folder, seed):
         yield "files", path.stem, parse(path.read_text(encoding="utf-8"), dialect="spot"), None
 
 
-def best_of(work, formula):
-    times = []
-    while len(times) < 5 and sum(times) < 0.5:
-        fresh = pickle.loads(pickle.dumps(formula))
+def uncached(work, formula):
+    def fresh():
         guards._sympy_cover.cache_clear()
-        start = time.process_time()
-        result = work(fresh)
-        times.append(time.process_time() - start)
-    return min(times), result
+        return [pickle.loads(pickle.dumps(formula))]
+
+    return best_of(work, seconds=0.5, fresh=fresh)
 
 
 def with_guards(formula):
@@ -152,7 +151,7 @@ def run(quick=False, folder=None, seed=0):
         row |= {"with_guards": None, "ltlf2dfa": None, "ltlf2dfa_finished": False}
         rows.append(row)
         try:
-            row["ours"], dfa = best_of(compile_formula, formula)
+            row["ours"], dfa = uncached(compile_formula, formula)
         except LimitError:
             continue
         row["states"] = len(dfa.states)
@@ -162,7 +161,7 @@ def run(quick=False, folder=None, seed=0):
             row["ltlf2dfa"], row["ltlf2dfa_finished"] = time_ltlf2dfa(formula, 0.5 if quick else 3)
             if row["ltlf2dfa_finished"]:
                 assert len(mona.mona_dfa(formula).states) == row["states"], f"MONA differs: {name}"
-                row["with_guards"], _ = best_of(with_guards, formula)
+                row["with_guards"], _ = uncached(with_guards, formula)
     timed = time_spot([formula for _, formula, _ in compiled])
     for (row, _, ours), (seconds, theirs) in zip(compiled, timed):
         assert theirs in (None, ours), f"{row['case']}: Spot has {theirs} states, and we {ours}"
@@ -170,28 +169,22 @@ def run(quick=False, folder=None, seed=0):
     return rows
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", nargs="?")
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--seed", type=int, default=0)
-    rows = run(**vars(parser.parse_args()))
-    columns = ("ours", "spot", "with_guards", "ltlf2dfa")
-    print(f"{'ms':16}{'states':>12}" + "".join(f"{column:>13}" for column in columns))
+def report(rows):
+    shown, means = [], []
     for row in rows:
-        cells = ["-" if row[c] is None else f"{1000 * row[c]:.2f}" for c in columns]
-        cells[-1] = ">" * bool(row["ltlf2dfa"] and not row["ltlf2dfa_finished"]) + cells[-1]
-        states = row["states"] or "past limit"
-        print(f"{row['case']:16}{states:>12}" + "".join(f"{cell:>13}" for cell in cells))
+        times = {f"{key} ms": row[key] and 1e3 * row[key] for key in TIMES}
+        if row["ltlf2dfa"] and not row["ltlf2dfa_finished"]:
+            times["ltlf2dfa ms"] = f">{times['ltlf2dfa ms']:,.0f}"
+        shown.append({"case": row["case"], "states": row["states"] or "past limit", **times})
     for suite in dict.fromkeys(row["suite"] for row in rows):
         for top, bottom in (("ours", "spot"), ("ltlf2dfa", "with_guards")):
-            ratios = [
-                r[top] / r[bottom] for r in rows if r["suite"] == suite and r[top] and r[bottom]
-            ]
-            if ratios:
-                mean = geometric_mean(ratios)
-                print(f"{suite}: {top} / {bottom} = {mean:.2f}, geometric mean of {len(ratios)}")
+            both = [row for row in rows if row["suite"] == suite and row[top] and row[bottom]]
+            if both:
+                mean = geometric_mean(row[top] / row[bottom] for row in both)
+                ratio = f"{top} / {bottom} = {mean:.2f}"
+                means.append(f"{suite}: {ratio}, geometric mean of {len(both)}")
+    return "\n".join([table(shown), *means])
 
 
 if __name__ == "__main__":
-    main()
+    main(run, __doc__, report, {"folder": {"nargs": "?"}})

@@ -8,7 +8,7 @@ import gymnasium as gym
 
 from cfpdsl import Budget, Error, explore
 from cfpdsl.envs import Cliffwalking
-from cfpdsl.show.table import table_text
+from cfpdsl.show.text import table_text
 
 PLACES = "abcdefhijklmnopqrsuvwxyz"
 
@@ -55,24 +55,38 @@ class Bare(gym.Env):
         return self.inner.step(action)
 
 
-def best_of(work, repeats=5, seconds=3):
-    """The least CPU time of a few runs, and the last value."""
+def timed(work, *arguments):
+    """The CPU time of one call, and its value."""
+    began = time.process_time()
+    value = work(*arguments)
+    return time.process_time() - began, value
+
+
+def best_of(work, repeats=5, seconds=3, fresh=tuple):
+    """The least CPU time of a few runs, and the last value. `fresh` makes each run's arguments."""
     times = []
     while len(times) < repeats and sum(times) < seconds:
-        began = time.process_time()
-        value = work()
-        times.append(time.process_time() - began)
+        spent, value = timed(work, *fresh())
+        times.append(spent)
     return min(times), value
 
 
-def main(run, about):
-    """Run a benchmark from the command line, and print its rows."""
+def table(rows):
+    """Dicts as aligned text, with a column for each key of the first."""
+
+    def cell(value):
+        if isinstance(value, float):
+            return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+        return "-" if value is None else str(value)
+
+    return table_text(list(rows[0]), [[cell(value) for value in row.values()] for row in rows])
+
+
+def main(run, about, report=table, options=()):
+    """Print the report of a benchmark's rows. `options` are more for the command line, by name."""
     parser = argparse.ArgumentParser(description=about.splitlines()[0])
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
-    rows = run(**vars(parser.parse_args()))
-
-    def cell(value):
-        return f"{value:.3g}" if isinstance(value, float) else "-" if value is None else str(value)
-
-    print(table_text(list(rows[0]), [[cell(value) for value in row.values()] for row in rows]))
+    for name, settings in dict(options).items():
+        parser.add_argument(name, **settings)
+    print(report(run(**vars(parser.parse_args()))))

@@ -16,7 +16,7 @@ from paper_cases import EXPERIMENTS
 from qlearning import q_learning
 
 from cfpdsl import CfpWarning
-from cfpdsl.show.table import table_text
+from cfpdsl.show.text import table_text
 
 FIGURES = {
     "cliffwalking": ("other-side", "staying-safe", "fear-of-the-void"),

@@ -9,7 +9,6 @@ can swell for minutes, so it is stopped when its patience runs out. Its time is 
 and its rows are those that it had by then.
 """
 
-import argparse
 import time
 from contextlib import suppress
 from functools import cache
@@ -17,19 +16,17 @@ from statistics import geometric_mean, median
 
 import gymnasium as gym
 import numpy as np
+from grids import main, table, timed
 from paper_cases import EXPERIMENTS, Product, VectorRewards
 
 from cfpdsl import spec
 from cfpdsl.rm import build
-from cfpdsl.show.table import table_text
 
 
-def timed(ask, **options):
+def uncached(ask, **options):
     for cached in (spec._parse, build._dfa, build._machine):
         cached.cache_clear()
-    start = time.process_time()
-    result = ask(**options)
-    return time.process_time() - start, result
+    return timed(lambda: ask(**options))
 
 
 class OutOfTime(Exception):
@@ -84,10 +81,12 @@ def pql(experiment, floor, seed, patience):
         seed=seed,
         log=False,
     )
-    start = time.process_time()
-    with suppress(OutOfTime):
-        agent.train(options.steps, eval_env=env, action_eval="hypervolume")
-    seconds, vectors = time.process_time() - start, agent.get_local_pcs(0)
+
+    def train():
+        with suppress(OutOfTime):
+            agent.train(options.steps, eval_env=env, action_eval="hypervolume")
+
+    seconds, vectors = timed(train)[0], agent.get_local_pcs(0)
     rows = set(map(product.row, tracked(agent, env, vectors)))
     return {
         "pql": seconds,
@@ -102,8 +101,8 @@ def run(quick=False, seed=0, patience=30):
     rows = []
     for experiment in list(EXPERIMENTS.values())[: 1 if quick else None]:
         experiment.online(steps=200)  # loads what is imported on first use
-        exact = [timed(experiment.exact) for _ in range(5)]
-        seconds, online = timed(experiment.online, seed=seed)
+        exact = [uncached(experiment.exact) for _ in range(5)]
+        seconds, online = uncached(experiment.online, seed=seed)
         floor = list(online.training.reference_point.values())
         row = {"case": experiment.name, "budget": experiment.learner.steps}
         row["rows"] = len(experiment.rows)
@@ -115,28 +114,29 @@ def run(quick=False, seed=0, patience=30):
     return rows
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--patience", type=float, default=30)
-    rows = run(**vars(parser.parse_args()))
-    names = {"ours": "default", "online": "Online", "pql": "PQL"}
-    lines = [
-        [row["case"]]
-        + [f"{1000 * row[k]:,.1f} ms, {row[k + '_rows']} of {row['rows']} rows" for k in names]
-        + [f"{row['pql'] / row[k]:.0f}x" for k in ("ours", "online")]
-        + [f"{row['pql_steps']:,} of {row['budget']:,}", str(row["pql_vectors"])]
+def report(rows):
+    names, ours = {"ours": "default", "online": "Online", "pql": "PQL"}, ("ours", "online")
+    shown = [
+        {
+            "case": row["case"],
+            **{
+                name: f"{1e3 * row[key]:,.1f} ms, {row[key + '_rows']} of {row['rows']} rows"
+                for key, name in names.items()
+            },
+            **{f"PQL / {names[key]}": f"{row['pql'] / row[key]:.0f}x" for key in ours},
+            "PQL's steps": f"{row['pql_steps']:,} of {row['budget']:,}",
+            "vectors": row["pql_vectors"],
+        }
         for row in rows
     ]
-    headers = ["case", *names.values(), "PQL / default", "PQL / Online", "PQL's steps", "vectors"]
-    print(table_text(headers, lines))
-    for key in ("ours", "online"):
+    lines = [table(shown)]
+    for key in ours:
         mean = geometric_mean(row["pql"] / row[key] for row in rows)
-        print(f"PQL / {names[key]} = {mean:.1f}, geometric mean of {len(rows)}")
+        lines.append(f"PQL / {names[key]} = {mean:.1f}, geometric mean of {len(rows)}")
     if any(row["pql_steps"] < row["budget"] for row in rows):
-        print("Where PQL was stopped short of its budget, its time and ratios are lower bounds.")
+        lines.append("Where PQL was stopped short, its time and ratios are lower bounds.")
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":
-    main()
+    main(run, __doc__, report, {"--patience": {"type": float, "default": 30}})

@@ -112,7 +112,7 @@ def test_the_front_is_that_of_a_linear_program_over_histories(seed, short_tests)
         ("Taxi-v4", {"is_rainy": True}, range(260, 280), range(80, 100)),
     ],
 )
-def test_storm_and_rollouts_agree(name, options, first, second, short_tests):
+def test_storm_and_rollouts_agree(name, options, first, second, short_tests, script):
     env = gym.make(name, **options)
     policy, tests = greedy(env), [first.__contains__, second.__contains__]
     result = query(env, policy, *PREFS, labels=dict(zip(LABELS, tests)))
@@ -129,13 +129,13 @@ def test_storm_and_rollouts_agree(name, options, first, second, short_tests):
     assert near(answer.total_reward, [sum(e[1]) for e in episodes])
 
     pytest.importorskip("stormpy")
-    storm = runpy.run_path(str(ROOT / "benchmarks/chance.py"))
-    model = storm["storm_model"](env.unwrapped.P, policy, tests, env.reset(seed=0)[0])
+    storm = script("chance")
+    model = storm.storm_model(env.unwrapped.P, policy, tests, env.reset(seed=0)[0])
     for answer in result:
-        path = storm["success"](PREFS, answer.claim.target, result.horizon)
-        best = storm["storm_check"](model, f"Pmax=? [{path}]")
+        path = storm.success(PREFS, answer.claim.target, result.horizon)
+        best = storm.storm_check(model, f"Pmax=? [{path}]")
         assert answer.best_probability == pytest.approx(best, abs=1e-9)
-    fewest = storm["storm_cheapest"](model, path, result.horizon, best - 0.01)
+    fewest = storm.storm_cheapest(model, path, result.horizon, best - 0.01)
     assert answer.deviations == pytest.approx(fewest, rel=1e-3)
 
 
