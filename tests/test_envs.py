@@ -4,17 +4,15 @@ import json
 import pickle
 import time
 import warnings
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from tables import CASES
 
 from cfpdsl.envs import MAPS, Cliffwalking, Restaurant
 from cfpdsl.errors import Error, LimitError
-
-CASES = Path(__file__).parent / "cases"
 
 
 def run(env, policy):

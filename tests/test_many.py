@@ -7,28 +7,20 @@ import gymnasium as gym
 import joblib
 import numpy as np
 import pytest
+from lakes import greedy
 from tables import TableEnv, arguments, load_case
 
 from cfpdsl import CfpWarning, Error, batch, over_starts, query
 from cfpdsl.envs import Cliffwalking
 
+DRIVER = greedy(gym.make("Taxi-v4"))
 PREFS = "G !(row = 2 & col = 1)", "F(at = G)"
-
-
-@functools.cache
-def taxi_table():
-    table = gym.make("Taxi-v4").unwrapped.P
-    _, after, paid, ends = np.moveaxis([[table[s][a][0] for a in range(6)] for s in table], -1, 0)
-    q = np.zeros((500, 6))
-    for _ in range(30):
-        q = paid + (1 - ends) * q.max(axis=1)[after.astype(int)]
-    return q
 
 
 def test_shared_starts_give_each_start_its_own_result():
     env = gym.make("Taxi-v4")
-    survey = over_starts(env, taxi_table(), *PREFS, seeds=25)
-    alone = [query(env, taxi_table(), *PREFS, seed=seed) for seed in range(25)]
+    survey = over_starts(env, DRIVER, *PREFS, seeds=25)
+    alone = [query(env, DRIVER, *PREFS, seed=seed) for seed in range(25)]
     assert list(survey.values()) == alone
     assert len({id(result.question.table) for result in survey.values()}) == 1
     share = survey.shares[0]
@@ -62,7 +54,7 @@ def test_a_model_is_not_shared_where_the_seed_changes_the_world(share):
 def test_a_start_that_fails_loses_no_other():
     env = gym.make("Taxi-v4")
     stuck = env.reset(seed=1)[0]
-    policy = lambda obs: 4 if obs == stuck else taxi_table()[obs].argmax()  # noqa: E731
+    policy = lambda obs: 4 if obs == stuck else DRIVER[obs]  # noqa: E731
     survey = over_starts(env, policy, *PREFS, seeds=3)
     assert (list(survey), list(survey.failures), survey.exact) == ([0, 2], [1], False)
     with pytest.raises(Error, match="never finishes"):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from formula_strategies import any_atoms, formulas
 from hypothesis import given, settings
+from tables import CASES
 
 from cfpdsl import query
 from cfpdsl.envs import Cliffwalking
@@ -19,7 +20,6 @@ from cfpdsl.ops import RETURN, TRUE, WX, F, G, U, X, machine, props, soft
 from cfpdsl.spec import MAX_TEXT, format_trace, labels_of, load, loads, parse, parse_trace
 
 SPECS = Path(__file__).parent.parent / "specs"
-CASES = Path(__file__).parent / "cases" / "paper"
 a, b, c = props("a b c")
 
 
@@ -177,7 +177,7 @@ def test_errors_are_located(text, place, says):
     assert f"<spec>:{place}" in str(caught.value) and says in str(caught.value)
 
 
-@pytest.mark.parametrize("case", sorted(CASES.glob("*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("case", sorted(CASES.glob("paper/*.json")), ids=lambda path: path.stem)
 def test_the_shipped_specs_are_the_papers_experiments(case):
     texts = json.loads(case.read_text())["prefs"]
     with_variables = [re.sub(r"(left|right)_", r"\1 = ", text) for text in texts]
