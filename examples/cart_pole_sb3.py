@@ -1,6 +1,6 @@
 """A Stable-Baselines3 agent on CartPole: what if it had not let the cart drift from the centre?
 
-Needs `pip install "cfpdsl[sb3]"`. To ask about an agent of your own, replace `fitted(env)` by
+Needs `pip install ".[sb3]"`. To ask about an agent of your own, replace `fitted(env)` by
 `PPO.load("agent.zip")`.
 """
 

@@ -1,6 +1,6 @@
 """MiniGrid DoorKey-8x8: what if the agent had shut the door behind it, or put the key down?
 
-Needs `pip install "cfpdsl[minigrid]"`. The agent's view hides most of the state, so the ready
+Needs `pip install ".[minigrid]"`. The agent's view hides most of the state, so the ready
 profile reads the real grid.
 """
 

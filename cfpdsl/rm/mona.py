@@ -91,7 +91,7 @@ def to_ltlf2dfa(formula: Formula) -> Any:
     try:
         from ltlf2dfa import ltlf
     except ImportError:
-        raise Error('Verifying needs ltlf2dfa: pip install "cfpdsl[mona]".') from None
+        raise Error("Verifying needs ltlf2dfa: pip install ltlf2dfa.") from None
     names = {atom: f"p{i}" for i, atom in enumerate(formula.atoms)}
     basic = formula.fold(_basic)
     if basic.size > MAX_SIZE or basic.depth > MAX_DEPTH:
