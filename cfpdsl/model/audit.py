@@ -12,7 +12,6 @@ from typing import Any
 
 from cfpdsl.errors import Error
 from cfpdsl.model.budget import INTERRUPTED, Budget, Meter
-from cfpdsl.model.dice import global_position
 from cfpdsl.model.doubts import REPLAYS, HiddenState, RandomEnvironment
 from cfpdsl.model.explorer import Explorer
 from cfpdsl.model.probe import Probe
@@ -39,7 +38,8 @@ def audit(explorer: Explorer, horizon: int | None, meter: Meter, exact: bool) ->
         _retry_draws(explorer, horizon, seconds)
         if probe.merges:
             _cross_examine(explorer, horizon, seconds)
-    probe.merges, probe.drawing, probe.audited = 0, [], (probe.table.known, global_position())
+    probe.merges, probe.drawing = 0, []
+    probe.audited = probe.table.known, probe.world.dice.elsewhere()
 
 
 def _wander(probe: Probe, horizon: int | None, steps: int, seconds: float) -> None:
@@ -65,18 +65,24 @@ def _wander(probe: Probe, horizon: int | None, steps: int, seconds: float) -> No
 def _retry_draws(explorer: Explorer, horizon: int | None, seconds: float) -> None:
     """Learn the edges that drew random numbers again and again, and see that nothing changes."""
     probe, table = explorer.probe, explorer.table
-    edges = probe.drawing
-    if global_position() != probe.audited[1]:  # there is no telling which edge drew from those
-        edges = [edge for edge, to in enumerate(table.next) if to != UNKNOWN]
-    deadline = time.monotonic() + seconds
-    for _ in range(REPLAYS if edges else 0):
-        if (left := deadline - time.monotonic()) <= 0:
-            return
-        second = _explore_again(explorer, Probe(probe.world, table.without(edges)), horizon, left)
+    edges, deadline = probe.drawing, time.monotonic() + seconds
+
+    def relearn(forgotten: list[int], closely: bool = False) -> Probe:
+        second = Probe(probe.world, table.without(forgotten))
+        second.sense = probe.world.dice.position if closely else second.sense
+        _explore_again(explorer, second, horizon, max(1e-3, deadline - time.monotonic()))
         for moves in _disagreements(probe, second, lambda key: key):
             for _ in range(REPLAYS):
                 probe.retrace(moves, thorough=True)
             raise RandomEnvironment("The environment is random: a step had more than one effect.")
+        return second
+
+    if probe.world.dice.elsewhere() != probe.audited[1]:  # find out whether any step draws there
+        every = [edge for edge, to in enumerate(table.next) if to != UNKNOWN]
+        edges = sorted({*edges, *relearn(every, closely=True).drawing}.intersection(every))
+    for _ in range(min(REPLAYS, 6 + 1_000 // len(edges)) if edges else 0):
+        if time.monotonic() < deadline:
+            relearn(edges)
 
 
 def _cross_examine(explorer: Explorer, horizon: int | None, seconds: float) -> None:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import random
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-_KINDS = np.random.Generator, np.random.RandomState, random.Random
+from cfpdsl.model.inside import fields, parts
+from cfpdsl.model.observations import freeze
+
+GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+GLOBALS = np.random, random
 _DEPTH, _WIDTH, _OBJECTS = 5, 64, 2_000  # of the search for generators
 DRAWS = [0]
 """A count that goes up whenever a stand-in is used."""
@@ -59,61 +64,103 @@ class Dice:
         self._generator = (Loaded if loaded else np.random.Generator)(np.random.PCG64([seed, 1]))
         self._legacy = (_Legacy if loaded else np.random.RandomState)(np.random.PCG64([seed, 2]))
         self._python = (_Python if loaded else random.Random)(f"{seed} dice")
-        self._places: list[tuple[tuple[Any, ...], Any]] | None = None
+        self._paths: list[tuple[Any, ...]] | None = None
         self._taken: list[tuple[Any, Any, Any]] = []
-        self.reseed_globals = False
-        """Whether `reset` seeds the global generators, so that they too need moving on."""
+        self._shaken: list[Any] = []  # generators that can't be replaced, and are seeded anew
+        self.reseed_globals: list[Any] = []
+        """The modules whose global generator `reset` seeds, so that it too needs moving on."""
 
     def swap(self) -> None:
         """Put the stand-ins in place, after a reset."""
-        if self._places is None:
-            stand_ins = self._generator, self._legacy, self._python
-            self._places = [(path, stand_ins[kind]) for path, kind in _generators(self._layers)]
-        self._taken = []
-        for (*way, name), stand_in in self._places:
-            with suppress(LookupError, TypeError):  # this reset has built something else
-                owner: Any = self._layers
+        if self._paths is None:
+            self._paths = list(_generators(self._layers))
+        self._taken, self._shaken = [], []
+        for depth, *way, name in self._paths:
+            with suppress(LookupError, ValueError):  # this reset has built something else
+                owner = self._layers[depth]
                 for key in way:
-                    owner = _parts(owner[key])
-                self._taken.append((owner, name, owner[name]))
-                owner[name] = stand_in
-        if self.reseed_globals:
-            np.random.seed(self._python.getrandbits(32))
-            random.seed(self._python.getrandbits(32))
+                    owner = _held(owner)[key]
+                generator = _held(owner)[name]
+                kind = [isinstance(generator, kind) for kind in GENERATORS].index(True)
+                if isinstance(owner, dict | list) or name in fields(owner):
+                    self._taken.append((owner, name, generator))
+                    _put(owner, name, (self._generator, self._legacy, self._python)[kind])
+                else:
+                    self._shaken.append(generator)
+        for generator in (*self._shaken, *self.reseed_globals):
+            seed = self._python.getrandbits(32)
+            if isinstance(generator, np.random.Generator):
+                generator.bit_generator.state = type(generator.bit_generator)(seed).state
+            else:
+                generator.seed(seed)
 
     def put_back(self) -> None:
         for owner, name, original in reversed(self._taken):
-            owner[name] = original
+            _put(owner, name, original)
         self._taken = []
 
     def position(self) -> tuple[Any, ...]:
         """A value that changes whenever a number is drawn."""
-        own = self._generator.bit_generator.state, self._legacy.get_state(legacy=False)
-        return own, self._python.getstate(), global_position()
+        own = self._generator, self._legacy, self._python
+        return *map(position_of, own), self.elsewhere()
+
+    def elsewhere(self) -> tuple[Any, ...]:
+        """The positions of the generators that have no stand-in."""
+        return tuple(map(position_of, (*GLOBALS, *self._shaken)))
 
 
-def _parts(value: Any) -> Any:
-    return value if isinstance(value, dict | list) else getattr(value, "__dict__", None)
+def state_of(generator: Any) -> Any:
+    """The state of a generator, or of a module's global one."""
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    return (
+        generator.getstate()
+        if hasattr(generator, "getstate")
+        else generator.get_state(legacy=False)
+    )
 
 
-def _generators(layers: list[Any]) -> Iterator[tuple[tuple[Any, ...], int]]:
-    """The way to each generator that the layers hold, even inside a simulator, and its kind."""
+def position_of(generator: Any) -> Any:
+    state = state_of(generator)
+    return freeze(state) if isinstance(state, dict) else state
+
+
+def rewind(module: Any, state: Any) -> None:
+    (random.setstate if module is random else np.random.set_state)(state)
+
+
+def _put(owner: Any, name: Any, value: Any) -> None:
+    if isinstance(owner, dict | list):
+        owner[name] = value
+    else:
+        object.__setattr__(owner, name, value)
+
+
+def _held(holder: Any) -> Mapping[Any, Any]:
+    """What an object holds, with the generators that its class does."""
+    return {**_shared(type(holder)), **parts(holder)} if _shared(type(holder)) else parts(holder)
+
+
+@functools.lru_cache(256)
+def _shared_names(kind: Any) -> list[str]:
+    members = (member for base in kind.__mro__ for member in vars(base).items())
+    return [name for name, value in members if isinstance(value, GENERATORS)]
+
+
+def _shared(kind: Any) -> dict[str, Any]:
+    return {name: getattr(kind, name) for name in _shared_names(kind)}
+
+
+def _generators(layers: list[Any]) -> Iterator[tuple[Any, ...]]:
+    """The way to each generator that the layers hold, even inside a simulator."""
     waiting: list[tuple[tuple[Any, ...], Any]] = [((i,), layer) for i, layer in enumerate(layers)]
     seen = set(map(id, layers))
     for path, holder in waiting:
-        parts = _parts(holder) or {}
-        if parts is holder and len(parts) > _WIDTH:
-            continue
-        for key, value in enumerate(parts) if isinstance(parts, list) else parts.items():
-            if isinstance(value, _KINDS):
-                yield (*path, key), [isinstance(value, kind) for kind in _KINDS].index(True)
-            elif id(value) in seen or isinstance(value, type | ModuleType):
-                continue
-            elif _parts(value) and len(path) < _DEPTH and len(seen) < _OBJECTS:
-                seen.add(id(value))
-                waiting.append(((*path, key), value))
-
-
-def global_position() -> tuple[Any, ...]:
-    _, key, *rest = np.random.get_state()
-    return key.tobytes(), rest, random.getstate()  # type: ignore[attr-defined]
+        for key, value in _held(holder).items():
+            if isinstance(value, GENERATORS):
+                yield (*path, key)
+            elif id(value) not in seen and len(path) < _DEPTH and len(seen) < _OBJECTS:
+                wide = isinstance(value, dict | list | tuple | deque) and len(value) > _WIDTH
+                if not (wide or isinstance(value, int | float | str | np.ndarray)):
+                    seen.add(id(value))
+                    waiting.append(((*path, key), value))

@@ -49,10 +49,18 @@ def contradiction(
             "Explore it again."
         )
     if outcomes[0][0][-1] != outcomes[1][0][-1]:
+        (*_, a), (*_, b) = outcomes[0][0], outcomes[1][0]
+        longer = max(len(first), len(second))
+        timely = a[0] == b[0] and a[2] != b[2]
+        advice = (
+            f"If that is a time limit, only truncate there, or pass `horizon={longer - 1}`. "
+            if timely and (a if len(first) == longer else b)[2]
+            else ""
+        )
         return HiddenState(
             f"The state key hides something: {where} has two effects.\n"
             f"  After {_spell(world, first[:-1])}, it {outcomes[0][1]}.\n"
-            f"  After {_spell(world, second[:-1])}, it {outcomes[1][1]}.\n{_PASS_STATE}"
+            f"  After {_spell(world, second[:-1])}, it {outcomes[1][1]}.\n{advice}{_PASS_STATE}"
         )
     if world.dice.position() != before:
         return chance
@@ -100,7 +108,7 @@ def restless_start(world: World, first: Any, second: Any) -> Error:
     )
 
 
-def _play(world: World, history: Sequence[int]) -> tuple[tuple[Hashable, ...], str]:
+def _play(world: World, history: Sequence[int]) -> tuple[tuple[Any, ...], str]:
     """All that can be seen of a history, and its last step in words."""
     world.reset()
     seen: list[Hashable] = []

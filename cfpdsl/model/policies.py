@@ -46,6 +46,8 @@ class Policy:
 
 def policy_of(policy: Any, actions: Actions, observations: Any = None) -> Policy:
     """Adapt a callable, a table, an object with `predict`, or a policy with declared memory."""
+    if getattr(policy, "__name__", None) == "predict" and hasattr(policy, "__self__"):
+        policy = policy.__self__
     if hasattr(policy, "as_policy"):
         policy = policy.as_policy()
     if isinstance(policy, Remembering):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from array import array
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -13,7 +13,7 @@ import numpy as np
 from cfpdsl.errors import Error
 from cfpdsl.model import doubts
 from cfpdsl.model.clock import Clock
-from cfpdsl.model.dice import DRAWS, global_position
+from cfpdsl.model.dice import DRAWS
 from cfpdsl.model.labels import Letter
 from cfpdsl.model.observations import freeze, keep, weigh
 from cfpdsl.model.profile import Step
@@ -41,11 +41,13 @@ class Probe:
         """New edges that led to a state already known: where a key may hide a difference."""
         self.drawing: list[int] = []
         """New edges on which the environment used its generators."""
-        self.audited = self.table.known, global_position()
-        """The known edges and the global generators, as of the last audit."""
+        self.sense: Callable[[], object] = DRAWS.copy
+        """Gives a value that such a use changes."""
+        self.audited = self.table.known, world.dice.elsewhere()
+        """The known edges and the generators with no stand-in, as of the last audit."""
         self.state_bytes = self.snapshot_bytes = 0
         self._waiting: list[int] | None = None
-        self.attributes = None if world.stock else Watch(world.layers)
+        self.attributes = None if world.stock else Watch(world)
         self.advance = world.env.step
         self.real = True
         """Whether this episode began with `reset`, and not with a snapshot."""
@@ -93,12 +95,15 @@ class Probe:
         """Take a step and return its edge. `thorough` also checks known labels and advice."""
         world, table, state = self.world, self.table, self.state
         edge = state * table.width + move
-        action, draws = world.actions.values[move], DRAWS[0]
+        action = world.actions.values[move]
+        draws = table.next[edge] == UNKNOWN and self.sense()
         try:
             obs, reward, terminated, truncated, info = self.advance(action)
             terminated, truncated = bool(terminated), bool(truncated)
         except Exception as error:
             raise world.step_failure(table.obs[state], move, error) from error
+        if draws and self.sense() != draws:
+            self.drawing.append(edge)
         self._log.append(move)
         self.steps += 1
         self.time += 1
@@ -146,8 +151,6 @@ class Probe:
             table.letter[edge], table.reward[edge], table.end[edge] = letter, paid, end
             table.next[edge] = after
             table.known += 1
-            if DRAWS[0] != draws:
-                self.drawing.append(edge)
         elif paid != table.reward[edge]:
             table.paid(edge, paid)
         self.state, self.over = after, terminated
@@ -160,7 +163,7 @@ class Probe:
         elif table.end[edge] == TRUNCATED and self.real and not self.timer.excuses(edge):
             self._contradiction(edge)
         if self.attributes and self.steps >= self._watch_due and not self.over:
-            self.attributes.sample(after, self.time if self.real else None)
+            self.attributes.sample(after, move, self.time if self.real else None)
             self._watch_due = self.steps + 1 + math.isqrt(self.steps) // 8
         return edge
 

@@ -6,113 +6,137 @@ What the watch finds only says where to look: the audit needs a real contradicti
 
 from __future__ import annotations
 
-import dis
-import functools
 import marshal
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+import re
+from collections import deque
+from collections.abc import Hashable, Iterator
 from enum import Enum
 from operator import attrgetter
 from typing import Any
 
-_MOST_ATTRIBUTES, _MOST_BYTES, _MOST_VALUES = 100, 4096, 32
+import numpy as np
+
+from cfpdsl.model.dice import GENERATORS
+from cfpdsl.model.inside import fields, parts, readings
+from cfpdsl.model.profile import may_hold_state
+from cfpdsl.model.world import World
+
+_MOST_ATTRIBUTES, _MOST_COST, _MOST_VALUES = 100, 20_000, 32
+_LIMIT_WORDS = re.compile(r"(?i)max|limit|horizon|trunc|timeout|^[ht]$")
 
 
-@dataclass
 class Attribute:
-    name: str
-    layer: Any
-    path: str
-    get: Callable[[Any], Any]
-    values: dict[Hashable, int] = field(default_factory=dict)
+    def __init__(self, owner: str, holders: list[Any], path: str, cost: int) -> None:
+        self.name, self._holders, self._path = f"{owner}.{path}", holders, path
+        self._get = attrgetter(path)
+        self.stride = 1 + cost // 300
+        """A large one is read only at every so many samples."""
+        self.values: dict[Hashable, int] = {}
+        self.samples: list[tuple[int, int, int | None, int]] = []
+        """The state, the last move, the time and the value's number."""
 
     def read(self) -> Hashable:
         try:
-            value = self.get(self.layer)
+            return _digest(self._get(self._holders[0]), 4)
         except AttributeError:
             return None
-        if isinstance(value, set | frozenset):
-            return frozenset(value)
-        try:
-            return marshal.dumps(value, 2)  # a quick, canonical form of plain data
-        except ValueError:
-            return value if isinstance(value, Enum) else type(value).__name__
 
-    def readings(self) -> int:
-        """At how many places the code of the object that holds it reads the attribute."""
-        *path, name = self.path.split(".")
-        holder = functools.reduce(getattr, path, self.layer)
-        return sum(
-            step.opname == "LOAD_ATTR" and step.argval == name
-            for kind in type(holder).__mro__
-            for title, method in vars(kind).items()
-            if hasattr(method, "__code__") and title not in ("reset", "render", "snapshot")
-            if name in method.__code__.co_names
-            for step in dis.get_instructions(method)
-        )
+    def follows(self, column: int) -> bool:
+        """Whether the state (0), the last move (1) or the time (2) has decided its value."""
+        pairs = {(s[column], s[3]) for s in self.samples if s[column] is not None}
+        return len(pairs) == len(dict(pairs))
+
+    def is_suspect(self, truncates: bool) -> bool:
+        """Whether it varies within a state, in a way that a walk might not show."""
+        if len(self.values) == 1:
+            return False
+        places = readings(self._holders, self._path.rpartition(".")[2])
+        ticks = {(time, value) for *_, time, value in self.samples if time is not None}
+        if self.follows(2) and 1 < len(ticks) == len({value for _, value in ticks}):
+            # A clock. Counting on, reporting it and checking a time limit are no cause for doubt.
+            uses = [after for after in places if _computes(after)]
+            others = [u for u in uses if not any(_LIMIT_WORDS.search(str(s.argval)) for s in u[:4])]
+            return len(others) > (truncates and len(others) == len(uses))
+        if len(self.values) > _MOST_VALUES or self.follows(0):  # many values show anyway
+            return False
+        return not self.follows(1) or any(places)
+
+
+def _computes(after: list[Any]) -> bool:
+    """Whether the instructions that follow a reading do more than store it."""
+    for step in after:
+        if step.opname.startswith(("BUILD_", "STORE_")):
+            return False
+        if not step.opname.startswith(("LOAD_", "COPY", "SWAP")):
+            return True
+    return False
 
 
 class Watch:
-    def __init__(self, layers: list[Any]) -> None:
-        self._layers = layers
+    def __init__(self, world: World) -> None:
+        self._world, self._count = world, 0
         self._attributes: list[Attribute] | None = None
-        self._seen: list[tuple[int, int | None]] = []
-        self._columns: list[list[int]] = []
-        self._clocks: list[Attribute] = []
 
-    def sample(self, state: int, time: int | None) -> None:
+    def sample(self, state: int, move: int, time: int | None) -> None:
         """Note the attributes' values, in a state that the episode goes on from."""
         if self._attributes is None:
-            self._attributes = list(_attributes(self._layers))[:_MOST_ATTRIBUTES]
-            self._columns = [[] for _ in self._attributes]
-        self._seen.append((state, time))
-        for i in range(len(self._attributes) - 1, -1, -1):
-            values = (attribute := self._attributes[i]).values
-            self._columns[i].append(values.setdefault(attribute.read(), len(values)))
-            if len(values) > _MOST_VALUES:  # a counter or a position: such things show anyway
-                if self._is_clock(self._columns[i]):
-                    self._clocks.append(attribute)
-                del self._attributes[i], self._columns[i]
+            self._attributes = list(_attributes(self._world.layers))[:_MOST_ATTRIBUTES]
+        for attribute in self._attributes:
+            values = attribute.values
+            if len(values) <= _MOST_VALUES and self._count % attribute.stride == 0:
+                number = values.setdefault(attribute.read(), len(values))
+                attribute.samples.append((state, move, time, number))
+        self._count += 1
 
     def suspects(self) -> list[Attribute]:
-        """The attributes that vary within a state; of clocks, those that the code consults."""
-        found, clocks = [], list(self._clocks)
-        for attribute, column in zip(self._attributes or (), self._columns):
-            if len(attribute.values) == 1:
-                continue
-            if self._is_clock(column):
-                clocks.append(attribute)
-            elif not _decides([state for state, _ in self._seen], column):
-                found.append(attribute)
-        # Reading a clock to count on, and to truncate where no wrapper does, is no cause for doubt.
-        plain = 1 if any(hasattr(layer, "_elapsed_steps") for layer in self._layers) else 2
-        return found + [clock for clock in clocks if clock.readings() > plain]
-
-    def _is_clock(self, column: list[int]) -> bool:
-        timed = {(time, value) for (_, time), value in zip(self._seen, column) if time is not None}
-        return 1 < len(timed) == len(dict(timed)) == len({value for _, value in timed})
+        world = self._world
+        wrapped = [fields(layer).get("_max_episode_steps") for layer in world.layers[:-1]]
+        truncates = world.limit is not None and world.limit not in wrapped
+        return [a for a in self._attributes or () if a.is_suspect(truncates)]
 
 
-def _decides(causes: list[int], values: list[int]) -> bool:
-    return len(set(zip(causes, values))) == len(set(causes))
+def _digest(value: Any, depth: int) -> Hashable:
+    if isinstance(value, set | frozenset):
+        return frozenset(value)
+    try:
+        return marshal.dumps(value, 2)  # a quick, canonical form of plain data
+    except ValueError:
+        if isinstance(value, Enum):
+            return value
+        inner = parts(value).items() if depth else ()
+        return type(value).__name__, *((key, _digest(part, depth - 1)) for key, part in inner)
+
+
+def _cost(value: Any, depth: int) -> int:
+    """Roughly how many numbers it takes to read a value; not counted far past the limit."""
+    if isinstance(value, np.ndarray):
+        return 1 + value.nbytes // 100
+    if isinstance(value, set | frozenset | str | bytes):
+        return 1 + len(value) // 4
+    if isinstance(value, list | tuple | dict | deque) and len(value) > _MOST_COST:
+        return len(value)
+    cost = 1 if isinstance(value, int | float | list | tuple | dict) else 10
+    for part in parts(value).values() if depth and not isinstance(value, Enum) else ():
+        if (cost := cost + _cost(part, depth - 1)) > _MOST_COST:
+            break
+    return cost
 
 
 def _attributes(layers: list[Any]) -> Iterator[Attribute]:
+    def within(holders: list[Any], prefix: str) -> Iterator[tuple[list[Any], str, int]]:
+        for name, value in fields(holders[-1]).items():
+            package = type(value).__module__.partition(".")[0]
+            foreign = package == "gymnasium" or isinstance(value, GENERATORS)
+            if foreign or callable(value) or any(value is layer for layer in layers):
+                continue
+            plain = isinstance(value, Enum | dict | list | tuple) or not fields(value)
+            if not plain and len(holders) < 3:
+                yield from within([*holders, value], f"{prefix}{name}.")
+            elif (cost := _cost(value, 4)) <= _MOST_COST:
+                yield holders, prefix + name, cost
+
     for depth, layer in enumerate(layers):
-        if type(layer).__module__.startswith("gymnasium.wrappers"):
-            continue
-        owner = "env.unwrapped" if layer is layers[-1] else "env" + ".env" * depth
-        for path in _paths(layer, 2, layers):
-            yield Attribute(f"{owner}.{path}", layer, path, attrgetter(path))
-
-
-def _paths(holder: Any, depth: int, layers: list[Any]) -> Iterator[str]:
-    for name, value in getattr(holder, "__dict__", {}).items():
-        try:
-            small = not isinstance(value, list | tuple | dict | set) or len(value) < _MOST_BYTES
-            if isinstance(value, Enum) or (small and len(marshal.dumps(value, 2)) <= _MOST_BYTES):
-                yield name
-        except ValueError:
-            foreign = type(value).__module__.partition(".")[0] in ("gymnasium", "builtins", "numpy")
-            if depth and not foreign and not any(value is layer for layer in layers):
-                yield from (f"{name}.{path}" for path in _paths(value, depth - 1, layers))
+        inmost, stock = layer is layers[-1], type(layer).__module__.startswith("gymnasium.")
+        if inmost or (may_hold_state(layer) and not stock):
+            owner = "env.unwrapped" if inmost else "env" + ".env" * depth
+            yield from (Attribute(owner, *found) for found in within([layer], ""))

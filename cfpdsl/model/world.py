@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from numbers import Integral
@@ -11,16 +12,18 @@ from typing import Any
 
 from cfpdsl.errors import Error
 from cfpdsl.model.actions import actions_of
-from cfpdsl.model.dice import Dice, global_position
+from cfpdsl.model.dice import GLOBALS, Dice, position_of, rewind, state_of
 from cfpdsl.model.labels import Labeller
 from cfpdsl.model.observations import brief, freeze
 from cfpdsl.model.policies import policy_of
 from cfpdsl.model.profile import Labels, Profile, may_hold_state, profile_of
 
 _OLD_GYM = (
-    "This environment follows the old `gym` API. Pass one from `gymnasium.make(...)`, or wrap it "
-    "in `shimmy.GymV21CompatibilityV0(env=env)`."
+    "This environment follows the old `gym` API. Gymnasium's `reset(seed=...)` returns "
+    "(obs, info), and its `step` five values. Make yours do so, pass one from "
+    "`gymnasium.make(...)`, or wrap an old one in `shimmy.GymV21CompatibilityV0(env=env)`."
 )
+_RECORDERS = ("Monitor", "RecordEpisodeStatistics", "RecordVideo")
 
 
 class World:
@@ -40,6 +43,10 @@ class World:
         _check(env)
         if state is not None and not callable(state):
             raise Error("`state=` takes a function from an observation to a hashable value.")
+        while type(env).__name__ in _RECORDERS and type(env).__module__.startswith(
+            ("gymnasium", "stable_b")
+        ):
+            env = env.env  # exploring is no part of the user's record
         self.env, self.seed = env, whole("seed", seed, 0)
         self.layers = [env]
         while "env" in getattr(self.layers[-1], "__dict__", ()) and len(self.layers) < 100:
@@ -69,13 +76,22 @@ class World:
         """The environment's time limit, as far as it is known."""
         self.dice = Dice(self.layers)
         self._fresh = True
+        self._lock = threading.RLock()
+        self._globals: list[dict[Any, Any]] = []
 
     def __enter__(self) -> World:
+        """Take the environment, which one thread at a time may step."""
+        self._lock.acquire()
+        self._globals.append({module: state_of(module) for module in GLOBALS})
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Give the environment its own generators back."""
+        """Give the environment its own generators back, and undo its seeding of the global ones."""
         self.dice.put_back()
+        before = self._globals.pop()
+        for module in self.dice.reseed_globals:
+            rewind(module, before[module])
+        self._lock.release()
 
     @contextmanager
     def unlimited(self) -> Iterator[None]:
@@ -101,18 +117,35 @@ class World:
     def reset(self) -> Any:
         """Start an episode at the seed's start, with chance running on from the last one."""
         self.dice.put_back()
-        before = global_position() if self._fresh else None
+        if self._fresh:
+            self._fresh, self.dice.reseed_globals = False, self._seeded_globals()
+        obs = self._begin()
+        self.dice.swap()
+        return obs
+
+    def _seeded_globals(self) -> list[Any]:
+        """The modules whose generator is in one place after each reset, whatever came before."""
+        self._begin()
+        seeded = []
+        first = [(module, state_of(module), position_of(module)) for module in GLOBALS]
+        drawn = [(module.random(), position_of(module))[1] for module in GLOBALS]
+        self._begin()
+        for (module, state, position), moved in zip(first, drawn):
+            if position_of(module) == position:
+                seeded.append(module)
+            elif position_of(module) == moved:
+                rewind(module, state)  # take back the draw just made
+        return seeded
+
+    def _begin(self) -> Any:
         try:
             begun = self.env.reset(seed=self.seed)
         except Exception as error:
             if isinstance(error, TypeError) and "seed" in str(error):
                 raise Error(_OLD_GYM) from error
             raise Error(f"The environment's `reset` raised {_said(error)}") from error
-        if not (isinstance(begun, tuple) and len(begun) == 2 and isinstance(begun[1], dict)):
+        if not (isinstance(begun, tuple) and len(begun) == 2 and isinstance(begun[1], dict | None)):
             raise Error(_OLD_GYM)
-        if self._fresh:
-            self._fresh, self.dice.reseed_globals = False, before != global_position()
-        self.dice.swap()
         return begun[0]
 
     def advise(self, memory: Any, obs: Any) -> int:
@@ -127,6 +160,8 @@ class World:
 
     def legal(self, action: Any, obs: Any) -> int:
         move = self.actions.find(action)
+        if move is None and isinstance(action, tuple) and len(action) == 2 and action[1] is None:
+            move = self.actions.find(action[0])  # as `predict` returns it
         if move is None:
             raise Error(
                 f"The policy chose the illegal action {brief(action)} in state {self.name(obs)}. "

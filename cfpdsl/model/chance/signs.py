@@ -13,6 +13,10 @@ from cfpdsl.model.world import World
 def declares_chance(world: World) -> bool:
     """Whether the environment says that some move has two effects, however rare one of them is."""
     table = getattr(world.layers[-1], "P", None)
+    kinds = type(world.layers[-1]).__mro__
+    steps = [kind.__module__.partition(".")[0] for kind in kinds if "step" in vars(kind)]
+    if steps[:1] != ["gymnasium"] and steps.count("gymnasium") > 1:
+        table = None  # it inherits a stock `P`, and moves in its own way
     try:
         return bool(world.profile.redraw) or (
             isinstance(table, Mapping)
