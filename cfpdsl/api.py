@@ -17,7 +17,7 @@ from cfpdsl.learn.exact import Exact, Known, look_beyond
 from cfpdsl.learn.front import Front, Learner
 from cfpdsl.learn.product import check_rewards
 from cfpdsl.learn.task import Request, Task, request
-from cfpdsl.model.audit import audit
+from cfpdsl.model.audit import UNCLEARED, audit
 from cfpdsl.model.budget import INTERRUPTED, Budget, Meter
 from cfpdsl.model.chance.signs import declares_chance, least_probability
 from cfpdsl.model.doubts import RandomEnvironment
@@ -123,7 +123,7 @@ class Model:
                 self.explorer.explore(FAR, asked.horizon_in(world), meter)
             self.stopped = meter.stopped
             look_beyond(self.explorer, asked.horizon_in(world), meter)
-            audit(self.explorer, asked.horizon_in(world), meter, exact=not self.stopped)
+            self._audit(asked.horizon_in(world), meter, exact=not self.stopped)
 
     def query(
         self,
@@ -164,7 +164,9 @@ class Model:
                     break
                 self.explorer.doubt()  # say, a replay came upon a hidden time limit
             question = self._question(task, reference)
-        if front.exact and meter.stopped == INTERRUPTED:  # so the checks are not complete
+        if (self.stopped or "").startswith(UNCLEARED):
+            front = replace(front, proven=min(front.proven, 0))
+        elif front.exact and self.stopped == INTERRUPTED:  # so the checks are not complete
             front = replace(front, proven=max((plan.deviations for plan in front.plans), default=0))
         answers = [
             Answer(question, run, plan.deviations <= front.proven, plan.failed)
@@ -172,7 +174,7 @@ class Model:
         ]
         if front.exact:
             return Result(question, answers)
-        stopped = meter.stopped or self.stopped or front.stopped
+        stopped = self.stopped or meter.stopped or front.stopped
         return Result(question, answers, front.proven, stopped, front.record)
 
     def reference(self, asked: Request) -> Answer:
@@ -184,13 +186,18 @@ class Model:
 
     def _confirm(self, task: Task, front: Front, meter: Meter, explored: bool) -> list[Run]:
         """Test what the front rests on, and replay its plans in the real environment."""
-        with meter.spending():
-            audit(self.explorer, task.horizon, meter, front.exact)
+        self._audit(task.horizon, meter, front.exact)
         if task.ending.kind == "survive" and task.ending.may_terminate and not self.world.limit:
             self.replayer.outlast(task.horizon)
         runs = self.replayer.confirm([plan.moves for plan in front.plans], again=explored)
         check_rewards(self.probe.table, task)
         return runs
+
+    def _audit(self, horizon: int | None, meter: Meter, exact: bool) -> None:
+        with meter.spending():
+            self.stopped = audit(self.explorer, horizon, meter, exact) or self.stopped
+        if meter.stopped == INTERRUPTED:
+            self.stopped = INTERRUPTED
 
     def _question(self, task: Task, reference: Run) -> Question:
         world, table = self.world, self.probe.table

@@ -12,6 +12,7 @@ from typing import Any
 from cfpdsl.answers.result import Result
 from cfpdsl.api import query
 from cfpdsl.errors import CfpWarning, Error
+from cfpdsl.model.world import said
 
 Item = Mapping[str, Any] | Callable[[Any], Mapping[str, Any]]
 
@@ -93,5 +94,4 @@ def _run(
 
 
 def _failure(index: int, error: Exception) -> Failure:
-    message = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-    return Failure(index, message, "".join(traceback.format_exception(error)))
+    return Failure(index, said(error), "".join(traceback.format_exception(error)))

@@ -67,6 +67,25 @@ def test_a_flag_is_found_whatever_holds_it(make, read):
         ask(CASE, env=Env(CASE))
 
 
+def test_a_flag_that_could_not_be_cleared_leaves_the_result_not_exact(monkeypatch):
+    class Env(Gated):
+        def reset(self, **options):
+            self.flag = False
+            return super().reset(**options)
+
+        def press(self):
+            self.flag = True
+
+        def is_open(self):
+            return False
+
+    assert ask(CASE, env=Env(CASE)).exact
+    monkeypatch.setattr("cfpdsl.model.audit.Budget", lambda *_: Budget(steps=50))
+    result = ask(CASE, env=Env(CASE))
+    assert (result.exact_up_to, result.conflicts[0].cause) == (0, "budget")
+    assert "`env.unwrapped.flag`, which varies" in str(result)
+
+
 def test_a_timed_gate_with_no_time_limit():
     class Env(Gated):
         def is_open(self):

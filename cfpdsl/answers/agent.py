@@ -139,8 +139,7 @@ class Pilot:
             return alike[0]
         if world is None:
             return UNKNOWN
-        key = world.key(obs)
-        keyed = table.index.get((key, freeze(inner)) if world.policy.remember else key, UNKNOWN)
+        keyed = table.index.get(world.full_key(obs, inner), UNKNOWN)
         return keyed if world.state or keyed in alike else UNKNOWN
 
     @cached_property

@@ -13,6 +13,7 @@ from cfpdsl.learn.ending import ANY_END
 from cfpdsl.learn.front import Front
 from cfpdsl.learn.subsets import minimal_sets, satisfiable
 from cfpdsl.learn.task import Task
+from cfpdsl.model.audit import UNCLEARED
 from cfpdsl.ops import G, Soft, X, weaken
 from cfpdsl.rm import RewardMachine, to_rm
 
@@ -117,7 +118,7 @@ def _cause(
         return "strong-next", "", None
     if logic:
         return "logic", _contradiction(machines, task.required), None
-    if not front.exact:
+    if not front.exact or (stopped or "").startswith(UNCLEARED):
         return "budget", stopped or "exploration stopped first", None
     lasting = task.horizon or len(question.table or ()) + 1
     affordable = lasting * len(question.table or ()) <= _STALLING

@@ -209,7 +209,9 @@ class Product:
         """Sweep, and group the labels that finish by their vectors."""
         row, horizon = self.first_row(state) if row is None else row, self.task.horizon
         swept = None
-        if self.task.ending.kind != "survive" and not (horizon and self._counts()):
+        if self.task.ending.kind != "survive" and not (
+            horizon and not all(p.boolean for p in self.task.prefs)
+        ):
             # Most horizons don't bind, and without one a node needs only its cheapest label.
             swept = self._sweep(state, row, time, known, None)
         swept = swept or self._sweep(state, row, time, known, horizon)
@@ -237,9 +239,6 @@ class Product:
             ]
             level, steps = np.unique(before[to_go[before] == FAR]), steps + 1
         return to_go
-
-    def _counts(self) -> bool:
-        return not all(isinstance(p, RewardMachine) and p.boolean for p in self.task.prefs)
 
     def _sweep(
         self, state: int, row: Row, time: int, known: int, horizon: int | None

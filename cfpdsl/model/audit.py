@@ -16,20 +16,24 @@ from cfpdsl.model.doubts import REPLAYS, HiddenState, RandomEnvironment
 from cfpdsl.model.explorer import Explorer
 from cfpdsl.model.probe import Probe
 from cfpdsl.model.table import TERMINATED, UNKNOWN
+from cfpdsl.model.watch import Attribute
 
+UNCLEARED = "the checks could not rule out that the state key misses"
 _LEAST_STEPS, _MOST_STEPS = 300, 10_000
 
 
-def audit(explorer: Explorer, horizon: int | None, meter: Meter, exact: bool) -> None:
+def audit(explorer: Explorer, horizon: int | None, meter: Meter, exact: bool) -> str | None:
     """Check what has been learnt since the last audit. A contradiction raises.
 
-    The check is brief if the budget is spent and nothing will be called exact.
+    The check is brief if the budget is spent and nothing will be called exact. Gives a reason not
+    to call anything exact, if there is one.
     """
     probe, seconds = explorer.probe, max(2, 3 * meter.elapsed)
     brief = meter.stopped == INTERRUPTED or (meter.stopped and not exact)
     probe.timer.recheck()
     if probe.table.known == probe.audited[0]:
-        return
+        return None
+    doubt = None
     if probe.merges:  # until two histories have met, no key can have mixed them up
         most = _LEAST_STEPS if brief else _MOST_STEPS // (5 if probe.world.stock else 1)
         steps = max(_LEAST_STEPS, min(2 * probe.merges, 1000), probe.merges)
@@ -37,9 +41,10 @@ def audit(explorer: Explorer, horizon: int | None, meter: Meter, exact: bool) ->
     if not (brief or probe.world.stock):
         _retry_draws(explorer, horizon, seconds)
         if probe.merges:
-            _cross_examine(explorer, horizon, seconds)
+            doubt = _cross_examine(explorer, horizon, seconds)
     probe.merges, probe.drawing = 0, []
     probe.audited = probe.table.known, probe.world.dice.elsewhere()
+    return doubt
 
 
 def _wander(probe: Probe, horizon: int | None, steps: int, seconds: float) -> None:
@@ -85,38 +90,54 @@ def _retry_draws(explorer: Explorer, horizon: int | None, seconds: float) -> Non
             relearn(edges)
 
 
-def _cross_examine(explorer: Explorer, horizon: int | None, seconds: float) -> None:
-    """Explore again with the suspect attributes in the key, and replay where the tables differ."""
-    probe, world = explorer.probe, explorer.probe.world
+def _cross_examine(explorer: Explorer, horizon: int | None, seconds: float) -> str | None:
+    """Look into the suspect attributes. Say so if one could not be cleared."""
+    probe = explorer.probe
     suspects, probe.attributes = probe.attributes.suspects() if probe.attributes else [], None
-    if not suspects:
-        return
+    flags = [suspect for suspect in suspects if not suspect.is_clock]
+    if flags and not _examine(explorer, flags, horizon, max(10, seconds)):
+        return f"{UNCLEARED} {_names(flags)}, which varies within a state. Add it to `state=`"
+    if flags != suspects:  # every state at every time is seldom within reach: this is a sample
+        _examine(explorer, suspects, horizon, seconds)
+    return None
+
+
+def _examine(
+    explorer: Explorer, suspects: list[Attribute], horizon: int | None, seconds: float
+) -> bool:
+    """Explore again with these in the key, and replay where the tables differ. True if whole."""
+    probe, world, whole = explorer.probe, explorer.probe.world, True
     finer = copy.copy(world)
     finer.key = lambda obs: (world.key(obs), *(suspect.read() for suspect in suspects))
     second = Probe(finer)
     with suppress(Error):  # say, an attribute that outlives a reset
-        _explore_again(explorer, second, horizon, seconds, jumps=False)  # a jump stops the clock
+        # A jump stops the clock, and a snapshot may leave out the very thing in question.
+        whole = _explore_again(explorer, second, horizon, seconds, jumps=False)
     coarser = (lambda key: (key[0][0], key[1])) if world.policy.remember else itemgetter(0)
     for moves in _disagreements(probe, second, coarser):
         try:
             probe.retrace(moves, thorough=True)
         except HiddenState as error:
-            names = " or ".join(f"`{suspect.name}`" for suspect in suspects[:4])
-            raise HiddenState(f"{error}\nWhat is missing may be {names}.") from None
+            raise HiddenState(f"{error}\nWhat is missing may be {_names(suspects)}.") from None
+    return whole
+
+
+def _names(suspects: list[Attribute]) -> str:
+    return " or ".join(f"`{suspect.name}`" for suspect in suspects[:4])
 
 
 def _explore_again(
     first: Explorer, probe: Probe, horizon: int | None, seconds: float, jumps: bool = True
-) -> Probe:
+) -> bool:
     probe.attributes, explorer = None, Explorer(probe)
     explorer.jumps &= jumps
-    meter = Meter(Budget(None, 50_000 + 20 * first.table.known, seconds), probe)
+    meter = Meter(Budget(None, 100_000 + 30 * first.table.known, seconds), probe)
     with meter.spending():
         probe.restart()
         explorer.explore(max(0, first.known(horizon)), horizon, meter)
     if meter.stopped == INTERRUPTED:
         raise KeyboardInterrupt
-    return probe
+    return not meter.stopped
 
 
 def _disagreements(

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import random
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 from cfpdsl.errors import Error
 from cfpdsl.model.fingerprint import fingerprint
-from cfpdsl.model.observations import brief, freeze
+from cfpdsl.model.observations import brief
 from cfpdsl.model.probe import Probe
 from cfpdsl.model.table import TERMINATED, UNKNOWN, Table
 from cfpdsl.model.world import World
@@ -30,7 +29,7 @@ class StaleModel(Error):
 
 def prints_of(world: World, table: Table, horizon: int | None) -> Prints:
     before = fingerprints(world)[0]
-    _follow(Probe(world), _reference_moves(table, horizon))
+    Probe(world).retrace(_reference_moves(table, horizon), thorough=False)
     after = fingerprints(world)[0]
     return {name: digest if before.get(name) == digest else None for name, digest in after.items()}
 
@@ -41,7 +40,7 @@ def changes(table: Table, saved: Prints, horizon: int | None, world: World) -> l
     reference = _reference_moves(table, horizon)
 
     def try_out(moves: Sequence[int]) -> None:
-        _follow(probe, moves)
+        probe.retrace(moves, thorough=False)
         compare(table, probe.table, world)
 
     try_out(reference)
@@ -111,8 +110,7 @@ def _suspects(table: Table, world: World) -> dict[str, Iterator[int]]:
         return world.actions.find(ahead.pop(state))
 
     def number(state: int) -> int | None:
-        key = world.key(obs[state])
-        return table.index.get((key, freeze(memory[state])) if policy.remember else key)
+        return table.index.get(world.full_key(obs[state], memory[state]))
 
     return {
         "policy": differing(advice, table.policy.__getitem__),
@@ -122,13 +120,6 @@ def _suspects(table: Table, world: World) -> dict[str, Iterator[int]]:
         ),
         "state": differing(number, int),
     }
-
-
-def _follow(probe: Probe, moves: Sequence[int]) -> None:
-    probe.restart()
-    for move in moves:
-        if not probe.over:
-            probe.take(move)
 
 
 def _reference_moves(table: Table, horizon: int | None) -> list[int]:
@@ -143,22 +134,12 @@ def _reference_moves(table: Table, horizon: int | None) -> list[int]:
 
 def _path(table: Table, target: int) -> list[int]:
     """The fewest moves from the start to a state, by a step that goes on where there is one."""
-    came, last, waiting = {0: UNKNOWN}, UNKNOWN, deque([0])
-    while waiting and target not in came:
-        first = waiting.popleft() * table.width
-        for edge in range(first, first + table.width):
-            to = table.next[edge]
-            if table.end[edge]:
-                last = edge if to == target and last == UNKNOWN else last
-            elif to != UNKNOWN and to not in came:
-                came[to] = edge
-                waiting.append(to)
-    moves, edge = [], came.get(target, last)
-    while edge != UNKNOWN:
-        state, move = divmod(edge, table.width)
-        moves.append(move)
-        edge = came[state]
-    return moves[::-1]
+    routes = table.routes(0)
+    if target in routes:
+        return table.route(routes, target)
+    edges = (s * table.width + move for s in routes for move in range(table.width))
+    last = next((edge for edge in edges if table.next[edge] == target), None)
+    return [] if last is None else [*table.route(routes, last // table.width), last % table.width]
 
 
 def compare(old: Table, new: Table, world: World) -> None:

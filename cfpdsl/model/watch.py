@@ -46,14 +46,17 @@ class Attribute:
         pairs = {(s[column], s[3]) for s in self.samples if s[column] is not None}
         return len(pairs) == len(dict(pairs))
 
+    @property
+    def is_clock(self) -> bool:
+        ticks = {(time, value) for *_, time, value in self.samples if time is not None}
+        return self.follows(2) and 1 < len(ticks) == len({value for _, value in ticks})
+
     def is_suspect(self, truncates: bool) -> bool:
         """Whether it varies within a state, in a way that a walk might not show."""
         if len(self.values) == 1:
             return False
         places = readings(self._holders, self._path.rpartition(".")[2])
-        ticks = {(time, value) for *_, time, value in self.samples if time is not None}
-        if self.follows(2) and 1 < len(ticks) == len({value for _, value in ticks}):
-            # A clock. Counting on, reporting it and checking a time limit are no cause for doubt.
+        if self.is_clock:  # reporting it, or checking a time limit, is no cause for doubt
             uses = [after for after in places if _computes(after)]
             others = [u for u in uses if not any(_LIMIT_WORDS.search(str(s.argval)) for s in u[:4])]
             return len(others) > (truncates and len(others) == len(uses))
@@ -80,7 +83,7 @@ class Watch:
     def sample(self, state: int, move: int, time: int | None) -> None:
         """Note the attributes' values, in a state that the episode goes on from."""
         if self._attributes is None:
-            self._attributes = list(_attributes(self._world.layers))[:_MOST_ATTRIBUTES]
+            self._attributes = list(_attributes(self._world))[:_MOST_ATTRIBUTES]
         for attribute in self._attributes:
             values = attribute.values
             if len(values) <= _MOST_VALUES and self._count % attribute.stride == 0:
@@ -122,7 +125,9 @@ def _cost(value: Any, depth: int) -> int:
     return cost
 
 
-def _attributes(layers: list[Any]) -> Iterator[Attribute]:
+def _attributes(world: World) -> Iterator[Attribute]:
+    layers = world.layers
+
     def within(holders: list[Any], prefix: str) -> Iterator[tuple[list[Any], str, int]]:
         for name, value in fields(holders[-1]).items():
             package = type(value).__module__.partition(".")[0]
@@ -137,6 +142,6 @@ def _attributes(layers: list[Any]) -> Iterator[Attribute]:
 
     for depth, layer in enumerate(layers):
         inmost, stock = layer is layers[-1], type(layer).__module__.startswith("gymnasium.")
-        if inmost or (may_hold_state(layer) and not stock):
+        if not world.ready_key if inmost else may_hold_state(layer) and not stock:
             owner = "env.unwrapped" if inmost else "env" + ".env" * depth
             yield from (Attribute(owner, *found) for found in within([layer], ""))

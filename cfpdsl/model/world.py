@@ -66,8 +66,10 @@ class World:
             keyed and (makers or not known) and not any(map(may_hold_state, self.layers[:-1]))
         )
         """Whether the key is the environment's own, under no wrapper that may hold state."""
+        self.ready_key = keyed and makers
+        """Whether the key is a ready one, and so covers the unwrapped environment."""
         self.stock = self.own_key and makers
-        """Whether that key is a ready one, and so known to be whole."""
+        """Whether both hold, so that the key is known to be whole."""
         limits = [vars(w).get("_max_episode_steps") for w in self.layers if hasattr(w, "__dict__")]
         self.limit: int | None = min(
             (int(n) for n in (*limits, self.profile.time_limit) if isinstance(n, Integral)),
@@ -108,6 +110,10 @@ class World:
                 wrapper["_max_episode_steps"] = own
             self.limit = limit or self.limit
 
+    def full_key(self, obs: Any, memory: Any) -> Hashable:
+        """A state's key in a table, where the policy's memory is part of the state."""
+        return (self.key(obs), freeze(memory)) if self.policy.remember else self.key(obs)
+
     def seeded(self, seed: int) -> World:
         """The same world, from another seed's start."""
         other = copy.copy(self)
@@ -143,7 +149,7 @@ class World:
         except Exception as error:
             if isinstance(error, TypeError) and "seed" in str(error):
                 raise Error(_OLD_GYM) from error
-            raise Error(f"The environment's `reset` raised {_said(error)}") from error
+            raise Error(f"The environment's `reset` raised {said(error)}") from error
         if not (isinstance(begun, tuple) and len(begun) == 2 and isinstance(begun[1], dict | None)):
             raise Error(_OLD_GYM)
         return begun[0]
@@ -174,21 +180,21 @@ class World:
         try:
             return str(self.profile.describe(obs)) if self.profile.describe else brief(obs)
         except Exception as error:
-            raise Error(f"`describe` failed in state {brief(obs)}: {_said(error)}") from error
+            raise Error(f"`describe` failed in state {brief(obs)}: {said(error)}") from error
 
     def name(self, obs: Any) -> str:
         """The state that the environment is in, for an error message."""
         return f"{brief(obs)} ({self.words(obs)})" if self.profile.describe else brief(obs)
 
     def failure(self, who: str, obs: Any, error: Exception) -> Error:
-        return Error(f"{who} failed in state {self.name(obs)}: {_said(error)}")
+        return Error(f"{who} failed in state {self.name(obs)}: {said(error)}")
 
     def step_failure(self, obs: Any, move: int, error: Exception) -> Error:
         if isinstance(error, ValueError) and "expected 5, got 4" in str(error):
             return Error(_OLD_GYM)
         return Error(
             f"The environment's `step` failed on action {self.actions.names[move]} in state "
-            f"{brief(obs)}: {_said(error)}"
+            f"{brief(obs)}: {said(error)}"
         )
 
 
@@ -199,7 +205,7 @@ def whole(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
-def _said(error: Exception) -> str:
+def said(error: Exception) -> str:
     return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
 
 

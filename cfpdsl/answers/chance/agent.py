@@ -108,7 +108,7 @@ class ChancePilot:
         world, table = self._world, self._question.table
         if world is None or table is None:
             return UNKNOWN
-        key = (world.key(obs), freeze(inner)) if world.policy.remember else world.key(obs)
+        key = world.full_key(obs, inner)
         state = table.index.get(key, UNKNOWN)
         return state if state < len(self._mdp) else UNKNOWN
 
