@@ -71,7 +71,7 @@ def storm_front(t):
     groups = np.searchsorted(target[order], nodes)
 
     builder = stormpy.datastructures.SparseMatrixBuilder(
-        force_dimensions=False, has_custom_row_grouping=True
+        len(order), len(nodes), len(order), has_custom_row_grouping=True, row_groups=len(nodes)
     )
     builder.add_next_values(
         range(len(order)), number[source[order]].tolist(), [1.0] * len(order), groups.tolist()

@@ -8,7 +8,7 @@ import pytest
 from tables import SnapshotEnv, TableEnv, arguments, ask, expected, load_case, rows, small_cases
 
 from cfpdsl import Budget, explore, query
-from cfpdsl.envs import Cliffwalking
+from cfpdsl.envs import Cliffwalking, Restaurant
 
 pytestmark = pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")
 PAPER = [
@@ -50,6 +50,17 @@ def test_at_most_eight_steps_per_transition(name):
     assert env.count <= 8 * result.question.table.known
 
 
+@pytest.mark.parametrize(
+    "make", [Restaurant, lambda: Cliffwalking(["." * 40, "S" + "." * 38 + "G"])]
+)
+def test_a_position_along_a_long_reference_is_not_taken_for_a_clock(make):
+    env, steps = make(), []
+    step = env.step
+    env.step = lambda action: steps.append(action) or step(action)
+    known = explore(env, env.reference).probe.table.known
+    assert len(steps) <= 8 * known
+
+
 def test_a_known_model_only_replays_its_answers():
     case = load_case("staying-safe")
     env = TableEnv(case)
@@ -66,7 +77,7 @@ def test_any_process_gives_the_same_answers_and_a_small_query_stays_light():
     script = """
 import sys
 from cfpdsl import F, G, X, props, query
-from cfpdsl.envs import Cliffwalking
+from cfpdsl.envs import Cliffwalking, Restaurant
 safe, treasure = props("safe treasure")
 env = Cliffwalking("unsafe-treasure")
 result = query(env, env.reference, F(treasure), G(safe), G(safe | X(safe)))

@@ -44,7 +44,7 @@ class Replayer:
 
     def _pester(self) -> None:
         """Ask the policy the same thing many times, for a few milliseconds."""
-        probe, deadline = self.probe, time.monotonic() + 0.003
+        probe, deadline = self.probe, time.monotonic() + 0.002
         start = probe.restart()
         for _ in range(5_000):
             probe.check_advice(start, probe.table.memory[start], probe.obs)

@@ -10,6 +10,7 @@ import marshal
 import re
 from collections import deque
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from enum import Enum
 from operator import attrgetter
 from typing import Any
@@ -22,6 +23,7 @@ from cfpdsl.model.profile import may_hold_state
 from cfpdsl.model.world import World
 
 _MOST_ATTRIBUTES, _MOST_COST, _MOST_VALUES = 100, 20_000, 32
+_NO_SHADOW = object()
 _LIMIT_WORDS = re.compile(r"(?i)max|limit|horizon|trunc|timeout|^[ht]$")
 
 
@@ -29,11 +31,30 @@ class Attribute:
     def __init__(self, owner: str, holders: list[Any], path: str, cost: int) -> None:
         self.name, self._holders, self._path = f"{owner}.{path}", holders, path
         self._get = attrgetter(path)
-        self.stride = 1 + cost // 300
+        first = self._get(holders[0])
+        self._first = _shadow(first)
+        quick = self._first is not _NO_SHADOW or isinstance(first, np.ndarray)
+        self.stride = min(1 + cost // (500 if quick else 10), 200)
         """A large one is read only at every so many samples."""
-        self.values: dict[Hashable, int] = {}
+        self.values = {hash(self.read()): 0}
         self.samples: list[tuple[int, int, int | None, int]] = []
         """The state, the last move, the time and the value's number."""
+        self.timely = True
+        """Whether the time has decided its value so far."""
+        self._by_time: dict[int, int] = {}
+
+    def note(self, state: int, move: int, time: int | None) -> None:
+        try:
+            same = (
+                self._first is not _NO_SHADOW
+                and (self._get(self._holders[0]) == self._first) is True
+            )
+        except (AttributeError, TypeError, ValueError):
+            same = False
+        number = 0 if same else self.values.setdefault(hash(self.read()), len(self.values))
+        self.samples.append((state, move, time, number))
+        if time is not None and self._by_time.setdefault(time, number) != number:
+            self.timely = False
 
     def read(self) -> Hashable:
         try:
@@ -42,25 +63,24 @@ class Attribute:
             return None
 
     def follows(self, column: int) -> bool:
-        """Whether the state (0), the last move (1) or the time (2) has decided its value."""
-        pairs = {(s[column], s[3]) for s in self.samples if s[column] is not None}
+        """Whether the state (0) or the last move (1) has decided its value."""
+        pairs = {(s[column], s[3]) for s in self.samples}
         return len(pairs) == len(dict(pairs))
 
     @property
     def is_clock(self) -> bool:
-        ticks = {(time, value) for *_, time, value in self.samples if time is not None}
-        return self.follows(2) and 1 < len(ticks) == len({value for _, value in ticks})
+        return self.timely and 1 < len(self._by_time) == len(set(self._by_time.values()))
 
     def is_suspect(self, truncates: bool) -> bool:
         """Whether it varies within a state, in a way that a walk might not show."""
-        if len(self.values) == 1:
+        if self.follows(0):
             return False
         places = readings(self._holders, self._path.rpartition(".")[2])
         if self.is_clock:  # reporting it, or checking a time limit, is no cause for doubt
             uses = [after for after in places if _computes(after)]
             others = [u for u in uses if not any(_LIMIT_WORDS.search(str(s.argval)) for s in u[:4])]
             return len(others) > (truncates and len(others) == len(uses))
-        if len(self.values) > _MOST_VALUES or self.follows(0):  # many values show anyway
+        if len(self.values) > _MOST_VALUES:  # many values show anyway
             return False
         return not self.follows(1) or any(places)
 
@@ -85,10 +105,10 @@ class Watch:
         if self._attributes is None:
             self._attributes = list(_attributes(self._world))[:_MOST_ATTRIBUTES]
         for attribute in self._attributes:
-            values = attribute.values
-            if len(values) <= _MOST_VALUES and self._count % attribute.stride == 0:
-                number = values.setdefault(attribute.read(), len(values))
-                attribute.samples.append((state, move, time, number))
+            if self._count % attribute.stride == 0 and (
+                len(attribute.values) <= _MOST_VALUES or (attribute.timely and time is not None)
+            ):
+                attribute.note(state, move, time)
         self._count += 1
 
     def suspects(self) -> list[Attribute]:
@@ -96,6 +116,20 @@ class Watch:
         wrapped = [fields(layer).get("_max_episode_steps") for layer in world.layers[:-1]]
         truncates = world.limit is not None and world.limit not in wrapped
         return [a for a in self._attributes or () if a.is_suspect(truncates)]
+
+
+def _shadow(value: Any) -> Any:
+    """A copy to compare with, which is much quicker than a digest, if the value allows that."""
+    with suppress(TypeError):
+        if type(value) is list:
+            hash(tuple(value))  # so its items can't change
+            if all(type(item).__eq__ is not object.__eq__ for item in value):
+                return value.copy()
+    with suppress(TypeError, ValueError):
+        copied = marshal.loads(marshal.dumps(value))  # a quick deep copy of plain data
+        if not hasattr(value, "shape") and (copied == value) is True:
+            return copied
+    return _NO_SHADOW
 
 
 def _digest(value: Any, depth: int) -> Hashable:
@@ -118,7 +152,7 @@ def _cost(value: Any, depth: int) -> int:
         return 1 + len(value) // 4
     if isinstance(value, list | tuple | dict | deque) and len(value) > _MOST_COST:
         return len(value)
-    cost = 1 if isinstance(value, int | float | list | tuple | dict) else 10
+    cost = 1 if type(value) in (int, float, bool, list, tuple, dict) else 10
     for part in parts(value).values() if depth and not isinstance(value, Enum) else ():
         if (cost := cost + _cost(part, depth - 1)) > _MOST_COST:
             break
