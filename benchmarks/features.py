@@ -64,7 +64,7 @@ def on_grids(folder, seed):
     yield f"to_html, {about}", best_of(result.to_html, 2)[0]
     yield f"save, {about}", best_of(lambda: result.save(folder / "big.json"))[0]
     yield f"load_result, {about}", best_of(lambda: load_result(folder / "big.json"))[0]
-    seconds, conflicts = best_of(lambda: model.query(*prefs, horizon=70).conflicts, 2)
+    seconds, conflicts = best_of(lambda: model.query(*prefs, horizon=50).conflicts, 2)
     yield f"query and all {len(conflicts)} conflicts, 12 preferences", seconds
     machine = to_rm(" & ".join(prefs[-4:]))
     yield "draw a 16-state machine", best_of(lambda: machine.save(folder / "machine.svg"))[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import functools
 from collections import deque
 from collections.abc import Iterator, Mapping
 from types import BuiltinMethodType, MemberDescriptorType, MethodType, ModuleType
@@ -16,14 +17,15 @@ def fields(holder: Any) -> dict[str, Any]:
     if isinstance(holder, type | ModuleType):
         return {}
     found: dict[str, Any] = getattr(holder, "__dict__", {})
-    if hasattr(type(holder), "__slots__"):
-        found = found | {
-            name: getattr(holder, name)
-            for kind in type(holder).__mro__
-            for name, slot in vars(kind).items()
-            if isinstance(slot, MemberDescriptorType) and hasattr(holder, name)
-        }
+    if slots := _slots(holder.__class__):
+        found = found | {name: getattr(holder, name) for name in slots if hasattr(holder, name)}
     return found
+
+
+@functools.lru_cache(256)
+def _slots(kind: Any) -> list[str]:
+    members = (m for base in kind.__mro__ if "__slots__" in vars(base) for m in vars(base).items())
+    return [name for name, slot in members if isinstance(slot, MemberDescriptorType)]
 
 
 def parts(holder: Any) -> Mapping[Any, Any]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import marshal
 import re
+from array import array
 from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
@@ -33,7 +34,7 @@ class Attribute:
         self._get = attrgetter(path)
         first = self._get(holders[0])
         self._first = _shadow(first)
-        quick = self._first is not _NO_SHADOW or isinstance(first, np.ndarray)
+        quick = self._first is not _NO_SHADOW or isinstance(self.read(), bytes)
         self.stride = min(1 + cost // (500 if quick else 10), 200)
         """A large one is read only at every so many samples."""
         self.values = {hash(self.read()): 0}
@@ -43,15 +44,21 @@ class Attribute:
         """Whether the time has decided its value so far."""
         self._by_time: dict[int, int] = {}
 
-    def note(self, state: int, move: int, time: int | None) -> None:
+    def changed(self) -> bool:
+        """Whether it differs from what it first was."""
         try:
-            same = (
+            if (
                 self._first is not _NO_SHADOW
                 and (self._get(self._holders[0]) == self._first) is True
-            )
+            ):
+                return False
         except (AttributeError, TypeError, ValueError):
-            same = False
-        number = 0 if same else self.values.setdefault(hash(self.read()), len(self.values))
+            pass
+        return hash(self.read()) not in self.values
+
+    def note(self, state: int, move: int, time: int | None, number: int | None = None) -> None:
+        if number is None:
+            number = self.values.setdefault(hash(self.read()), len(self.values))
         self.samples.append((state, move, time, number))
         if time is not None and self._by_time.setdefault(time, number) != number:
             self.timely = False
@@ -97,19 +104,26 @@ def _computes(after: list[Any]) -> bool:
 
 class Watch:
     def __init__(self, world: World) -> None:
-        self._world, self._count = world, 0
+        self._world = world
+        self._seen: list[tuple[int, int, int | None]] = []
         self._attributes: list[Attribute] | None = None
 
     def sample(self, state: int, move: int, time: int | None) -> None:
         """Note the attributes' values, in a state that the episode goes on from."""
         if self._attributes is None:
             self._attributes = list(_attributes(self._world))[:_MOST_ATTRIBUTES]
+        count = len(self._seen)
         for attribute in self._attributes:
-            if self._count % attribute.stride == 0 and (
-                len(attribute.values) <= _MOST_VALUES or (attribute.timely and time is not None)
-            ):
+            if count % attribute.stride:
+                continue
+            if not attribute.samples:  # most never change, and need no record
+                if not attribute.changed():
+                    continue
+                for earlier in self._seen[:: attribute.stride]:
+                    attribute.note(*earlier, number=0)
+            if len(attribute.values) <= _MOST_VALUES or (attribute.timely and time is not None):
                 attribute.note(state, move, time)
-        self._count += 1
+        self._seen.append((state, move, time))
 
     def suspects(self) -> list[Attribute]:
         world = self._world
@@ -121,13 +135,14 @@ class Watch:
 def _shadow(value: Any) -> Any:
     """A copy to compare with, which is much quicker than a digest, if the value allows that."""
     with suppress(TypeError):
-        if type(value) is list:
+        if type(value) in (list, tuple):
             hash(tuple(value))  # so its items can't change
-            if all(type(item).__eq__ is not object.__eq__ for item in value):
-                return value.copy()
+            kinds: set[Any] = set(map(type, value))
+            if all(kind.__eq__ is not object.__eq__ for kind in kinds):
+                return value[:]
     with suppress(TypeError, ValueError):
         copied = marshal.loads(marshal.dumps(value))  # a quick deep copy of plain data
-        if not hasattr(value, "shape") and (copied == value) is True:
+        if type(copied) is type(value) and (copied == value) is True:
             return copied
     return _NO_SHADOW
 
@@ -146,13 +161,16 @@ def _digest(value: Any, depth: int) -> Hashable:
 
 def _cost(value: Any, depth: int) -> int:
     """Roughly how many numbers it takes to read a value; not counted far past the limit."""
-    if isinstance(value, np.ndarray):
-        return 1 + value.nbytes // 100
-    if isinstance(value, set | frozenset | str | bytes):
+    if type(value) in (int, float, bool):
+        return 1
+    if isinstance(value, np.ndarray | array | bytes | bytearray | memoryview):
+        size = value.nbytes if isinstance(value, np.ndarray) else memoryview(value).nbytes
+        return 1 + size // 100
+    if isinstance(value, set | frozenset | str):
         return 1 + len(value) // 4
     if isinstance(value, list | tuple | dict | deque) and len(value) > _MOST_COST:
         return len(value)
-    cost = 1 if type(value) in (int, float, bool, list, tuple, dict) else 10
+    cost = 1 if type(value) in (list, tuple, dict) else 10
     for part in parts(value).values() if depth and not isinstance(value, Enum) else ():
         if (cost := cost + _cost(part, depth - 1)) > _MOST_COST:
             break
