@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,11 +14,11 @@ from cfpdsl.errors import Error
 from cfpdsl.files import StrPath
 from cfpdsl.learn.exact import Exact, Known, look_beyond
 from cfpdsl.learn.front import Front, Learner
-from cfpdsl.learn.product import check_rewards
+from cfpdsl.learn.steady import check_rewards
 from cfpdsl.learn.task import Request, Task, request
 from cfpdsl.model.audit import UNCLEARED, audit
 from cfpdsl.model.budget import INTERRUPTED, Budget, Meter
-from cfpdsl.model.chance.signs import declares_chance, least_probability
+from cfpdsl.model.chance.signs import least_probability, unless_random
 from cfpdsl.model.doubts import RandomEnvironment
 from cfpdsl.model.explorer import Explorer
 from cfpdsl.model.probe import Probe
@@ -65,9 +64,9 @@ def query(
     if isinstance(learner, type) or not (learner is None or hasattr(learner, "learn")):
         raise Error("`learner=` takes a learner from `cfpdsl.learn`, such as `Online()`.")
     known = Model(world, budget)
-    if model is None and not declares_chance(world):
-        with suppress(RandomEnvironment):
-            return warned(known.answer(asked, learner or Exact()))
+    result = unless_random(world, lambda: known.answer(asked, learner or Exact()), model)
+    if result is not None:
+        return warned(result)
     if not isinstance(learner, Exact | None):
         raise RandomEnvironment(
             "The environment is random, and only the default learner solves that."
@@ -90,11 +89,8 @@ def explore(
     """Learn the whole reachable model once, to ask it many questions."""
     world = world_of(env, policy, labels, state, actions, seed)
     known, asked = Model(world, budget or EXPLORING), request((), horizon=horizon)
-    if model is None and not declares_chance(world):
-        with suppress(RandomEnvironment):
-            known.learn(asked)
-            return known
-    return known.random(model).learn(asked)
+    learnt = unless_random(world, lambda: known.learn(asked), model)
+    return learnt or known.random(model).learn(asked)
 
 
 def world_of(env: Any, policy: Any, labels: Any, state: Any, actions: Any, seed: int) -> World:
@@ -114,7 +110,7 @@ class Model:
         self.horizon: int | None = None
         self.stopped: str | None = None
 
-    def learn(self, asked: Request) -> None:
+    def learn(self, asked: Request) -> Model:
         """Explore everything within the horizon."""
         meter, self.horizon = Meter(self.budget, self.probe), asked.horizon
         with self.world as world:
@@ -124,6 +120,7 @@ class Model:
             self.stopped = meter.stopped
             look_beyond(self.explorer, asked.horizon_in(world), meter)
             self._audit(asked.horizon_in(world), meter, exact=not self.stopped)
+        return self
 
     def query(
         self,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Hashable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -19,8 +18,8 @@ from cfpdsl.learn.ending import ANY_END
 from cfpdsl.learn.exact import Exact
 from cfpdsl.learn.task import Request, request
 from cfpdsl.model.budget import Budget
-from cfpdsl.model.chance.signs import declares_chance, least_probability
-from cfpdsl.model.doubts import HiddenState, RandomEnvironment
+from cfpdsl.model.chance.signs import least_probability, unless_random
+from cfpdsl.model.doubts import HiddenState
 from cfpdsl.model.observations import brief
 from cfpdsl.model.profile import Labels
 from cfpdsl.model.world import World
@@ -53,10 +52,7 @@ def verify(
     if not asked.prefs:
         raise Error("There is nothing to verify. Pass at least one preference.")
     world = world_of(env, policy, labels, state, actions, seed)
-    found = None
-    if model is None and not declares_chance(world):
-        with suppress(RandomEnvironment):
-            found = Verification(_own_run(world, asked))
+    found = unless_random(world, lambda: Verification(_own_run(world, asked)), model)
     if found is None:
         found = Model(world).random(model).verify(asked, least)
     for atom in found.reference.question.unseen:
@@ -119,13 +115,14 @@ def why_not(
     def forcing(formula: Formula) -> Request:
         return request(prefs, [require, formula.named(taking)], goal, horizon, max_deviations)
 
-    model, found = Model(world, budget), None
-    if not declares_chance(world):
-        with suppress(RandomEnvironment):
-            result = model.answer(asked := forcing(F(here & X(taken))), Exact())
-            # If it rules out finishing, what it leads to instead is the very thing to show.
-            anyhow = None if result else model.answer(replace(asked, goal=ANY_END), Exact())
-            found = Contrast(taking, result, anyhow)
+    def once() -> Contrast:
+        result = model.answer(asked := forcing(F(here & X(taken))), Exact())
+        # If it rules out finishing, what it leads to instead is the very thing to show.
+        anyhow = None if result else model.answer(replace(asked, goal=ANY_END), Exact())
+        return Contrast(taking, result, anyhow)
+
+    model = Model(world, budget)
+    found = unless_random(world, once)
     if found is None:
         from cfpdsl.answers.chance.contrast import ChanceContrast
 

@@ -138,7 +138,8 @@ def _put(owner: Any, name: Any, value: Any) -> None:
 
 def _held(holder: Any) -> Mapping[Any, Any]:
     """What an object holds, with the generators that its class does."""
-    return {**_shared(type(holder)), **parts(holder)} if _shared(type(holder)) else parts(holder)
+    shared = _shared(type(holder))
+    return {**shared, **parts(holder)} if shared else parts(holder)
 
 
 @functools.lru_cache(256)

@@ -87,7 +87,7 @@ class Attribute:
             uses = [after for after in places if _computes(after)]
             others = [u for u in uses if not any(_LIMIT_WORDS.search(str(s.argval)) for s in u[:4])]
             return len(others) > (truncates and len(others) == len(uses))
-        if len(self.values) > _MOST_VALUES:  # many values show anyway
+        if len(self.values) > _MOST_VALUES:  # too many to explore again with each
             return False
         return not self.follows(1) or any(places)
 

@@ -1,13 +1,17 @@
-"""What tells that an environment is random before it is stepped. Every query loads this."""
+"""Which pipeline a question takes: the deterministic or the random. Every query loads this."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 from cfpdsl.errors import Error
+from cfpdsl.model.doubts import RandomEnvironment
 from cfpdsl.model.world import World
+
+T = TypeVar("T")
 
 
 def declares_chance(world: World) -> bool:
@@ -34,6 +38,14 @@ def declares_chance(world: World) -> bool:
 def _effect(after: Any, reward: Any, terminated: Any) -> tuple[Any, ...]:
     """Noise in a reward alone is no chance, unless it decides whether the task is finished."""
     return after, terminated, terminated and reward > 0
+
+
+def unless_random(world: World, work: Callable[[], T], model: Any = None) -> T | None:
+    """What the deterministic `work` gives; None if chance is given, declared, or met on the way."""
+    if model is None and not declares_chance(world):
+        with suppress(RandomEnvironment):
+            return work()
+    return None
 
 
 def least_probability(value: Any) -> float | None:
