@@ -24,10 +24,10 @@ from grids import main, timed
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
 from cfpdsl import Budget, query
-from cfpdsl.learn.chance import kernel
-from cfpdsl.learn.chance.product import Product
-from cfpdsl.learn.chance.targets import SLACK
-from cfpdsl.learn.chance.tradeoff import Tradeoff
+from cfpdsl.learn.cmdp import kernel
+from cfpdsl.learn.cmdp.product import Product
+from cfpdsl.learn.cmdp.targets import SLACK
+from cfpdsl.learn.cmdp.tradeoff import Tradeoff
 
 PATIENCE = 60
 PREFS = ("F key", "G !mud", "F camp")

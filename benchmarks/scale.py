@@ -13,7 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from grids import best_of, grid, main
 
 from cfpdsl import explore
-from cfpdsl.learn import engine
+from cfpdsl.learn.pareto import engine
 
 SHAPES = [(32, 32, 3), (100, 100, 3), (316, 316, 3), (1000, 1000, 3), (20, 20, 14)]
 

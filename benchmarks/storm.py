@@ -14,7 +14,7 @@ import numpy as np
 from grids import best_of, grid, main
 
 from cfpdsl import explore, to_dfa
-from cfpdsl.learn import engine
+from cfpdsl.learn.pareto import engine
 
 SHAPES = [(20, 20, 3), (20, 20, 6), (100, 100, 3), (20, 20, 10)]
 OTHER_SHAPES = [(8, 60, 4), (45, 30, 7), (200, 150, 3)]

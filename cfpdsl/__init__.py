@@ -30,25 +30,25 @@ from cfpdsl.ops import (
 )
 
 if TYPE_CHECKING:
-    from cfpdsl.answers.store import load_result
     from cfpdsl.api import explore, query
-    from cfpdsl.learn.ending import SURVIVE
-    from cfpdsl.model.budget import Budget
-    from cfpdsl.model.profile import on_step
+    from cfpdsl.core.budget import Budget
+    from cfpdsl.core.ending import SURVIVE
     from cfpdsl.parallel import batch
     from cfpdsl.questions import verify, why_not
     from cfpdsl.reload import load_model
     from cfpdsl.rm import to_dfa, to_rm
+    from cfpdsl.sim.profile import on_step
     from cfpdsl.spec import load, parse
     from cfpdsl.starts import over_starts
+    from cfpdsl.store import load_result
 
 # These load on first use, so that `import cfpdsl` stays quick.
 _LAZY = {
-    "answers.store": ("load_result",),
+    "store": ("load_result",),
     "api": ("explore", "query"),
-    "learn.ending": ("SURVIVE",),
-    "model.budget": ("Budget",),
-    "model.profile": ("on_step",),
+    "core.ending": ("SURVIVE",),
+    "core.budget": ("Budget",),
+    "sim.profile": ("on_step",),
     "parallel": ("batch",),
     "questions": ("verify", "why_not"),
     "starts": ("over_starts",),

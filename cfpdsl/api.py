@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Any
 from cfpdsl.answers.answer import Answer
 from cfpdsl.answers.question import Question, grid_of
 from cfpdsl.answers.result import Result, warned
+from cfpdsl.core.budget import INTERRUPTED, Budget, Meter
+from cfpdsl.core.episode import Run
+from cfpdsl.core.task import Request, Task, request
 from cfpdsl.envs import ready
 from cfpdsl.errors import Error
 from cfpdsl.files import StrPath
-from cfpdsl.learn.exact import Exact, Known, look_beyond
-from cfpdsl.learn.front import Front, Learner
-from cfpdsl.learn.steady import check_rewards
-from cfpdsl.learn.task import Request, Task, request
-from cfpdsl.model.audit import UNCLEARED, audit
-from cfpdsl.model.budget import INTERRUPTED, Budget, Meter
-from cfpdsl.model.chance.signs import least_probability, unless_random
-from cfpdsl.model.doubts import RandomEnvironment
+from cfpdsl.learn.pareto.front import Front, Learner
+from cfpdsl.learn.pareto.solver import Exact, Known, look_beyond
+from cfpdsl.model.checks import UNCLEARED, audit
+from cfpdsl.model.diagnostics import RandomEnvironment
 from cfpdsl.model.explorer import Explorer
-from cfpdsl.model.probe import Probe
-from cfpdsl.model.profile import Labels
+from cfpdsl.model.recorder import Probe
 from cfpdsl.model.replay import Replayer
-from cfpdsl.model.run import Run
+from cfpdsl.model.rewards import check_rewards
+from cfpdsl.model.signs import least_probability, unless_random
 from cfpdsl.model.table import FAR
-from cfpdsl.model.world import World
+from cfpdsl.sim.profile import Labels
+from cfpdsl.sim.simulator import World
 
 if TYPE_CHECKING:
     from cfpdsl.chance import ChanceModel
@@ -142,7 +142,7 @@ class Model:
 
     def save(self, path: StrPath) -> None:
         """Write the model as JSON, for `load_model`."""
-        from cfpdsl.answers.store.models import save_model
+        from cfpdsl.store.models import save_model
 
         save_model(self, path)
 

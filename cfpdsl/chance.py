@@ -14,11 +14,13 @@ from cfpdsl.answers.chance.rollouts import Rollouts
 from cfpdsl.answers.chance.verification import ChanceVerification
 from cfpdsl.answers.question import grid_of
 from cfpdsl.answers.result import warned
+from cfpdsl.core.budget import Budget
+from cfpdsl.core.task import Request, request
 from cfpdsl.errors import Error
 from cfpdsl.files import StrPath
-from cfpdsl.learn.chance.product import Arena
-from cfpdsl.learn.chance.strategy import Strategy
-from cfpdsl.learn.chance.targets import (
+from cfpdsl.learn.cmdp.product import Arena
+from cfpdsl.learn.cmdp.strategy import Strategy
+from cfpdsl.learn.cmdp.targets import (
     SLACK,
     TINY,
     Solution,
@@ -26,15 +28,13 @@ from cfpdsl.learn.chance.targets import (
     solve_reference,
     solve_targets,
 )
-from cfpdsl.learn.chance.task import task_of
-from cfpdsl.learn.task import Request, request
-from cfpdsl.model.budget import Budget
-from cfpdsl.model.chance.signs import least_probability
-from cfpdsl.model.chance.survey import Survey
-from cfpdsl.model.world import World
+from cfpdsl.learn.cmdp.task import task_of
+from cfpdsl.model.estimator import Survey
+from cfpdsl.model.signs import least_probability
+from cfpdsl.sim.simulator import World
 
 if TYPE_CHECKING:
-    from cfpdsl.answers.store.document import Node
+    from cfpdsl.store.document import Node
 
 ASSUMED_HORIZON = 1_000
 """The horizon where neither the user nor the environment sets one."""
@@ -85,7 +85,7 @@ class ChanceModel:
 
     def save(self, path: StrPath) -> None:
         """Write the model as JSON, for `load_model`."""
-        from cfpdsl.answers.store.surveys import save_survey
+        from cfpdsl.store.surveys import save_survey
 
         with self.world:
             save_survey(self.survey, self.horizon, path)
@@ -95,7 +95,7 @@ class ChanceModel:
         cls, root: Node, world: World, budget: Budget, model: Any, recheck: bool | None
     ) -> ChanceModel:
         """The model in a document that `save` wrote, or else a fresh one of the same world."""
-        from cfpdsl.answers.store.surveys import resume_survey
+        from cfpdsl.store.surveys import resume_survey
 
         loaded = cls(world, budget, model)
         with world:

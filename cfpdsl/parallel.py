@@ -12,7 +12,7 @@ from typing import Any
 from cfpdsl.answers.result import Result
 from cfpdsl.api import query
 from cfpdsl.errors import CfpWarning, Error
-from cfpdsl.model.world import said
+from cfpdsl.sim.simulator import said
 
 Item = Mapping[str, Any] | Callable[[Any], Mapping[str, Any]]
 

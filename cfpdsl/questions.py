@@ -13,18 +13,18 @@ from cfpdsl.answers.answer import Answer
 from cfpdsl.answers.contrast import Contrast
 from cfpdsl.answers.verification import Verification
 from cfpdsl.api import Model, world_of
+from cfpdsl.core.budget import Budget
+from cfpdsl.core.ending import ANY_END
+from cfpdsl.core.task import Request, request
+from cfpdsl.core.values import brief
 from cfpdsl.errors import CfpWarning, Error
-from cfpdsl.learn.ending import ANY_END
-from cfpdsl.learn.exact import Exact
-from cfpdsl.learn.task import Request, request
-from cfpdsl.model.budget import Budget
-from cfpdsl.model.chance.signs import least_probability, unless_random
-from cfpdsl.model.doubts import HiddenState
-from cfpdsl.model.observations import brief
-from cfpdsl.model.profile import Labels
-from cfpdsl.model.world import World
+from cfpdsl.learn.pareto.solver import Exact
+from cfpdsl.model.diagnostics import HiddenState
+from cfpdsl.model.signs import least_probability, unless_random
 from cfpdsl.ops import LAST, WX, F, Formula, G, X, did, props
 from cfpdsl.rm import to_rm
+from cfpdsl.sim.profile import Labels
+from cfpdsl.sim.simulator import World
 
 
 def verify(

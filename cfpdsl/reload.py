@@ -6,19 +6,19 @@ import warnings
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
-from cfpdsl.answers.store.document import opened, read_json
-from cfpdsl.answers.store.models import SavedModel, model_at
 from cfpdsl.api import EXPLORING, Model, world_of
+from cfpdsl.core.budget import Budget
+from cfpdsl.core.task import request
+from cfpdsl.core.values import brief
 from cfpdsl.errors import CfpWarning, printable
 from cfpdsl.files import StrPath
-from cfpdsl.learn.task import request
-from cfpdsl.model.budget import Budget
-from cfpdsl.model.chance.signs import declares_chance
-from cfpdsl.model.observations import brief
-from cfpdsl.model.probe import Probe
-from cfpdsl.model.profile import Labels
+from cfpdsl.model.recorder import Probe
+from cfpdsl.model.signs import declares_chance
 from cfpdsl.model.stale import StaleModel, changes, compare
-from cfpdsl.model.world import World
+from cfpdsl.sim.profile import Labels
+from cfpdsl.sim.simulator import World
+from cfpdsl.store.document import opened, read_json
+from cfpdsl.store.models import SavedModel, model_at
 
 if TYPE_CHECKING:
     from cfpdsl.chance import ChanceModel

@@ -10,16 +10,16 @@ from typing import Any
 from cfpdsl.answers.result import Result
 from cfpdsl.answers.survey import Survey
 from cfpdsl.api import Model, query, world_of
+from cfpdsl.core.budget import INTERRUPTED, Budget
+from cfpdsl.core.task import Request, request
 from cfpdsl.errors import CfpWarning, Error
-from cfpdsl.learn.exact import Exact
-from cfpdsl.learn.task import Request, request
-from cfpdsl.model.budget import INTERRUPTED, Budget
-from cfpdsl.model.chance.signs import declares_chance
-from cfpdsl.model.doubts import HiddenState, RandomEnvironment
-from cfpdsl.model.probe import Probe
-from cfpdsl.model.profile import Labels
+from cfpdsl.learn.pareto.solver import Exact
+from cfpdsl.model.diagnostics import HiddenState, RandomEnvironment
+from cfpdsl.model.recorder import Probe
+from cfpdsl.model.signs import declares_chance
 from cfpdsl.model.table import Table
-from cfpdsl.model.world import World, whole
+from cfpdsl.sim.profile import Labels
+from cfpdsl.sim.simulator import World, whole
 
 _FULLY_CHECKED = 3  # starts whose runs are replayed many times; later ones add a replay each
 

@@ -14,13 +14,13 @@ from lakes import TableWorld, greedy, near, optimum, play, small_world
 import cfpdsl
 from cfpdsl import Budget, CfpWarning, Error, explore, parse, query, verify
 from cfpdsl.api import world_of
+from cfpdsl.core.budget import Meter
 from cfpdsl.envs import Cliffwalking
-from cfpdsl.learn.chance import kernel
-from cfpdsl.learn.chance.targets import solve_targets
-from cfpdsl.model.budget import Meter
-from cfpdsl.model.chance.declared import Disagreement
-from cfpdsl.model.chance.gather import gather
-from cfpdsl.model.chance.survey import Survey
+from cfpdsl.learn.cmdp import kernel
+from cfpdsl.learn.cmdp.targets import solve_targets
+from cfpdsl.model.declared import Disagreement
+from cfpdsl.model.estimator import Survey
+from cfpdsl.model.gather import gather
 
 ROOT = Path(__file__).parent.parent
 LAKE = gym.make("FrozenLake-v1")
@@ -47,9 +47,9 @@ class Stock(Saving):
 @pytest.fixture
 def short_tests(monkeypatch):
     """For tests of something else than how well a declared model is tested."""
-    monkeypatch.setattr("cfpdsl.model.chance.survey._CHECKS", 2_000)
-    monkeypatch.setattr("cfpdsl.model.chance.survey._STOCK_CHECKS", 200)
-    monkeypatch.setattr("cfpdsl.model.chance.survey._RARE_CHECKS", 100)
+    monkeypatch.setattr("cfpdsl.model.estimator._CHECKS", 2_000)
+    monkeypatch.setattr("cfpdsl.model.estimator._STOCK_CHECKS", 200)
+    monkeypatch.setattr("cfpdsl.model.estimator._RARE_CHECKS", 100)
     monkeypatch.setattr("cfpdsl.chance._CHECK_STEPS", 2_000)
     monkeypatch.setattr("cfpdsl.chance._EXAMPLE_STEPS", 300)
 

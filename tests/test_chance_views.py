@@ -12,9 +12,9 @@ import pytest
 from lakes import greedy, near, play
 
 from cfpdsl import Budget, CfpWarning, Error, explore, load_model, load_result, query
-from cfpdsl.answers.store import from_data, to_data
 from cfpdsl.answers.words import percent
 from cfpdsl.cli import main
+from cfpdsl.store import from_data, to_data
 
 LAKE = gym.make("FrozenLake-v1")
 POLICY = greedy(LAKE)

@@ -8,7 +8,7 @@ import pytest
 from tables import SnapshotEnv, TableEnv, ask, brute_front, rows
 
 from cfpdsl import RETURN, SURVIVE, Budget, Error, over_starts, query, verify, why_not
-from cfpdsl.model.doubts import HiddenState
+from cfpdsl.model.diagnostics import HiddenState
 from cfpdsl.spec import loads
 
 pytestmark = pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")

@@ -17,7 +17,7 @@ from tables import (
 
 from cfpdsl import RETURN, SURVIVE, TRUE, WX, Budget, Error, G, X, did, machine, props, reward, soft
 from cfpdsl.errors import LimitError
-from cfpdsl.learn import engine
+from cfpdsl.learn.pareto import engine
 
 pytestmark = pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")
 a, b, goal = props("a b goal")
@@ -138,7 +138,7 @@ def test_the_front_is_that_of_brute_force(numeric):
 
 @pytest.mark.parametrize("numeric", [False, True], ids=["formulas", "sums"])
 def test_a_partial_search_claims_only_what_is_true(numeric, monkeypatch):
-    monkeypatch.setattr("cfpdsl.learn.exact.FIRST_LOOK", (0, 0))
+    monkeypatch.setattr("cfpdsl.learn.pareto.solver.FIRST_LOOK", (0, 0))
     rng, partial = random.Random(2), 0
     for case, prefs, options, counts, scores in questions(2, 150, numeric):
         cut = rng.choice(

@@ -6,7 +6,7 @@ import pytest
 from gymnasium import wrappers
 
 from cfpdsl.envs import Cliffwalking, ready
-from cfpdsl.model.profile import Profile, profile_of
+from cfpdsl.sim.profile import Profile, profile_of
 
 
 class Bare(gym.Env):

@@ -9,9 +9,9 @@ import gymnasium as gym
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
+from cfpdsl.core.values import freeze
 from cfpdsl.envs import ready
-from cfpdsl.model.observations import freeze
-from cfpdsl.model.profile import Step, profile_of
+from cfpdsl.sim.profile import Step, profile_of
 
 TAXI = next(name for name in gym.registry if name.startswith("Taxi"))
 STOCK = [TAXI, "CliffWalking-v1", "FrozenLake-v1", "FrozenLake8x8-v1", "CartPole-v1"]

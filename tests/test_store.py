@@ -22,10 +22,10 @@ from test_store_values import Colour, Point, Spot, same
 
 import cfpdsl
 from cfpdsl import RETURN, SURVIVE, Budget, Error, load_result, machine, query
-from cfpdsl.answers.store import deterministic, document, from_data, to_data
+from cfpdsl.core.training import Training
 from cfpdsl.envs import Cliffwalking
 from cfpdsl.errors import LimitError
-from cfpdsl.learn.training import Training
+from cfpdsl.store import deterministic, document, from_data, to_data
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from cfpdsl import Error
-from cfpdsl.answers.store import values
-from cfpdsl.answers.store.document import Node
 from cfpdsl.errors import LimitError
+from cfpdsl.store import values
+from cfpdsl.store.document import Node
 
 Point = namedtuple("Point", "x y")
 Colour = Enum("Colour", "RED BLUE")

@@ -13,7 +13,7 @@ import pytest
 from tables import TableEnv, arguments, ask, expected, load_case, rows
 
 from cfpdsl import Budget, explore, query
-from cfpdsl.model.doubts import HiddenState
+from cfpdsl.model.diagnostics import HiddenState
 
 pytestmark = pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")
 CASE = load_case("staying-safe")
@@ -80,7 +80,7 @@ def test_a_flag_that_could_not_be_cleared_leaves_the_result_not_exact(monkeypatc
             return False
 
     assert ask(CASE, env=Env(CASE)).exact
-    monkeypatch.setattr("cfpdsl.model.audit.Budget", lambda *_: Budget(steps=50))
+    monkeypatch.setattr("cfpdsl.model.checks.Budget", lambda *_: Budget(steps=50))
     result = ask(CASE, env=Env(CASE))
     assert (result.exact_up_to, result.conflicts[0].cause) == (0, "budget")
     assert "`env.unwrapped.flag`, which varies" in str(result)

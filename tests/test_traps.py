@@ -28,10 +28,10 @@ from cfpdsl import (
     reward,
 )
 from cfpdsl.api import Model, world_of
+from cfpdsl.core.task import request
 from cfpdsl.envs import Cliffwalking
 from cfpdsl.learn import Exact
-from cfpdsl.learn.task import request
-from cfpdsl.model.doubts import HiddenState, RandomEnvironment
+from cfpdsl.model.diagnostics import HiddenState, RandomEnvironment
 
 CASE = load_case("staying-safe")
 POLICY, LABELS = CASE["policy"], CASE["labels"]

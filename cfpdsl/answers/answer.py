@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cfpdsl.answers.agent import Agent, Pilot
 from cfpdsl.answers.question import Question
+from cfpdsl.core.episode import Run
+from cfpdsl.core.task import Objective
 from cfpdsl.errors import Error
-from cfpdsl.learn.kernel import EPSILON
-from cfpdsl.learn.task import Objective
-from cfpdsl.model.labels import OWN_GOAL, Letter
+from cfpdsl.learn.pareto.kernel import EPSILON
+from cfpdsl.learn.pareto.policy import Agent, Pilot
 from cfpdsl.model.replay import Replayer
-from cfpdsl.model.run import Run
-from cfpdsl.model.world import whole
 from cfpdsl.ops import Return
+from cfpdsl.sim.labels import OWN_GOAL, Letter
+from cfpdsl.sim.simulator import whole
 
 if TYPE_CHECKING:
     from cfpdsl.answers.diff import Diff
@@ -152,7 +152,7 @@ class Answer:
 
     def ties(self, most: int = 3) -> list[Answer]:
         """Up to `most` other runs with the same verdicts, deviations and steps, each replayed."""
-        from cfpdsl.model.probe import Probe
+        from cfpdsl.model.recorder import Probe
 
         question = self.question
         if question.world is None or question.table is None:
@@ -179,7 +179,7 @@ class Answer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickling gives what saving and loading gives, without the environment or the policy."""
-        from cfpdsl.answers.store import reduced
+        from cfpdsl.store import reduced
 
         return reduced(self)
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Literal
 
 from cfpdsl.answers.question import Question
 from cfpdsl.answers.words import STRONG_NEXT, them_and_met
+from cfpdsl.core.ending import ANY_END
+from cfpdsl.core.subsets import minimal_sets, satisfiable
+from cfpdsl.core.task import Task
 from cfpdsl.errors import counted
-from cfpdsl.learn.ending import ANY_END
-from cfpdsl.learn.front import Front
-from cfpdsl.learn.subsets import minimal_sets, satisfiable
-from cfpdsl.learn.task import Task
-from cfpdsl.model.audit import UNCLEARED
+from cfpdsl.learn.pareto.front import Front
+from cfpdsl.model.checks import UNCLEARED
 from cfpdsl.ops import G, Soft, X, weaken
 from cfpdsl.rm import RewardMachine, to_rm
 

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cfpdsl.answers.answer import Answer
-from cfpdsl.answers.fallback import Fallback, fallbacks
 from cfpdsl.answers.question import subject
 from cfpdsl.answers.stretches import Stretch, stretches
 from cfpdsl.answers.verdicts import breaks_at
+from cfpdsl.core.task import Objective
 from cfpdsl.errors import Error
 from cfpdsl.files import StrPath
-from cfpdsl.learn.kernel import EPSILON
-from cfpdsl.learn.task import Objective
+from cfpdsl.learn.pareto.fallback import Fallback, fallbacks
+from cfpdsl.learn.pareto.kernel import EPSILON
 from cfpdsl.ops import Return
 
 if TYPE_CHECKING:

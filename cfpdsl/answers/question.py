@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from cfpdsl.learn.product import Product
-from cfpdsl.learn.task import Objective, Task
-from cfpdsl.model.actions import Actions
-from cfpdsl.model.policies import Policy, policy_of
-from cfpdsl.model.profile import Cell
-from cfpdsl.model.run import Run
+from cfpdsl.core.actions import Actions
+from cfpdsl.core.episode import Run
+from cfpdsl.core.task import Objective, Task
+from cfpdsl.learn.pareto.product import Product
 from cfpdsl.model.table import Table
-from cfpdsl.model.world import World
 from cfpdsl.ops import Atom, Return
+from cfpdsl.sim.policies import Policy, policy_of
+from cfpdsl.sim.profile import Cell
+from cfpdsl.sim.simulator import World
 
 
 @dataclass(frozen=True)

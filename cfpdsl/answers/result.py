@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from cfpdsl.answers.answer import Answer
 from cfpdsl.answers.question import Question, subject
+from cfpdsl.core.task import request
 from cfpdsl.errors import CfpWarning, Error, did_you_mean
 from cfpdsl.files import StrPath, write_atomic
-from cfpdsl.learn.task import request
 
 if TYPE_CHECKING:
     from cfpdsl.answers.conflicts import Conflict
@@ -119,7 +119,7 @@ class Result(Sequence[Answer]):
 
     def save(self, path: StrPath) -> None:
         """Write the result as JSON, for `load_result`."""
-        from cfpdsl.answers.store import save_result
+        from cfpdsl.store import save_result
 
         save_result(self, path)
 
@@ -181,7 +181,7 @@ class Result(Sequence[Answer]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickling gives what saving and loading gives, without the environment or the policy."""
-        from cfpdsl.answers.store import reduced
+        from cfpdsl.store import reduced
 
         return reduced(self)
 

@@ -7,8 +7,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from cfpdsl.core.values import freeze
 from cfpdsl.errors import Error
-from cfpdsl.model.observations import freeze
 
 if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer

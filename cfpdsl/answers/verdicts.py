@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cfpdsl.model.labels import Letter
 from cfpdsl.rm import RewardMachine
+from cfpdsl.sim.labels import Letter
 
 
 def breaks_at(machine: RewardMachine, trace: Sequence[Letter]) -> int | None:

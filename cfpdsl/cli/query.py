@@ -77,7 +77,7 @@ def query(
                 result.save(save)
             if html:
                 result.to_html(html)
-    from cfpdsl.model.budget import INTERRUPTED
+    from cfpdsl.core.budget import INTERRUPTED
 
     if result.stopped == INTERRUPTED:
         raise typer.Exit(130)

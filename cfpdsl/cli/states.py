@@ -7,9 +7,9 @@ from typing import Any
 
 from gymnasium import spaces
 
-from cfpdsl.answers.store.document import read_json
 from cfpdsl.cli.inputs import literal
 from cfpdsl.errors import Error, shorten
+from cfpdsl.store.document import read_json
 
 MAX_JSON_BYTES = 200_000_000
 

@@ -14,7 +14,7 @@ from math import cos, degrees
 from typing import Any
 
 from cfpdsl.envs.minigrid import minigrid_profile
-from cfpdsl.model.profile import Cell, Profile, on_step
+from cfpdsl.sim.profile import Cell, Profile, on_step
 
 _STANDS = "RGYB"
 _Tests = dict[str, Callable[..., object]]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from cfpdsl.model.profile import Cell, Profile, on_step
+from cfpdsl.sim.profile import Cell, Profile, on_step
 
 _FACING = ("east", "south", "west", "north")
 _COLOURS = ("red", "green", "blue", "purple", "yellow", "grey")

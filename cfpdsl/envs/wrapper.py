@@ -11,12 +11,12 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from cfpdsl.core.actions import actions_of
 from cfpdsl.envs.known import ready
 from cfpdsl.errors import Error, did_you_mean
-from cfpdsl.model.actions import actions_of
-from cfpdsl.model.labels import Labeller, Letter, step_labels
-from cfpdsl.model.profile import Labels, Step, profile_of
 from cfpdsl.ops import Return
+from cfpdsl.sim.labels import Labeller, Letter, step_labels
+from cfpdsl.sim.profile import Labels, Step, profile_of
 
 if TYPE_CHECKING:
     from cfpdsl.rm import RewardMachine
@@ -137,7 +137,7 @@ class WithPreferences(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Rec
 
 def _machines(prefs: Iterable[Any]) -> Iterator[RewardMachine]:
     """A spec gives its preferences, then its requirements. The return is in the reward already."""
-    from cfpdsl.learn.task import flattened
+    from cfpdsl.core.task import flattened
     from cfpdsl.rm import to_rm
     from cfpdsl.spec import Spec
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from cfpdsl.model.table import FAR, GOES_ON, TRUNCATED
 
 if TYPE_CHECKING:
-    from cfpdsl.model.probe import Probe
+    from cfpdsl.model.recorder import Probe
 
 _WITNESSES = 6  # the different states that must be truncated at one time, for want of better proof
 

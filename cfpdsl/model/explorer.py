@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from heapq import heappop, heappush
 
-from cfpdsl.model.budget import Meter
-from cfpdsl.model.observations import weigh
-from cfpdsl.model.probe import Probe
+from cfpdsl.core.budget import Meter
+from cfpdsl.core.values import weigh
+from cfpdsl.model.recorder import Probe
 from cfpdsl.model.table import FAR, UNKNOWN
 
 

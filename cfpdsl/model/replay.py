@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from cfpdsl.core.episode import End, Run
+from cfpdsl.core.values import keep
 from cfpdsl.errors import Error
-from cfpdsl.model.doubts import REPLAYS
-from cfpdsl.model.observations import keep
-from cfpdsl.model.probe import Probe
-from cfpdsl.model.profile import Cell
-from cfpdsl.model.run import End, Run
+from cfpdsl.model.diagnostics import REPLAYS
+from cfpdsl.model.recorder import Probe
 from cfpdsl.model.table import TERMINATED, TRUNCATED, UNKNOWN
+from cfpdsl.sim.profile import Cell
 
 LONGEST_REFERENCE = 200_000
 """The steps after which a reference that is still going is given up."""

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+from cfpdsl.core.values import brief
 from cfpdsl.errors import Error
 from cfpdsl.model.fingerprint import fingerprint
-from cfpdsl.model.observations import brief
-from cfpdsl.model.probe import Probe
+from cfpdsl.model.recorder import Probe
 from cfpdsl.model.table import TERMINATED, UNKNOWN, Table
-from cfpdsl.model.world import World
+from cfpdsl.sim.simulator import World
 
 _SAMPLE_STEPS = 200
 _SUSPECTS = 2

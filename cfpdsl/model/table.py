@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-from cfpdsl.model.labels import Letter
+from cfpdsl.sim.labels import Letter
 
 UNKNOWN = -1
 FAR = 2**30

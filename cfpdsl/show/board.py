@@ -12,7 +12,7 @@ from cfpdsl.show.textmap import window
 
 if TYPE_CHECKING:
     from cfpdsl.answers.question import Grid
-    from cfpdsl.model.run import Run
+    from cfpdsl.core.episode import Run
 
 _UNIT = 40  # a cell's side, before scaling
 _FILLS = {"#": "#4a5461", "C": "#f6c5bf", "G": "#bfe8cb", "T": "#ffe58f", "S": "#dbe7fb"}

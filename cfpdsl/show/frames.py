@@ -11,12 +11,12 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from cfpdsl.errors import counted, shorten
-from cfpdsl.model.probe import Probe
+from cfpdsl.model.recorder import Probe
 from cfpdsl.show.png import png
 
 if TYPE_CHECKING:
     from cfpdsl.answers.question import Question
-    from cfpdsl.model.run import Run
+    from cfpdsl.core.episode import Run
 
 MAX_BYTES, MAX_RENDERS = 6_000_000, 2_000
 _MODES = ("rgb_array", "ansi")

@@ -10,8 +10,8 @@ from cfpdsl.errors import printable
 
 if TYPE_CHECKING:
     from cfpdsl.answers.question import Grid
-    from cfpdsl.model.profile import Cell
-    from cfpdsl.model.run import Run
+    from cfpdsl.core.episode import Run
+    from cfpdsl.sim.profile import Cell
 
 _ARROWS = {(-1, 0): "^", (0, 1): ">", (1, 0): "v", (0, -1): "<"}
 _WIDTH, _HEIGHT = 100, 40  # in characters

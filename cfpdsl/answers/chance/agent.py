@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from cfpdsl.answers.agent import Agent
 from cfpdsl.answers.chance.question import ChanceQuestion
+from cfpdsl.core.values import brief, freeze
 from cfpdsl.errors import Error
-from cfpdsl.learn.chance.strategy import Strategy
-from cfpdsl.learn.product import Row
-from cfpdsl.model.labels import Letter
-from cfpdsl.model.observations import brief, freeze
+from cfpdsl.learn.cmdp.strategy import Strategy
+from cfpdsl.learn.pareto.policy import Agent
+from cfpdsl.learn.pareto.product import Row
 from cfpdsl.model.table import UNKNOWN
+from cfpdsl.sim.labels import Letter
 
 
 class Memory(NamedTuple):

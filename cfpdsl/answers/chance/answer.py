@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from cfpdsl.answers.answer import Answer
 from cfpdsl.answers.chance.agent import ChanceAgent, ChancePilot
 from cfpdsl.answers.chance.question import ChanceQuestion
+from cfpdsl.core.episode import Run
 from cfpdsl.errors import Error
-from cfpdsl.learn.chance.strategy import Strategy
-from cfpdsl.learn.chance.targets import Figures, covers
-from cfpdsl.model.run import Run
+from cfpdsl.learn.cmdp.strategy import Strategy
+from cfpdsl.learn.cmdp.targets import Figures, covers
 
 if TYPE_CHECKING:
     from cfpdsl.answers.chance.curves import Curve

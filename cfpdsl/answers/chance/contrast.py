@@ -12,7 +12,7 @@ from cfpdsl.answers.chance.result import ChanceResult
 from cfpdsl.answers.contrast import Contrast
 from cfpdsl.answers.words import percent
 from cfpdsl.errors import Error
-from cfpdsl.learn.chance.targets import TINY
+from cfpdsl.learn.cmdp.targets import TINY
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,8 +9,8 @@ import numpy as np
 
 from cfpdsl.answers.chance.question import ChanceQuestion
 from cfpdsl.files import StrPath
-from cfpdsl.learn.chance.product import Product
-from cfpdsl.learn.chance.tradeoff import Tradeoff
+from cfpdsl.learn.cmdp.product import Product
+from cfpdsl.learn.cmdp.tradeoff import Tradeoff
 
 if TYPE_CHECKING:
     from cfpdsl.answers.chance.answer import ChanceAnswer

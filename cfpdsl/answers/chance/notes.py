@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from cfpdsl.answers.conflicts import Cause, Conflict, weakened
 from cfpdsl.answers.words import SHOWN_CONFLICTS, STRONG_NEXT, percent, them_and_met
+from cfpdsl.core.subsets import satisfiable
 from cfpdsl.errors import counted
-from cfpdsl.learn.chance.product import Arena, Product
-from cfpdsl.learn.chance.targets import SLACK
-from cfpdsl.learn.chance.tradeoff import Tradeoff
-from cfpdsl.learn.subsets import satisfiable
+from cfpdsl.learn.cmdp.product import Arena, Product
+from cfpdsl.learn.cmdp.targets import SLACK
+from cfpdsl.learn.cmdp.tradeoff import Tradeoff
 from cfpdsl.rm import RewardMachine
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from cfpdsl.answers.question import Question
-from cfpdsl.learn.chance.product import Arena
-from cfpdsl.model.chance.survey import Evidence
+from cfpdsl.learn.cmdp.product import Arena
+from cfpdsl.model.estimator import Evidence
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from cfpdsl.answers.chance.answer import ChanceAnswer
 from cfpdsl.answers.chance.question import ChanceQuestion
 from cfpdsl.answers.result import Result
+from cfpdsl.core.ending import ANY_END
 from cfpdsl.files import StrPath
-from cfpdsl.learn.chance.product import Arena, Product
-from cfpdsl.learn.ending import ANY_END
+from cfpdsl.learn.cmdp.product import Arena, Product
 
 if TYPE_CHECKING:
     from cfpdsl.answers.chance.curves import Curve

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from cfpdsl.learn.chance.strategy import Strategy
-from cfpdsl.learn.chance.targets import Figures
-from cfpdsl.model.chance.mdp import Outcome
-from cfpdsl.model.chance.sampler import Sampler
-from cfpdsl.model.labels import step_labels
-from cfpdsl.model.run import End, Run
+from cfpdsl.core.episode import End, Run
+from cfpdsl.learn.cmdp.strategy import Strategy
+from cfpdsl.learn.cmdp.targets import Figures
+from cfpdsl.model.mdp import Outcome
+from cfpdsl.model.sampler import Sampler
 from cfpdsl.model.table import TERMINATED, TRUNCATED
+from cfpdsl.sim.labels import step_labels
 
 _Z = 1.959964  # 95% of a normal distribution lies within this many deviations of its mean
 _FEWEST = 5  # episodes, whatever the budget

@@ -8,7 +8,7 @@ from typing import Any
 from cfpdsl.answers.answer import Answer
 from cfpdsl.answers.chance.answer import ChanceAnswer
 from cfpdsl.answers.verification import Verification
-from cfpdsl.model.run import Run
+from cfpdsl.core.episode import Run
 
 
 @dataclass(frozen=True, repr=False)

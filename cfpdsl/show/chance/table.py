@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from cfpdsl.answers.words import percent
 from cfpdsl.errors import counted, printable
-from cfpdsl.learn.chance.targets import SLACK
+from cfpdsl.learn.cmdp.targets import SLACK
 from cfpdsl.show.text import table_text
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""What every solver shares: tasks, monitors, policies, episodes and guarantees."""

@@ -1,0 +1,1 @@
+"""The paper's learner: Pareto Q-learning under ε-greedy exploration."""

@@ -1,0 +1,1 @@
+"""Exact Pareto fronts on a deterministic model."""

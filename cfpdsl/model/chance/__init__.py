@@ -1,1 +1,0 @@
-"""From a random environment to a table of outcomes and their probabilities."""

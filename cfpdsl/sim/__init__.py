@@ -1,0 +1,1 @@
+"""The only code that touches the user's environment and policy."""
