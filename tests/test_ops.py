@@ -73,6 +73,10 @@ def textbook(f, trace, i):
         "U": until,
         "W": lambda: until() or all(map(p, rest)),
         "R": lambda: all(q(j) or any(map(p, range(i, j))) for j in rest),
+        "previously": lambda: i > 0 and p(i - 1),
+        "once": lambda: any(map(p, range(i + 1))),
+        "historically": lambda: all(map(p, range(i + 1))),
+        "since": lambda: any(q(j) and all(map(p, range(j + 1, i + 1))) for j in range(i + 1)),
         "at_least": lambda: sum(map(p, rest)) >= f.bound,
         "at_most": lambda: sum(map(p, rest)) <= f.bound,
     }[f.op]()
@@ -119,7 +123,6 @@ def test_labels_of_atoms():
     assert [f.atom.label for f in made] == [
         "left=dirty", "room=2", "did(up)", "did((0, 1))", "did(0)", "reward<=-100", "reward>0.5",
     ]  # fmt: skip
-    assert (reward > 0).atom.holds_for_reward(np.array([0, 1])).tolist() == [False, True]
 
 
 @pytest.mark.parametrize(

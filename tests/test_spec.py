@@ -156,7 +156,6 @@ def test_a_file():
         ("let G = a", "1:5: E101", "double quotes"),
         ("pref x: F a\npref x: F b", "2:6: E103", "already defined on line 1"),
         ("F door = true", "1:10: E103", "`!door`"),
-        ("F x < 3", "1:5: E103", "only `reward`"),
         ("require r: soft(G a)", "1:12: E103", "whole preference"),
         ("goal: F a", "1:7: E103", "temporal"),
         ("pref loot: F a\nexpect lot accepts [{}]", "2:8: E102", "Did you mean 'loot'"),
@@ -271,6 +270,7 @@ def test_mangled_files_give_located_errors_and_nothing_else():
         ("F last", 'F "last"'),
         ("a=0 U b=1", "!a U b"),
         ("a V b + c", "(a R b) | c"),
+        ("a * /* why\n */ p.x+Gq.0", 'a & "p.x" | G "q.0"'),
     ],
 )
 def test_spots_own_words(theirs, ours):

@@ -16,7 +16,9 @@ MAX_STEPS = 200_000
 
 Path = tuple[int, ...]
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
-_NO_STEP = "No step leads to the first letter, so did() and `reward` comparisons are false there."
+_NO_STEP = (
+    "No step leads to the first letter, so did(), `action` and `reward` atoms are false there."
+)
 
 
 def mention(entry: Entry) -> str:
@@ -39,7 +41,7 @@ def unsatisfiable(entry: Entry, formula: Formula | None) -> Finding:
         hint = f"Every episode ends, and X fails at its last step. Try {_quoted(weaken(formula))}."
     elif not hint and part.op == "G":
         hint = "G includes the last step, where nothing can be left for later."
-        hint *= part.args[0].temporal
+        hint *= part.args[0].future
     return Finding("E201", message, _place(entry, part), hint)
 
 
@@ -66,8 +68,9 @@ def soft_findings(entry: Entry, soft: Soft) -> Iterator[Finding]:
 
 
 def first_state_only(entry: Entry, formula: Formula) -> Finding:
+    kind = "future" if formula.past else "temporal"
     hint = f"For every step write {_quoted(G(formula))}, and for some step {_quoted(F(formula))}."
-    message = f"{mention(entry)} has no temporal operator, so it speaks only of the first state"
+    message = f"{mention(entry)} has no {kind} operator, so it speaks only of the first state"
     return Finding("W206", message, entry.span, hint)
 
 
@@ -160,10 +163,11 @@ def _of_steps(formula: Formula) -> bool:
 def _opposite(formula: Formula) -> Formula | None:
     """For `reward > n`, the form that also holds in the first letter: `!(reward <= n)`."""
     atom = formula.atom
-    if atom is None or atom.kind != "reward" or atom.name not in _OPPOSITE:
+    if atom is None or not atom.of_step or atom.relation not in _OPPOSITE:
         return None
-    negated: Formula = ops.COMPARISONS[_OPPOSITE[atom.name]](ops.reward, atom.value)
-    return ~negated
+    return ~Formula(
+        "atom", atom=ops.Atom.comparison(atom.term, _OPPOSITE[atom.relation], atom.value)
+    )
 
 
 def _first_letter_fix(formula: Formula) -> str:

@@ -73,6 +73,8 @@ def _check(spec: Spec, findings: list[Finding], verify: bool) -> Report:
         findings.append(Finding("W208", "the file has no preference", Span(spec.source), hint))
     members, machines = [], {}
     for entry in spec.entries:
+        if entry.role == "rule":
+            continue
         summary = Summary(entry)
         if entry.role != "goal":
             report.summaries.append(summary)
@@ -128,7 +130,7 @@ def _alone(summary: Summary, machine: RewardMachine) -> Iterator[Finding]:
     elif not summary.satisfying:
         yield formulas.unsatisfiable(entry, formula)
     elif isinstance(source, Formula):
-        if not source.temporal:
+        if not source.future:
             yield formulas.first_state_only(entry, source)
         yield from formulas.strong_next(entry, source)
         yield from formulas.idle_parts(entry, source)
@@ -142,7 +144,11 @@ def _test(expectation: Expectation, machine: RewardMachine | None) -> Iterator[F
         yield Finding("E202", f"{name} comes from the environment, so no trace can test it", span)
     if machine is None:
         return
-    trace = labels_of(expectation.steps, machine.atoms)
+    try:
+        trace = labels_of(expectation.steps, machine.atoms)
+    except Error as error:
+        yield Finding.of(error, "E202", span)
+        return
     if not verdict:
         if not math.isclose(total := machine.total(trace), wanted, abs_tol=1e-12):
             yield Finding(

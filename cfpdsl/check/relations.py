@@ -15,7 +15,7 @@ from cfpdsl.check.formulas import mention
 from cfpdsl.errors import Finding
 from cfpdsl.ops import LAST, TRUE, F, Formula, G
 from cfpdsl.rm import DFA, witness
-from cfpdsl.rm.letters import groups
+from cfpdsl.rm.letters import constraints
 from cfpdsl.rm.search import Letters, Search, independent
 from cfpdsl.spec import Entry
 
@@ -52,13 +52,8 @@ class Relations:
         self.members = sorted(members, key=lambda member: not member.hard)
         atoms = list(dict.fromkeys(atom for member in members for atom in member.dfa.atoms))
         self.free = [atom.label for atom in atoms if atom.kind == "prop"]
-        self.choices = [
-            [
-                [frozenset(a.label for i, a in enumerate(atoms) if o >> i & 1) for o in g.options]
-                for g in groups(atoms, first)
-            ]
-            for first in (True, False)
-        ]
+        self.groups = constraints(atoms, first=True), constraints(atoms)
+        self.tied = {a.label: 1 << i for i, a in enumerate(atoms) if a.kind != "prop"}
         self.random, self.pooled = Random(0), 0
         self.can_fail_at = cache(self._can_fail_at)
         for _ in range(min(len(members), 200)):
@@ -80,11 +75,14 @@ class Relations:
         return trace is not None
 
     def _fill(self, letter: frozenset[str], later: bool) -> frozenset[str]:
-        for options in self.choices[later]:
-            group = frozenset[str]().union(*options)
-            fitting = [option for option in options if letter & group <= option]
-            letter = letter - group | self.random.choice(fitting or options)
-        return letter
+        asked, true = sum(self.tied.get(label, 0) for label in letter), 0
+        for group in self.groups[later]:
+            fitting = [option for option in group.options if not asked & group.mask & ~option]
+            if group.options:
+                true |= self.random.choice(fitting or group.options)
+            else:
+                true |= group.option(asked, 0) or group.option(0, 0) or 0
+        return letter.difference(self.tied) | {k for k, bit in self.tied.items() if true & bit}
 
     @staticmethod
     def _can_fail_at(member: Member, length: int) -> bool:

@@ -10,7 +10,6 @@ from cfpdsl.ops.builders import (
     G,
     R,
     U,
-    Variable,
     W,
     X,
     all_of,
@@ -18,17 +17,25 @@ from cfpdsl.ops.builders import (
     at_least,
     at_most,
     did,
+    historically,
+    once,
+    previously,
     props,
-    reward,
-    var,
+    since,
 )
 from cfpdsl.ops.formula import MAX_BOUND, MAX_DEPTH, MAX_SIZE, Formula
 from cfpdsl.ops.meaning import Trace, as_trace, polarities, weaken
 from cfpdsl.ops.objectives import RETURN, MachineSpec, Preference, Return, Soft, machine, soft
+from cfpdsl.ops.robustness import Margin, margin
+from cfpdsl.ops.rules import AsIf, Clamp, Do, Effect, Rule
+from cfpdsl.ops.terms import PROPOSED, Term, variable_path
+from cfpdsl.ops.variables import Quantity, Variable, reward, var
 
 __all__ = [
-    "COMPARISONS", "FALSE", "LAST", "MAX_BOUND", "MAX_DEPTH", "MAX_SIZE", "RETURN", "TRUE", "WX",
-    "Atom", "F", "Formula", "G", "MachineSpec", "Preference", "R", "Return", "Soft", "Trace", "U",
+    "COMPARISONS", "FALSE", "LAST", "MAX_BOUND", "MAX_DEPTH", "MAX_SIZE", "PROPOSED", "RETURN",
+    "TRUE", "WX", "AsIf", "Atom", "Clamp", "Do", "Effect", "F", "Formula", "G", "MachineSpec",
+    "Margin", "Preference", "Quantity", "R", "Return", "Rule", "Soft", "Term", "Trace", "U",
     "Value", "Variable", "W", "X", "all_of", "any_of", "as_trace", "at_least", "at_most", "did",
-    "machine", "polarities", "props", "reward", "soft", "var", "weaken",
+    "historically", "machine", "margin", "once", "polarities", "previously", "props", "reward",
+    "since", "soft", "var", "variable_path", "weaken",
 ]  # fmt: skip

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from numbers import Integral
-from typing import Any, NoReturn
+from typing import Any
 
-from cfpdsl.errors import Error, LimitError, did_you_mean
-from cfpdsl.ops.atoms import Atom, Value, plain_name, plain_number, plain_value
-from cfpdsl.ops.formula import MAX_BOUND, PARENTHESES, Formula, operand, refuse
+from cfpdsl.errors import Error, LimitError
+from cfpdsl.ops.atoms import Atom, plain_name, plain_value
+from cfpdsl.ops.formula import MAX_BOUND, Formula, operand
 
 TRUE = Formula("true")
 FALSE = Formula("false")
@@ -25,100 +25,6 @@ def props(names: str | Iterable[str]) -> Any:
     if isinstance(names, str) and not made:
         raise Error('props() needs at least one name, as in props("safe treasure").')
     return made[0] if isinstance(names, str) and len(made) == 1 else made
-
-
-class _Compared:
-    """Something that is a formula only once it is compared with a value."""
-
-    _as_operand = f"Compare it with a value. {PARENTHESES}"
-    __array_ufunc__ = None
-
-    def _misused(self, other: object = None) -> NoReturn:
-        refuse(self)
-
-    __and__ = __or__ = __xor__ = __rand__ = __ror__ = __rxor__ = __invert__ = __bool__ = _misused
-
-
-class Variable(_Compared):
-    """A name that has one value at a time. `==`, `!=` and `.isin` give formulas."""
-
-    def __init__(self, name: str, values: str | Iterable[Any] = ()) -> None:
-        self.name = plain_name(name)
-        if self.name == "reward":
-            raise Error("`reward` is the reward of the step. Give the variable another name.")
-        listed = values.replace(",", " ").split() if isinstance(values, str) else values
-        self._by_text = {str(value): value for value in map(plain_value, listed)}
-        self.values: tuple[Value, ...] = tuple(self._by_text.values())
-
-    def __eq__(self, value: object) -> Formula:  # type: ignore[override]
-        if isinstance(value, (Formula, _Compared)):
-            raise TypeError(f"Compare {self.name} with a value, not with {value!r}. {PARENTHESES}")
-        plain = plain_value(value)
-        if self.values and str(plain) not in self._by_text:
-            shown = ", ".join([*self._by_text][:12]) + ", ..." * (len(self.values) > 12)
-            hint = did_you_mean(str(plain), self._by_text)
-            raise Error(f"{self.name} has no value {plain!r}. Its values are {shown}.{hint}")
-        plain = self._by_text.get(str(plain), plain)
-        return Formula("atom", atom=Atom("value", self.name, plain, self.values))
-
-    def __ne__(self, value: object) -> Formula:  # type: ignore[override]
-        return ~(self == value)
-
-    def __lt__(self, value: object) -> NoReturn:
-        raise TypeError(f"A variable's values have no order. Write {self.name}.isin([...]).")
-
-    __le__ = __gt__ = __ge__ = __lt__
-
-    def isin(self, values: Iterable[Any]) -> Formula:
-        """The variable has one of these values."""
-        if isinstance(values, str):
-            raise TypeError(f"isin() takes a list of values, as in isin([{values!r}]).")
-        return any_of(self == value for value in values)
-
-    def __hash__(self) -> int:
-        return id(self)
-
-    def __repr__(self) -> str:
-        return f"var({self.name!r})"
-
-
-def var(name: str, values: str | Iterable[Any] = ()) -> Variable:
-    """A finite-valued variable. Given its `values`, it has exactly one of them at each step."""
-    return Variable(name, values)
-
-
-class _Reward(_Compared):
-    """The reward of the step just taken. Every comparison is false in the first letter."""
-
-    def _compare(self, comparison: str, number: object) -> Formula:
-        return Formula("atom", atom=Atom("reward", comparison, plain_number(number)))
-
-    def __lt__(self, number: float) -> Formula:
-        return self._compare("<", number)
-
-    def __le__(self, number: float) -> Formula:
-        return self._compare("<=", number)
-
-    def __gt__(self, number: float) -> Formula:
-        return self._compare(">", number)
-
-    def __ge__(self, number: float) -> Formula:
-        return self._compare(">=", number)
-
-    def __eq__(self, number: object) -> Formula:  # type: ignore[override]
-        return self._compare("=", number)
-
-    def __ne__(self, number: object) -> Formula:  # type: ignore[override]
-        return ~(self == number)
-
-    def __hash__(self) -> int:
-        return id(self)
-
-    def __repr__(self) -> str:
-        return "reward"
-
-
-reward = _Reward()
 
 
 def did(action: Any) -> Formula:
@@ -159,6 +65,26 @@ def W(f: Formula, g: Formula) -> Formula:
 def R(f: Formula, g: Formula) -> Formula:
     """Release: `g` holds up to and including the first step where `f` does, or to the end."""
     return Formula("R", (operand(f), operand(g)))
+
+
+def previously(f: Formula) -> Formula:
+    """There is a step before this one, and `f` held there."""
+    return Formula("previously", (operand(f),))
+
+
+def once(f: Formula) -> Formula:
+    """`f` holds now, or held at some earlier step."""
+    return Formula("once", (operand(f),))
+
+
+def historically(f: Formula) -> Formula:
+    """`f` holds now, and held at every earlier step."""
+    return Formula("historically", (operand(f),))
+
+
+def since(f: Formula, g: Formula) -> Formula:
+    """`g` holds now or held earlier, and `f` has held at every step after that one."""
+    return Formula("since", (operand(f), operand(g)))
 
 
 def at_least(n: int, f: Formula) -> Formula:

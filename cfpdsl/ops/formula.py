@@ -15,6 +15,8 @@ MAX_DEPTH = 1_000
 MAX_SIZE = 200_000
 MAX_BOUND = 100_000
 BOOLEAN = frozenset({"true", "false", "atom", "not", "and", "or", "xor", "implies", "iff"})
+PAST = frozenset({"previously", "once", "historically", "since"})
+_NOT_FUTURE = BOOLEAN | PAST
 PARENTHESES = 'Put each comparison in parentheses: (left == "dirty") & (reward > 0).'
 
 T = TypeVar("T")
@@ -23,11 +25,12 @@ T = TypeVar("T")
 class Formula:
     """An LTLf formula: immutable, and equal to another of the same structure, whatever its name.
 
-    `depth` and `size` measure the tree, and `temporal` is whether it looks past the current letter.
+    `depth` and `size` measure the tree. `future` is whether it looks at later letters, `past`
+    whether at earlier ones, and `temporal` whether at either.
     """
 
     __slots__ = (
-        "_atoms", "_hash", "args", "atom", "bound", "depth", "name", "op", "size", "temporal",
+        "_atoms", "_hash", "args", "atom", "bound", "depth", "future", "name", "op", "past", "size",
     )  # fmt: skip
     __array_ufunc__ = None  # so that `numpy_value & formula` reaches `__rand__`
 
@@ -38,7 +41,8 @@ class Formula:
     name: str | None
     depth: int
     size: int
-    temporal: bool
+    future: bool
+    past: bool
     _hash: int
     _atoms: tuple[Atom, ...] | None
 
@@ -53,12 +57,13 @@ class Formula:
         args = tuple(args)
         if op in ("and", "or") and args[0].op == op:
             args = args[0].args + args[1:]
-        depth, size, temporal = 0, 1, op not in BOOLEAN
+        depth, size, future, past = 0, 1, op not in _NOT_FUTURE, op in PAST
         for arg in args:
             if arg.depth > depth:
                 depth = arg.depth
             size += arg.size
-            temporal |= arg.temporal
+            future |= arg.future
+            past |= arg.past
         if depth >= MAX_DEPTH:
             raise LimitError(f"The formula nests deeper than the limit of {MAX_DEPTH:,} operators.")
         if size > MAX_SIZE:
@@ -71,11 +76,16 @@ class Formula:
         put(self, "name", name)
         put(self, "depth", depth + 1)
         put(self, "size", size)
-        put(self, "temporal", temporal)
+        put(self, "future", future)
+        put(self, "past", past)
         put(self, "_hash", hash((op, atom, bound, *[arg._hash for arg in args])))
         put(self, "_atoms", None)
 
     # Structure
+
+    @property
+    def temporal(self) -> bool:
+        return self.future or self.past
 
     def walk(self) -> list[Formula]:
         """Every node once, each after its arguments, from left to right."""
@@ -116,7 +126,7 @@ class Formula:
         return Formula(self.op, self.args, self.atom, self.bound, plain_name(name))
 
     def holds(self, trace: Trace) -> bool:
-        """Whether a trace, a non-empty list of sets of names, satisfies the formula."""
+        """Whether a trace, a non-empty list of letters, satisfies the formula."""
         from cfpdsl.ops.meaning import truth
 
         return truth(self, trace)[0]
@@ -151,7 +161,7 @@ class Formula:
     def __bool__(self) -> NoReturn:
         raise TypeError(
             "A formula has no truth value. Write a & b, a | b and ~a in place of `and`, `or` and "
-            "`not`, and (0 < reward) & (reward < 5) in place of a chain of comparisons. "
+            "`not`, and (0 < x) & (x < 5) in place of a chain of comparisons. "
             "To test a trace, call .holds(trace)."
         )
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import accumulate
+from numbers import Real
 from typing import Any
 
 from cfpdsl.errors import Error
 from cfpdsl.ops.atoms import Atom, plain_value
 from cfpdsl.ops.formula import Formula
+from cfpdsl.ops.terms import is_of_step, variable_path
 
 Trace = Iterable[Collection[str]]
 
@@ -24,28 +26,61 @@ _POINTWISE: dict[str, Callable[[tuple[bool, ...]], bool]] = {
 
 def as_trace(trace: Trace, atoms: Collection[Atom]) -> list[frozenset[str]]:
     """The trace as a non-empty list of sets of labels, for something that reads these atoms."""
-    letters = [_as_letter(letter, atoms) for letter in trace]
+    letters = [_as_letter(letter, step, atoms) for step, letter in enumerate(trace)]
     if not letters:
         raise Error("A trace is never empty: its first letter is the reset observation's.")
     return letters
 
 
-def _labels(name: str, value: Any, atoms: Collection[Atom]) -> list[str]:
-    """What one item of a letter written as a dict makes true."""
+def _labels(name: str, value: Any) -> list[str]:
+    """What one item of a letter written as a dict makes true, comparisons aside."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if value is None or isinstance(value, bool):
         return [name] if value else []
-    value = plain_value(value)
+    try:
+        value = plain_value(value)
+    except (Error, TypeError):  # an `info` dict or an infinity, which only a comparison can read
+        return []
     if name == "did":
         return [Atom("did", name, value).label]
-    if name == "reward" and isinstance(value, int | float):
-        return [a.label for a in atoms if a.kind == "reward" and a.holds_for_reward(value)]
     return [Atom("value", name, value).label, *([name] if value == 1 else [])]
 
 
-def _as_letter(letter: Any, atoms: Collection[Atom]) -> frozenset[str]:
-    if isinstance(letter, Mapping):  # {"safe": True, "left": "dirty"}, and the empty {}
-        letter = [label for k, v in letter.items() for label in _labels(k, v, atoms)]
+def _number(letter: Mapping[str, Any], name: str, step: int) -> float | None:
+    """A variable's value, under its own name or inside its root's. A step's may be left out."""
+    root, keys = (name, ()) if name in letter else variable_path(name)
+    if root not in letter and is_of_step(name):
+        return None
+    try:
+        value = letter[root]
+        for key in keys:
+            value = value[key]
+    except (LookupError, TypeError):
+        raise Error(f"The trace gives no value for {name} at step {step}.") from None
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if value is None and is_of_step(name):
+        return None
+    if not isinstance(value, Real) or value != value:
+        shown = "NaN" if isinstance(value, Real) else repr(value)
+        raise Error(f"{name} is {shown} at step {step}, so it can't be compared.")
+    return value  # type: ignore[return-value]
+
+
+def compared(letter: Mapping[str, Any], step: int, atoms: Iterable[Atom]) -> list[str]:
+    """The labels of the comparisons that hold of a letter's values."""
+    true = []
+    for atom in atoms:
+        if atom.kind == "compare":
+            values = {name: _number(letter, name, step) for name in atom.variables}
+            if None not in values.values() and atom.holds(values):
+                true.append(atom.label)
+    return true
+
+
+def _as_letter(letter: Any, step: int, atoms: Collection[Atom]) -> frozenset[str]:
+    if isinstance(letter, Mapping):  # {"safe": True, "left": "dirty", "x": 0.5}, and the empty {}
+        named = [label for name, value in letter.items() for label in _labels(name, value)]
+        letter = named + compared(letter, step, atoms)
     if isinstance(letter, Iterable) and not isinstance(letter, str):
         names = [x.atom.label if isinstance(x, Formula) and x.atom else x for x in letter]
         if all(isinstance(name, str) for name in names):
@@ -68,6 +103,15 @@ def truth(formula: Formula, trace: Trace) -> list[bool]:
             return list(map(_POINTWISE[op], zip(*args)))
         if op in ("X", "WX"):
             return [*args[0][1:], op == "WX"]
+        if op == "previously":
+            return [False, *args[0][:-1]]
+        if op in ("once", "historically"):
+            return list(accumulate(args[0], max if op == "once" else min))
+        if op == "since":
+            earlier = [False]
+            for f, g in zip(*args):
+                earlier.append(g or (f and earlier[-1]))
+            return earlier[1:]
         if op in ("U", "W", "R"):
             later = [op != "U"]
             for f, g in zip(reversed(args[0]), reversed(args[1])):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import ClassVar, NoReturn
 
 from cfpdsl.errors import Error
@@ -129,9 +130,10 @@ def machine(
 
 @dataclass(frozen=True, repr=False)
 class Return(_Objective):
-    """The environment's own return, as an objective. Use the instance `RETURN`."""
+    """The environment's own return, as an objective: `RETURN`, or `RETURN[i]` for one component."""
 
     name: str = field(default="return", compare=False)
+    component: int | None = None
     atoms: tuple[Atom, ...] = field(default=(), init=False)
     # What a reward machine says of itself: this one is a sum, with no verdict.
     kind: ClassVar[str] = "numeric"
@@ -139,10 +141,19 @@ class Return(_Objective):
 
     def named(self, name: str) -> Return:
         """The same objective, shown under this name."""
-        return Return(plain_name(name))
+        return replace(self, name=plain_name(name))
+
+    def __getitem__(self, component: int) -> Return:
+        """The return of one component of a vector reward, counted from 0."""
+        whole = isinstance(component, Integral) and not isinstance(component, bool)
+        if not whole or component < 0 or self.component is not None:
+            raise Error("The return takes one index, a whole number from 0, as in `return[1]`.")
+        return Return(f"return[{int(component)}]", int(component))
+
+    __iter__ = None
 
     def __repr__(self) -> str:
-        return "return"
+        return "return" if self.component is None else f"return[{self.component}]"
 
 
 RETURN = Return()

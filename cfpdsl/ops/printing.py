@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 from cfpdsl.errors import printable
 from cfpdsl.ops.atoms import Atom, Value
-from cfpdsl.ops.formula import Formula
+from cfpdsl.ops.formula import PAST, Formula
+from cfpdsl.ops.terms import Term, variable_path
 
 _BARE = re.compile(r"[^\W\d]\w*")
 _RESERVED = re.compile(
@@ -25,6 +26,10 @@ def quote(name: str) -> str:
     bare = _BARE.fullmatch(name) and unicodedata.is_normalized("NFC", name)
     if bare and not _RESERVED.fullmatch(name):
         return name
+    return _quoted(name)
+
+
+def _quoted(name: str) -> str:
     return printable(json.dumps(name, ensure_ascii=False))
 
 
@@ -39,6 +44,8 @@ class Notation:
     symbols: dict[str, str]
     name: Callable[[str], str] = quote
     bounded: str = ""  # a bounded operator; without it, operators are written as calls
+    key: Callable[[str], str] = _quoted
+    abs: str = "abs({})"
 
     def symbol(self, key: str) -> str:
         return self.symbols.get(key, key)
@@ -48,13 +55,31 @@ class Notation:
             return f"({', '.join(map(self.value, value))}{',' * (len(value) == 1)})"
         return self.name(value) if isinstance(value, str) else repr(value)
 
+    def variable(self, name: str) -> str:
+        root, keys = variable_path(name)
+        indices = (self.key(key) if isinstance(key, str) else key for key in keys)
+        written = self.symbol(root) if root == "reward" else self.name(root)
+        return written + "".join(f"[{index}]" for index in indices)
+
+    def term(self, term: Term) -> str:
+        text = ""
+        for part, weight in term.parts:
+            factor = "" if abs(weight) == 1 else f"{abs(weight)!r} {self.symbol('*')} "
+            text += f" {'-' if weight < 0 else '+'} {factor}"
+            text += (
+                self.variable(part) if isinstance(part, str) else self.abs.format(self.term(part))
+            )
+        if term.constant or not text:
+            text += f" {'-' if term.constant < 0 else '+'} {abs(term.constant)!r}"
+        return "-" * (text[1] == "-") + text[3:]
+
     def atom(self, atom: Atom) -> str:
         if atom.kind == "prop":
             return self.name(atom.name)
         if atom.kind == "did":
             return f"{self.symbol('did')}({self.value(atom.value)})"
-        if atom.kind == "reward":
-            return f"{self.symbol('reward')} {self.symbol(atom.name)} {atom.value!r}"
+        if atom.kind == "compare":
+            return f"{self.term(atom.term)} {self.symbol(atom.relation)} {atom.value!r}"
         return f"{self.name(atom.name)} = {self.value(atom.value)}"
 
     def write(self, formula: Formula) -> str:
@@ -70,11 +95,11 @@ class Notation:
         (text,), (arg,) = args, node.args
         if op in ("at_least", "at_most"):
             return f"{symbol}({bound}, {text})"
-        if op != "not" and not self.bounded:
+        if op in PAST or (op != "not" and not self.bounded):
             return f"{symbol}({text})" if bound is None else f"{symbol}({text}, within={bound})"
         if bound is not None:
             symbol = self.bounded.format(symbol, bound)
-        loose = len(arg.args) > 1 or (arg.atom and arg.atom.kind in ("value", "reward"))
+        loose = len(arg.args) > 1 or (arg.atom and arg.atom.kind in ("value", "compare"))
         return f"{symbol}({text})" if loose else symbol + text
 
 
@@ -91,8 +116,11 @@ LATEX = Notation(
     | {op: rf"\mathbin{{\mathcal{{{op}}}}}" for op in "URW"}
     | {
         word: r"\mathrm{" + word.replace("_", r"\_") + "}"
-        for word in ("last", "did", "reward", "at_least", "at_most")
-    },
+        for word in ("last", "did", "reward", "at_least", "at_most", *PAST)
+    }
+    | {"since": r"\mathbin{\mathcal{S}}", "*": r"\cdot"},
     name=_tex,
+    key=_tex,
+    abs=r"\lvert {} \rvert",
     bounded=r"{}_{{\le {}}} ",
 )

@@ -3,7 +3,7 @@
 `cfpdsl.rm.mona` has `verify(formula)`, which checks our DFA against MONA's.
 """
 
-from cfpdsl.rm.build import to_dfa, to_rm
+from cfpdsl.rm.build import past_dfa, to_dfa, to_rm
 from cfpdsl.rm.coverage import Gap, Overlap, missing_guards, overlapping_guards
 from cfpdsl.rm.dfa import DFA
 from cfpdsl.rm.guards import Edge, edges
@@ -13,5 +13,5 @@ from cfpdsl.rm.search import witness
 
 __all__ = [
     "DFA", "Edge", "Gap", "Overlap", "PolicyMachine", "RewardMachine", "edges", "load_machine",
-    "missing_guards", "overlapping_guards", "to_dfa", "to_rm", "witness",
+    "missing_guards", "overlapping_guards", "past_dfa", "to_dfa", "to_rm", "witness",
 ]  # fmt: skip

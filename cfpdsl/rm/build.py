@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from cfpdsl.errors import Error
-from cfpdsl.ops import Formula, MachineSpec, Soft
+from cfpdsl.ops import LAST, F, Formula, MachineSpec, Soft
 from cfpdsl.rm.dfa import DFA, compile_formula
 from cfpdsl.rm.direct import direct_machine
 from cfpdsl.rm.machine import RewardMachine, reward_machine
@@ -23,6 +23,13 @@ def to_dfa(formula: Any) -> DFA:
     if not isinstance(dfa, DFA):
         raise Error(f"{source} counts or sums, so it has no DFA. Use to_rm() for its machine.")
     return dfa
+
+
+def past_dfa(formula: Formula) -> DFA:
+    """The DFA that accepts a trace if `formula`, which has no future operator, holds at its end."""
+    if formula.future:
+        raise Error(f"{formula} looks at the future, so the run so far can't decide it.")
+    return to_dfa(F(LAST & formula))
 
 
 def to_rm(preference: Any) -> RewardMachine:
@@ -51,7 +58,7 @@ def _source(given: Any) -> Formula | Soft | MachineSpec | DFA | RewardMachine:
 
 def _appearance(source: Formula | Soft | MachineSpec) -> object:
     """What equality ignores, and a cached machine must still have right."""
-    return source.name, tuple((atom.name, atom.value, atom.domain) for atom in source.atoms)
+    return source.name, tuple((a.name, a.value, a.domain, a.term.domains) for a in source.atoms)
 
 
 @lru_cache(maxsize=1024)

@@ -8,8 +8,9 @@ from math import isfinite
 from typing import Any
 
 from cfpdsl.errors import Error
-from cfpdsl.ops import COMPARISONS, Atom, Formula, MachineSpec, Soft
-from cfpdsl.ops.atoms import plain_number, plain_value
+from cfpdsl.ops import COMPARISONS, Atom, Formula, MachineSpec, Soft, Term
+from cfpdsl.ops.atoms import plain_name, plain_value
+from cfpdsl.ops.terms import rounded
 from cfpdsl.rm.dfa import DFA
 from cfpdsl.rm.machine import RewardMachine, reward_machine
 from cfpdsl.rm.table import Table
@@ -17,7 +18,8 @@ from cfpdsl.rm.table import Table
 _ARITY = (
     dict.fromkeys(("true", "false", "last", "atom"), 0)
     | dict.fromkeys(("not", "X", "WX", "F", "G", "at_least", "at_most"), 1)
-    | dict.fromkeys(("and", "or", "xor", "implies", "iff", "U", "R", "W"), 2)
+    | dict.fromkeys(("previously", "once", "historically"), 1)
+    | dict.fromkeys(("and", "or", "xor", "implies", "iff", "U", "R", "W", "since"), 2)
 )
 
 
@@ -27,7 +29,7 @@ def to_data(machine: RewardMachine) -> dict[str, Any]:
     data: dict[str, Any] = {
         "name": machine.given_name,
         "kind": machine.kind,
-        "atoms": [[a.kind, a.name, _listed(a.value), _listed(a.domain)] for a in table.atoms],
+        "atoms": list(map(_atom_data, table.atoms)),
         "nodes": [list(node) for node in table.nodes],
         "roots": list(table.roots),
     }
@@ -43,6 +45,20 @@ def to_data(machine: RewardMachine) -> dict[str, Any]:
     elif source is not None:
         data["source"] = _rows(source.body if isinstance(source, Soft) else source, levels)
     return data
+
+
+def _atom_data(atom: Atom) -> list[Any]:
+    if atom.kind == "compare":
+        return [atom.kind, atom.relation, atom.value, _term_data(atom.term)]
+    return [atom.kind, atom.name, _listed(atom.value), _listed(atom.domain)]
+
+
+def _term_data(term: Term) -> list[Any]:
+    """The constant, then [part, coefficient] for each part."""
+    return [
+        term.constant,
+        *([p if isinstance(p, str) else _term_data(p), w] for p, w in term.parts),
+    ]
 
 
 def _listed(value: Any) -> Any:
@@ -80,14 +96,28 @@ def _index(value: Any, start: int, stop: int, what: str) -> int:
 
 
 def _number(value: Any) -> float:
-    _need(type(value) in (int, float) and isfinite(value), "reward")
+    _need(type(value) in (int, float) and isfinite(value), "number")
     return float(value)
 
 
-def _atom(kind: Any, name: Any, value: Any, domain: Any) -> Atom:
-    _need(isinstance(name, str) and (kind != "reward" or name in COMPARISONS), "atom")
-    read = plain_number if kind == "reward" else plain_value
-    return Atom(kind, name, None if kind == "prop" else read(value), (*map(plain_value, domain),))
+def _atom(kind: Any, name: Any, value: Any, more: Any) -> Atom:
+    if kind == "reward":  # as the first version of the format has it
+        kind, more = "compare", [0, ["reward", 1]]
+    _need(isinstance(name, str) and (kind != "compare" or name in COMPARISONS), "atom")
+    if kind == "compare":
+        return Atom.comparison(_term(more), name, rounded(_number(value)))
+    return Atom(
+        kind, name, None if kind == "prop" else plain_value(value), (*map(plain_value, more),)
+    )
+
+
+def _term(data: Any) -> Term:
+    constant, *parts = data
+    _need(parts, "term")
+    read = (
+        (_term(p) if isinstance(p, list) else plain_name(p), rounded(_number(w))) for p, w in parts
+    )
+    return Term(tuple(read), rounded(_number(constant)))
 
 
 def _formula(rows: Any, atoms: tuple[Atom, ...], name: str | None = None) -> Formula:

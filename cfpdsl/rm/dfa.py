@@ -60,8 +60,8 @@ class DFA(Machine):
 
     @cached_property
     def subjects(self) -> frozenset[object]:
-        """The propositions and variables that it speaks of; and the action and the reward."""
-        return frozenset(a.kind if a.of_step else (a.kind, a.name) for a in self.atoms)
+        """The names of the propositions and variables that it speaks of; "did" for the action."""
+        return frozenset(name for atom in self.atoms for name in atom.variables or (atom.name,))
 
     def step(self, state: int, letter: Container[str]) -> int:
         """The state after reading one letter."""

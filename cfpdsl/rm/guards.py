@@ -82,8 +82,9 @@ class Guards:
         self.bdd = bdd or Bdd()
         self._possible = {} if every else possible(atoms, self.bdd)
         self._care = self.bdd.connect("and", list(self._possible.values()))
-        variables = [g for g in groups(atoms) if atoms[g.mask.bit_length() - 1].kind == "value"]
-        self._one_of = [g for g in variables if not every and 0 not in g.options]
+        valued = sum(1 << i for i, atom in enumerate(atoms) if atom.kind == "value")
+        variables = [] if every else [g for g in groups(atoms) if not g.mask & ~valued]
+        self._one_of = [g for g in variables if 0 not in g.options]
         true = [Formula("atom", atom=atom) for atom in atoms]
         self._literals = [(~f, f) for f in true]
         self._covers: dict[tuple[int, int], tuple[list[Cube], int]] = {}

@@ -5,13 +5,29 @@ from __future__ import annotations
 import re
 import subprocess
 import tempfile
+from collections.abc import Callable
 from functools import reduce
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from cfpdsl.errors import Error, LimitError
-from cfpdsl.ops import FALSE, LAST, TRUE, Atom, Formula, R, U, all_of, any_of, props
+from cfpdsl.ops import (
+    FALSE,
+    LAST,
+    TRUE,
+    Atom,
+    F,
+    Formula,
+    R,
+    U,
+    all_of,
+    any_of,
+    previously,
+    props,
+    since,
+)
+from cfpdsl.ops.formula import PAST
 from cfpdsl.rm.build import to_dfa
 from cfpdsl.rm.dfa import DFA
 from cfpdsl.rm.limits import bounded_depth
@@ -24,19 +40,31 @@ TIMEOUT = 60
 
 _CONSTANTS = {"True": TRUE, "False": FALSE, "Last": LAST, "End": FALSE}
 _UNARY = {"Not": "not", "Next": "X", "WeakNext": "WX", "Eventually": "F", "Always": "G"}
+_CONSTANTS["Start"] = ~previously(TRUE)
+_UNARY |= {"Before": "previously", "Once": "once", "Historically": "historically"}
+_CHAINS: dict[str, Callable[[Formula, Formula], Formula]] = {
+    "Until": U,
+    "Release": R,
+    "Since": since,
+    "PastRelease": lambda f, g: ~since(~f, ~g),
+}
 _CLASSES = {op: name for name, op in _UNARY.items()}
-_CLASSES |= {"and": "And", "or": "Or", "U": "Until", "R": "Release"}
+_CLASSES |= {"and": "And", "or": "Or", "U": "Until", "R": "Release", "since": "Since"}
 _CLASSES |= {"true": "True", "false": "False", "last": "Last"}
 
 
 def from_ltlf2dfa(formula: Any) -> Formula:
-    """An ltlf2dfa formula as ours, with ltlf2dfa's meaning: there, `a -> b -> c` groups left."""
+    """An ltlf2dfa formula as ours, with ltlf2dfa's meaning.
+
+    There, `a -> b -> c` groups left, and a formula about the past is read at the last step.
+    """
     with bounded_depth():
-        return _imported(formula)
+        made = _imported(formula)
+    return F(LAST & made) if type(formula).__name__.startswith("PPLTL") else made
 
 
 def _imported(formula: Any) -> Formula:
-    kind = type(formula).__name__.removeprefix("LTLf")
+    kind = type(formula).__name__.removeprefix("LTLf").removeprefix("PPLTL")
     if kind in _CONSTANTS:
         return _CONSTANTS[kind]
     if kind == "Atomic":
@@ -44,15 +72,17 @@ def _imported(formula: Any) -> Formula:
         return atom
     if kind in _UNARY:
         return Formula(_UNARY[kind], (_imported(formula.f),))
-    if kind not in ("And", "Or", "Implies", "Equivalence", "Until", "Release"):
-        raise Error(f"Only ltlf2dfa's LTLf formulas can be used, and this is a {kind}.")
+    if kind == "WeakBefore":
+        return ~previously(~_imported(formula.f))
+    if kind not in ("And", "Or", "Implies", "Equivalence", *_CHAINS):
+        raise Error(f"Only ltlf2dfa's LTLf and PPLTL formulas can be used, and this is a {kind}.")
     args = [_imported(operand) for operand in formula.formulas]
     if kind == "Implies":
         return reduce(Formula.implies, args)
     if kind == "Equivalence":
         return all_of(f.iff(g) for f, g in pairwise(args))
-    if kind in ("Until", "Release"):
-        return reduce(lambda g, f: (U if kind == "Until" else R)(f, g), reversed(args))
+    if kind in _CHAINS:
+        return reduce(lambda g, f: _CHAINS[kind](f, g), reversed(args))
     return all_of(args) if kind == "And" else any_of(args)
 
 
@@ -89,7 +119,7 @@ def _too_large() -> LimitError:
 def to_ltlf2dfa(formula: Formula) -> Any:
     """The formula as ltlf2dfa's object, in which atom i of `formula.atoms` is named `p{i}`."""
     try:
-        from ltlf2dfa import ltlf
+        from ltlf2dfa import ltlf, ppltl
     except ImportError:
         raise Error("Verifying needs ltlf2dfa: pip install ltlf2dfa.") from None
     names = {atom: f"p{i}" for i, atom in enumerate(formula.atoms)}
@@ -100,7 +130,8 @@ def to_ltlf2dfa(formula: Formula) -> Any:
     def convert(node: Formula, args: list[Any]) -> Any:
         if node.atom:
             return ltlf.LTLfAtomic(names[node.atom])
-        kind = getattr(ltlf, "LTLf" + _CLASSES[node.op])
+        module, prefix = (ppltl, "PPLTL") if node.op in PAST else (ltlf, "LTLf")
+        kind = getattr(module, prefix + _CLASSES[node.op])
         return kind(args) if len(args) > 1 else kind(*args)
 
     return basic.fold(convert)

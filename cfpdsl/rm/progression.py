@@ -3,6 +3,9 @@
 A formula unfolds into one BDD: on top the atoms of the present letter, then `more` (whether the
 trace goes on), then a variable for each subformula that the next position may be asked to satisfy.
 What hangs below the atoms is a state. The operands of a top-level connective compile apart.
+
+A state also remembers, for each past operator, what held at the position before: true, false, or,
+where that looked ahead, a function of the same variables.
 """
 
 from __future__ import annotations
@@ -10,8 +13,9 @@ from __future__ import annotations
 from heapq import heapify, heappop, heappush
 from typing import TYPE_CHECKING
 
+from cfpdsl.ops.formula import PAST
 from cfpdsl.rm.bdd import BOTTOM, CONNECTIVES, Bdd, Node
-from cfpdsl.rm.limits import MAX_STATES, too_many_states
+from cfpdsl.rm.limits import MAX_NODES, MAX_STATES, too_many_nodes, too_many_states
 from cfpdsl.rm.minimise import Automaton, minimise, product
 from cfpdsl.rm.table import cutter
 
@@ -44,6 +48,7 @@ class Compiler:
         self._meaning: dict[int, int] = {}
         self._advanced = {0: 0, 1: 1}
         self._tidied: dict[int, int] = {}
+        self._before: dict[int, int] = {}
 
     def automaton(self, formula: Formula) -> Automaton:
         return self._compose(formula.fold(self._read))
@@ -66,6 +71,10 @@ class Compiler:
         op, args, bound = formula.op, tuple(operands), formula.bound
         if formula.atom is not None:
             return self._term(op, args, self.levels[formula.atom.label])
+        if op == "once":
+            return self._term("since", (self._term("true"), *args))
+        if op == "historically":
+            return self._not(self._term("since", (self._term("true"), self._not(args[0]))))
         if bound is None:
             return self._deadline(op, args) if op in ("or", "and") else self._term(op, args)
         if bound >= MAX_STATES - 2:
@@ -112,6 +121,8 @@ class Compiler:
         return heap[0][2] if op == "and" else heap[0][2].negated()
 
     def _progress(self, term: int) -> Automaton:
+        if past := self._past(term):
+            return self._progress_with_past(term, past)
         source = self.bdd.nodes
         nodes: list[Node] = []
         unfolded, accepting = [self._unfold(term)], [False]
@@ -134,6 +145,54 @@ class Compiler:
         roots = [cut(f) for f in unfolded]  # `unfolded` grows meanwhile
         return minimise(Automaton(nodes, roots, accepting))
 
+    def _past(self, term: int) -> list[int]:
+        """The past operators in a term."""
+        inside, seen = [term], {term}
+        for at in inside:  # grows meanwhile
+            inside += [arg for arg in set(self._terms[at][1]) if arg not in seen]
+            seen.update(self._terms[at][1])
+        return [at for at in inside if self._terms[at][0] in PAST]
+
+    def _progress_with_past(self, term: int, past: list[int]) -> Automaton:
+        """As `_progress`, where what is to be remembered reads the letter along with the term."""
+        source, more = self.bdd.nodes, self.more
+        kept = [self._terms[p][1][0] if self._terms[p][0] == "previously" else p for p in past]
+        nodes: list[Node] = []
+        states = [(self._postpone(term), *(0 for _ in past), 0)]
+        numbers: dict[tuple[int, ...], int] = {}
+        done: dict[tuple[int, ...], int] = {}
+
+        def split(functions: tuple[int, ...], level: int, side: int) -> tuple[int, ...]:
+            return tuple(source[f][side] if source[f][0] == level else f for f in functions)
+
+        def cut(functions: tuple[int, ...]) -> int:
+            if functions[0] < 2:  # the verdict is final, so the past no longer matters
+                functions = functions[:1]
+            if functions not in done:
+                level = min(source[f][0] for f in functions)
+                if level < more:
+                    low, high = cut(split(functions, level, 1)), cut(split(functions, level, 2))
+                    nodes.append((level, low, high))
+                    done[functions] = len(nodes) - 1
+                else:
+                    ending = split(functions[:1], more, 1)
+                    state = (*map(self._tidy, split(functions, more, 2)), *ending)
+                    if numbers.setdefault(state, len(states)) == len(states):
+                        states.append(state)
+                    done[functions] = ~numbers[state]
+                if len(states) > MAX_STATES:
+                    raise too_many_states()
+                if len(done) > MAX_NODES:
+                    raise too_many_nodes()
+            return done[functions]
+
+        roots = []
+        for asked, *before, _ in states:  # grows meanwhile
+            self._now, self._advanced, self._before = {}, {0: 0, 1: 1}, dict(zip(past, before))
+            ahead = map(self._unfold, kept if asked > 1 else ())
+            roots.append(cut((self._advance(asked), *ahead)))
+        return minimise(Automaton(nodes, roots, [state[-1] == 1 for state in states]))
+
     def _unfold(self, term: int) -> int:
         """What the term asks of this letter and of the next position."""
         found = self._now.get(term)
@@ -146,6 +205,8 @@ class Compiler:
             found = bdd.node(self.more, 1, 0)
         elif op in ("X", "WX"):
             found = self._next(args[0], op == "WX")
+        elif op == "previously":
+            found = self._advance(self._before[term])
         else:
             now = [self._unfold(arg) for arg in args]
             if op in CONNECTIVES:
@@ -156,6 +217,8 @@ class Compiler:
                 found = bdd.both(now[0], self._next(term, True))
             elif op == "R":
                 found = bdd.both(now[1], bdd.either(now[0], self._next(term, True)))
+            elif op == "since":
+                found = bdd.either(now[1], bdd.both(now[0], self._advance(self._before[term])))
             elif op == "within":
                 rest = self._next(self._term(op, args, bound - 1), False) if bound else 0
                 found = bdd.either(now[0], rest)

@@ -17,7 +17,7 @@ from cfpdsl.errors import LimitError
 from cfpdsl.ops import Atom, Formula, Soft, all_of
 from cfpdsl.rm.build import to_dfa, to_rm
 from cfpdsl.rm.dfa import DFA
-from cfpdsl.rm.letters import Group, groups
+from cfpdsl.rm.letters import constraints
 from cfpdsl.rm.machine import RewardMachine
 from cfpdsl.rm.table import Table
 
@@ -37,7 +37,8 @@ def witness(*holding: Any, failing: Iterable[Any] = ()) -> Letters | None:
 
     Each is a formula, its text, a DFA or a Boolean machine. Only traces that can occur count: a
     variable has one value at a time, and exactly one if its values are declared; a step takes one
-    action and pays one reward; and no step leads to the first letter.
+    action; some numbers give the comparisons their truth values; and no step leads to the first
+    letter.
 
     `f` implies `g` if `witness(f, failing=[g])` is None.
     """
@@ -186,11 +187,11 @@ class _Alphabet:
     def __init__(self, dfas: Iterable[DFA]) -> None:
         known: dict[str, Atom] = {}
         for atom in (atom for dfa in dfas for atom in dfa.atoms):
-            if atom.domain or atom.label not in known:
+            if atom.domain or atom.term.domains or atom.label not in known:
                 known[atom.label] = atom
         self.atoms = list(known.values())
         self.bit = bit = {label: 1 << i for i, label in enumerate(known)}
-        self.groups = groups(self.atoms, first=True), groups(self.atoms)
+        self.groups = constraints(self.atoms, first=True), constraints(self.atoms)
         self.tied = [
             {b: g for g in found for b in bit.values() if g.mask & b} for found in self.groups
         ]
@@ -211,20 +212,15 @@ class _Alphabet:
         """A letter that can occur with these atoms true and false, and little else."""
         unnamed = set()
         for group in self.groups[later]:
-            option = _option(group, true, false)
+            option = group.option(true, false)
             assert option is not None
             true |= option
             members = [a for i, a in enumerate(self.atoms) if group.mask >> i & 1]
             values = [str(value) for atom in members for value in atom.domain]
-            if values and not option:
+            if values and not option and all(atom.kind == "value" for atom in members):
                 named = {str(atom.value) for atom in members}
                 unnamed.add(f"{members[0].name}={next(v for v in values if v not in named)}")
         return frozenset(unnamed | {a.label for i, a in enumerate(self.atoms) if true >> i & 1})
-
-
-def _option(group: Group, true: int, false: int) -> int | None:
-    true &= group.mask
-    return next((o for o in group.options if o & true == true and not o & false), None)
 
 
 def _search(
@@ -265,7 +261,7 @@ def _search(
             moves = [
                 (distances[i][child], i, child, yes, no)
                 for child, yes, no in ((high, true | bit, false), (low, true, false | bit))
-                if not yes & no and (group is None or _option(group, yes, no) is not None)
+                if not yes & no and (group is None or group.option(yes, no) is not None)
             ]
         if key in seen:
             continue

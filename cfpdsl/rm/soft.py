@@ -2,6 +2,9 @@
 
 Each position starts a run of the formula's DFA. A state is how many undecided runs are in each
 state of that DFA, and a run is paid for when it fails, or when the episode ends.
+
+A formula that looks at the past can't start afresh. Its DFA reads one more atom, which marks the
+position to judge: one run reads the trace unmarked, and each position's run branches off from it.
 """
 
 from __future__ import annotations
@@ -9,9 +12,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from cfpdsl.errors import Error, LimitError
-from cfpdsl.ops import Soft
+from cfpdsl.ops import Atom, Formula, Soft, U
 from cfpdsl.rm.bdd import Node
-from cfpdsl.rm.dfa import compile_formula
+from cfpdsl.rm.dfa import DFA, compile_formula
 from cfpdsl.rm.limits import MAX_NODES, MAX_STATES, bounded_depth
 from cfpdsl.rm.machine import RewardMachine
 from cfpdsl.rm.table import Table
@@ -29,36 +32,48 @@ def _gather(runs: Iterable[tuple[int, int]]) -> Runs:
     return tuple(sorted(counts.items()))
 
 
+def _automaton(body: Formula) -> tuple[DFA, list[tuple[int, int]]]:
+    """The DFA, and for each state where an unmarked and a marked letter are read."""
+    if not body.past:
+        dfa = compile_formula(body)
+        return dfa, [(~0, root) for root in dfa.table.roots]
+    mark = Formula("atom", atom=Atom("prop", ""))  # level 0, and no proposition has this name
+    dfa = compile_formula(U(~mark, mark & body))
+    tests, roots = dfa.table.nodes, dfa.table.roots
+    return dfa, [tests[at][1:] if at >= 0 and not tests[at][0] else (at, at) for at in roots]
+
+
 def soft_machine(soft: Soft) -> RewardMachine:
-    dfa = compile_formula(soft.body)
-    tests, starts = dfa.table.nodes, dfa.table.roots
+    dfa, forks = _automaton(soft.body)
+    tests, starts, marks = dfa.table.nodes, dfa.table.roots, len(dfa.atoms) - len(soft.atoms)
     failed = {~sink for sink in dfa.sinks - dfa.accepting}
     nodes: list[Node] = []
-    waiting: list[Runs] = [()]
-    numbers: dict[Runs, int] = {(): 0}
+    waiting: list[tuple[int, Runs]] = [(~0, ())]  # the unmarked run, and the others
+    numbers = {waiting[0]: 0}
     outcomes: dict[tuple[int, float], int] = {}
-    done: dict[Runs, int] = {}
+    done: dict[tuple[int, Runs], int] = {}
     roots, unexplored, work = [0], [0], 0
 
-    def arrive(runs: Runs) -> int:
-        undecided = tuple(run for run in runs if ~run[0] not in dfa.sinks)
-        if undecided not in numbers:
-            if any(count > len(starts) for _, count in undecided):
+    def arrive(unmarked: int, runs: Runs) -> int:
+        state = unmarked, tuple(run for run in runs if ~run[0] not in dfa.sinks)
+        if state not in numbers:
+            if any(count > len(starts) for _, count in state[1]):
                 raise Error(
                     f"{soft} can't be counted: any number of steps may be waiting for their "
                     "verdict, and a finite machine can't remember them all. Give each F a "
                     "deadline, as in F(p, within=5), or use the strict form."
                 )
-            numbers[undecided] = len(waiting)
+            numbers[state] = len(waiting)
             unexplored.append(len(waiting))
-            waiting.append(undecided)
+            waiting.append(state)
             roots.append(0)
         paid = float(-sum(count for at, count in runs if at in failed))
-        return ~outcomes.setdefault((numbers[undecided], paid), len(outcomes))
+        return ~outcomes.setdefault((numbers[state], paid), len(outcomes))
 
-    def read(runs: Runs) -> int:
+    def read(unmarked: int, runs: Runs) -> int:
         nonlocal work
-        if runs not in done:
+        key = unmarked, runs
+        if key not in done:
             work += len(runs) + 4
             if len(waiting) > MAX_STATES or work > _MAX_WORK:
                 raise LimitError(
@@ -66,28 +81,34 @@ def soft_machine(soft: Soft) -> RewardMachine:
                     "or of their total size: it must remember each step that still awaits its "
                     "verdict. Shorten the look-ahead, or use the strict form."
                 )
-            level = min((tests[at][0] for at, _ in runs if at >= 0), default=None)
+            level = min((tests[at][0] for at, _ in ((unmarked, 1), *runs) if at >= 0), default=None)
             if level is None:
-                done[runs] = arrive(runs)
+                done[key] = arrive(unmarked, runs)
             else:
-                low = read(_branch(tests, runs, level, 1))
-                high = read(_branch(tests, runs, level, 2))
+                low = read(*_branch(tests, unmarked, runs, level, 1))
+                high = read(*_branch(tests, unmarked, runs, level, 2))
                 if low != high:
-                    nodes.append((level, low, high))
-                done[runs] = low if low == high else len(nodes) - 1
-        return done[runs]
+                    nodes.append((level - marks, low, high))
+                done[key] = low if low == high else len(nodes) - 1
+        return done[key]
 
     with bounded_depth():
         while unexplored:  # depth first, which finds an endless queue soonest
             state = unexplored.pop()
-            moved = [(starts[~at], n) for at, n in waiting[state]]
-            roots[state] = read(_gather([(starts[0], 1), *moved]))
-    ends = [float(-sum(n for at, n in runs if ~at not in dfa.accepting)) for runs in waiting]
-    table = Table(dfa.atoms, nodes, roots)
+            unmarked, marked = forks[~waiting[state][0]]
+            moved = [(forks[~at][1], n) for at, n in waiting[state][1]]
+            roots[state] = read(unmarked, _gather([(marked, 1), *moved]))
+    ends = [float(-sum(n for at, n in runs if ~at not in dfa.accepting)) for _, runs in waiting]
+    table = Table(soft.atoms, nodes, roots)
     return RewardMachine("soft", table, tuple(outcomes), tuple(ends), soft, soft.name)
 
 
-def _branch(tests: Sequence[Node], runs: Runs, level: int, side: int) -> Runs:
+def _branch(
+    tests: Sequence[Node], unmarked: int, runs: Runs, level: int, side: int
+) -> tuple[int, Runs]:
     """Where the runs go if the atom at `level` is false (side 1) or true (side 2)."""
-    moved = [(tests[at][side] if at >= 0 and tests[at][0] == level else at, n) for at, n in runs]
-    return _gather(moved)
+    (unmarked, _), *moved = [
+        (tests[at][side] if at >= 0 and tests[at][0] == level else at, n)
+        for at, n in ((unmarked, 1), *runs)
+    ]
+    return unmarked, _gather(moved)

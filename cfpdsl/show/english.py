@@ -8,6 +8,12 @@ from cfpdsl.ops.printing import ASCII
 
 MAX_WORDED = 80  # past this many operators and names, prose is harder to read than the formula
 _COMPARED = {"<": "below ", "<=": "at most ", ">": "above ", ">=": "at least ", "=": ""}
+_PAST = {
+    "previously": "{} at the step before",
+    "once": "{} then or earlier",
+    "historically": "{} at every step so far",
+    "since": "{1} then or earlier, and {0} at every step since",
+}
 _CONSTANTS = {
     "true": ("anything goes", "the impossible happens"),
     "false": ("the impossible happens", "anything goes"),
@@ -18,7 +24,8 @@ _CONSTANTS = {
 def english(pref: object) -> str:
     """One sentence that says what a preference asks. Parentheses group, as in the formula."""
     if isinstance(pref, Return):
-        return "The more reward from the environment, the better."
+        part = "" if pref.component is None else f"[{pref.component}]"
+        return f"The more reward{part} from the environment, the better."
     formula = pref.body if isinstance(pref, Soft) else pref
     if not isinstance(formula, Formula):
         return "A machine given by its edges."
@@ -42,8 +49,9 @@ def _atom(atom: Atom, negated: bool) -> str:
     verb = "is not" if negated else "is"
     if atom.kind == "prop":
         return f"{atom} {'does not hold' if negated else 'holds'}"
-    if atom.kind == "reward":
-        return f"the reward {verb} {_COMPARED[atom.name]}{atom.value}"
+    if atom.kind == "compare":
+        subject = f"the {atom.name}" if atom.name in ("reward", "action") else atom.name
+        return f"{subject} {verb} {_COMPARED[atom.relation]}{atom.value}"
     subject = "the action" if atom.kind == "did" else ASCII.name(atom.name)
     return f"{subject} {verb} {ASCII.value(atom.value)}"
 
@@ -73,6 +81,8 @@ def _clause(f: Formula, first: bool = False) -> str:
         return f"there is no step{on} at which {b} and before which {a} throughout"
     if op == "not" and args[0].op == "F" and args[0].bound is None:
         return _clause(G(~args[0].args[0]), first)
+    if op == "not" and args[0].op == "once":
+        return f"there is no step so far at which {_clause(args[0].args[0])}"
     if op == "not":
         return f"it is not so that {_part(args[0], first)}"
     if op in ("and", "or"):
@@ -87,6 +97,8 @@ def _clause(f: Formula, first: bool = False) -> str:
         if op == "R":
             return f"{b} up to and including the first step at which {a}, or else to the end"
         return f"{a} until {b}, " + ("which must happen" if op == "U" else "or else to the end")
+    if op in _PAST:
+        return _PAST[op].format(*map(_part, args))
     if op == "X" and args[0].op == "F" and args[0].bound is None:
         return f"at some later step, {_clause(args[0].args[0])}"
     if op == "WX" and args[0].op == "G" and args[0].bound is None:

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cfpdsl.errors import Error, Source, Span, did_you_mean
-from cfpdsl.ops import Formula
+from cfpdsl.ops import Formula, Rule
 from cfpdsl.spec.traces import Steps
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One preference, requirement or goal (its `role`: "pref", "require" or "goal"), located.
+    """One statement that has a `role` ("pref", "require", "goal" or "rule"), located.
 
-    `value` is a Formula, Soft, MachineSpec or Return, or the RewardMachine read from a file.
+    `value` is a Formula, Soft, MachineSpec, Return or Rule, or the RewardMachine read from a file.
     `parts` locates each subformula written in place, by `id`, and `edges` each edge of a machine.
     """
 
@@ -68,6 +68,11 @@ class Spec:
     def goal(self) -> Formula | None:
         """What must hold where the episode terminates, if the file says."""
         return next(iter(self._values("goal")), None)
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """The rules of a patch, in the order written."""
+        return self._values("rule")
 
     def _values(self, role: str) -> tuple[Any, ...]:
         return tuple(entry.value for entry in self.entries if entry.role == role)

@@ -13,16 +13,19 @@ from cfpdsl.errors import Error, Finding, LimitError, Source, Span, SpecError, d
 from cfpdsl.ops import Formula, Variable
 from cfpdsl.ops.atoms import plain_name, plain_number, plain_value
 from cfpdsl.ops.printing import quote
+from cfpdsl.ops.terms import rounded
+from cfpdsl.ops.variables import compare
+from cfpdsl.spec.arithmetic import TAKES_NUMBERS, Arithmetic
 from cfpdsl.spec.grammar import faults_so_far, parse_tokens
 from cfpdsl.spec.tokens import Token, fail, rejection, statements, tokenize
 
 # Binary operators from the loosest to the tightest, and the side to which each level groups.
 _MIDDLE = [("or", "left"), ("xor", "left"), ("and", "left")]
-_UNTILS = [("U W", "right"), ("R", "right")]
+_UNTILS = [("U W since", "right"), ("R P", "right")]
 DIALECTS = {
     "cfpdsl": [("iff", "left"), ("implies", "right"), *_MIDDLE, *_UNTILS],
     "ltlf2dfa": [("iff", "left"), ("implies", "left"), *_MIDDLE, *_UNTILS],
-    "spot": [("iff implies", "right"), *_MIDDLE, ("U W R M", "right")],
+    "spot": [("iff implies", "right"), *_MIDDLE, ("U W R M since", "right")],
 }
 _CONSTANTS = {"true": "true", "1": "true", "false": "false", "0": "false", "last": "last"}
 _GLANCE = 5_000  # tokens
@@ -46,6 +49,8 @@ class Reader:
         self.source, self.dialect = source, dialect
         self.props: set[str] | None = None  # None until a `props` line makes names strict
         self.variables: dict[str, Variable] = {}
+        self.constants: dict[str, float] = {}
+        self.arithmetic = Arithmetic(self)
         self.lets: dict[str, Formula | None] = {}  # None until its definition has been read
         self.parts: dict[int, Span] = {}
         self._located: list[Formula] = []  # keeps the ids in `parts` from being used again
@@ -61,7 +66,9 @@ class Reader:
         seen = tokenize(self.source, self.dialect == "spot", _GLANCE)[:_GLANCE]
         found = [[Token(kind, "", 0, 0), *seen]] if kind else list(statements(self.source, seen))
         found[-1:] = [cut[:-4] for cut in found[-1:]]  # these few depend on the tokens after them
-        faults = [(len(s), fault) for s in found for fault in faults_so_far(self.source, s)]
+        faults = [
+            (len(s), fault) for s in found for fault in faults_so_far(self.source, s, self.dialect)
+        ]
         if sum(size for size, _ in faults) > _GLANCE / 2:
             first = [fault for _, fault in faults[:10]]
             stop = Finding("E101", "stopped reading here", Span(self.source, first[-1].span.end))
@@ -83,15 +90,18 @@ class Reader:
         """Read all of the source as one formula or trace."""
         self.refuse_junk(kind)
         self.check_dialect()
-        return self.statement([Token(kind, "", 0, 0), *self.tokens])[1].value
+        return self.preference(self.statement([Token(kind, "", 0, 0), *self.tokens])[1])
 
     def statement(self, tokens: list[Token]) -> list[Item]:
         """The items of one statement."""
         self.parts = {}
-        tree = parse_tokens(self.source, tokens)
-        nodes = [tree]
+        tree = parse_tokens(self.source, tokens, self.dialect)
+        nodes, numeric = [tree], set[int]()
         for node in nodes:
-            nodes += [child for child in node.children if not isinstance(child, str)]
+            below = [child for child in node.children if not isinstance(child, str)]
+            nodes += below
+            if node.data in TAKES_NUMBERS or (node.data == "group" and id(node) in numeric):
+                numeric.update(map(id, below))
         done: dict[int, Item] = {}
         for node in reversed(nodes):
             items = [
@@ -99,7 +109,10 @@ class Reader:
                 for child in node.children
             ]
             if node is not tree:
-                done[id(node)] = self.make(getattr(self, f"_{node.data}"), *items)
+                build: Any = getattr(self, f"_{node.data}", None)
+                if id(node) in numeric or build is None:
+                    build = getattr(self.arithmetic, node.data, build)
+                done[id(node)] = self.make(build, *items)
         return items
 
     def make(self, build: Callable[..., Any], *items: Item) -> Item:
@@ -122,7 +135,23 @@ class Reader:
     def fail(self, code: str, message: str, item: Item | Token, help: str = "") -> NoReturn:
         fail(code, message.rstrip("."), self.span(item), help)
 
+    def preference(self, item: Item) -> Any:
+        """What a whole statement says. ltlf2dfa reads a formula about the past at the last step."""
+        value = self.formula(item) if isinstance(item.value, ops.Term) else item.value
+        past = isinstance(value, Formula) and value.past and not value.future
+        if not past or self.dialect != "ltlf2dfa":
+            return value
+        if "start" not in (self.props or ()):
+            start, first = ops.props("start"), ~ops.previously(ops.TRUE)
+            if start.atom in value.atoms:
+                value = value.fold(lambda f, args: first if f == start else f.with_args(args))
+        return self.make(lambda _: ops.F(ops.LAST & value), item).value
+
     def formula(self, item: Item) -> Formula:
+        if isinstance(item.value, ops.Term):
+            text = shorten(self.span(item).text)
+            hint = f"Compare it, as in `{text} > 0`." + " Write ! for not." * (text[0] == "-")
+            self.fail("E103", f"`{text}` is a number", item, hint)
         if not isinstance(item.value, Formula):
             what = f"`{shorten(str(item.value))}` is a whole preference, and can't stand here"
             self.fail("E103", what, item, "Give it a `pref` line of its own.")
@@ -152,7 +181,9 @@ class Reader:
         return number
 
     def _unknown(self, name: str, item: Item, declare: str) -> NoReturn:
-        close = did_you_mean(name, [*(self.props or ()), *self.variables, *self.lets]).strip()
+        close = did_you_mean(
+            name, [*(self.props or ()), *self.variables, *self.lets, *self.constants]
+        ).strip()
         message = f"unknown name `{shorten(name)}`"
         self.fail("E102", message, item, close or f"Declare it with `{declare}`.")
 
@@ -167,9 +198,11 @@ class Reader:
             if meaning is None:
                 self.fail("E102", f"`{name}` is used before its `let` is complete", item)
             return meaning.with_args(meaning.args)
-        if name in self.variables:
+        if name in self.variables and self.variables[name].values:
             example = self.variables[name] == self.variables[name].values[0]
             self.fail("E103", f"`{name}` is a variable", item, f"Compare it: `{example}`.")
+        if name in self.variables or name in self.constants:
+            return self.arithmetic.name(item)
         if item.value == "reward" and name not in (self.props or ()):
             hint = 'Compare it, as in `reward < 0`. For a proposition, write "reward".'
             self.fail("E103", "`reward` is a number", item, hint)
@@ -177,22 +210,41 @@ class Reader:
             self._unknown(name, item, f"props {quote(name)}")
         return Formula("atom", atom=ops.Atom("prop", plain_name(name)))
 
+    def _indexed(self, name: Item, *brackets: Item) -> ops.Return | ops.Term:
+        if name.value != "return":
+            return self.arithmetic.indexed(name, *brackets)
+        return reduce(lambda r, key: r[self._whole_number(key)], brackets[1::3], ops.RETURN)
+
     def _constant(self, item: Item) -> Formula:
         if item.value not in _CONSTANTS:
-            hint = "A comparison has its number on the right: `reward > 0`."
+            hint = (
+                "Compare it, as in `x > 0.5`. To name a number in a file, write `const name = 0.5`."
+            )
             self.fail("E101", "expected a formula, found a number", item, hint)
         return Formula(_CONSTANTS[item.value])
 
-    def _variable(self, item: Item) -> Variable:
+    def variable(self, item: Item, declared: str = " in {...}") -> Variable:
         name = self.text(item)
         if name in self.lets or name in (self.props or ()):
             hint = f"Write `{quote(name)}` or `!{quote(name)}`. Between formulas, write <->."
             self.fail("E103", f"`{name}` is true or false, and has no values", item, hint)
-        if name not in self.variables and self.props is not None:
-            self._unknown(name, item, f"var {quote(name)} in {{...}}")
+        if name in self.constants:
+            self.fail("E103", f"`{name}` is a constant", item, "Put the variable on the left.")
+        if name not in (*self.variables, "obs", "reward", ops.PROPOSED) and self.props is not None:
+            self._unknown(name, item, f"var {quote(name)}{declared}")
         return self.variables[name] if name in self.variables else ops.var(name)
 
     def _has(self, variable: Variable, value: Item) -> Formula:
+        word = value.value if self.span(value).text[0] not in "\"'" else None
+        real = {name for name, other in self.variables.items() if not other.values}
+        if word in self.constants and word not in variable.values:
+            value = value._replace(value=self.constants[word])
+        elif not variable.values and (word in real or (word == "reward" and variable.name in real)):
+            return variable == ops.var(str(word))
+        if variable.numeric or variable.name in real:
+            if not isinstance(value.value, int | float):
+                self.fail("E103", f"`{variable.name}` is compared with a number", value)
+            return variable == rounded(value.value)
         if not variable.values and self.span(value).text.lower() in ("true", "false"):
             hint = f"Write `{quote(variable.name)}` or `!{quote(variable.name)}`."
             self.fail("E103", "a proposition is not compared with true or false", value, hint)
@@ -202,24 +254,29 @@ class Reader:
             message, _, hint = str(error).rpartition(". Its")
             self.fail("E102", message, value, f"Its{hint}")
 
-    def _compare(self, name: Item, sign: Item, value: Item) -> Formula:
-        comparison = "=" if sign.value == "!=" else sign.value
+    def _equals(self, name: Item, sign: Item, value: Item) -> Formula:
         if name.value == "reward":
-            if not isinstance(value.value, int | float):
-                self.fail("E103", "`reward` is compared with a number", value)
-            made: Formula = ops.COMPARISONS[comparison](ops.reward, value.value)
+            made = self._has(ops.var("reward"), value)
         elif self.dialect == "spot" and sign.value == "=" and value.value in (0, 1):
             made = self.formula(self.make(self._name, name))
             made = made if value.value else ~made
-        elif comparison == "=":
-            made = self._has(self._variable(name), value)
         else:
-            hint = "List a variable's values, as in `room in {1, 2}`, or label the comparison."
-            self.fail("E103", f"only `reward` can be compared with `{comparison}`", sign, hint)
+            made = self._has(self.variable(name), value)
+        return ~made if sign.value == "!=" else made
+
+    def _compare(self, *items: Item) -> Formula:
+        """One comparison, or a chain such as `0 < x < 1`."""
+        links = zip(items[::2], items[1::2], items[2::2])
+        return ops.all_of(self.make(self._link, *link).value for link in links)
+
+    def _link(self, left: Item, sign: Item, right: Item) -> Formula:
+        term = self.arithmetic.term
+        made = compare(term(left), sign.value.lstrip("!"), term(right))
+        made = made.with_args(())  # TRUE and FALSE are shared, and each use has its own place
         return ~made if sign.value == "!=" else made
 
     def _member(self, name: Item, values: Item) -> Formula:
-        variable = self._variable(name)
+        variable = self.variable(name)
         return ops.any_of(self._has(variable, value) for value in values.value)
 
     def _did(self, *items: Item) -> Formula:
@@ -231,10 +288,18 @@ class Reader:
             self.fail("E103", "did() takes one action", items[3], hint)
         return ops.did(values if len(values) > 1 else values[0])
 
+    def _do(self, word: Item, action: Item) -> ops.Do:
+        return ops.Do(self.constants.get(action.value, action.value))
+
+    def _ask(self, word: Item, *changes: Item) -> ops.AsIf:
+        return ops.AsIf(tuple(change.value for change in changes))
+
     def _group(self, left: Item, inner: Item, right: Item) -> Any:
         return inner.value
 
     def _prefix(self, op: Item, arg: Item) -> Formula:
+        if op.value == "WY":
+            return ~ops.previously(~self.formula(arg))
         weak = op.value == "X" and self.dialect == "spot"
         return Formula("WX" if weak else op.value.rstrip("!"), [self.formula(arg)])
 
@@ -249,7 +314,7 @@ class Reader:
         return {"F": ops.F, "G": ops.G}[op.value](self.formula(arg), self._whole_number(n[0]))
 
     def _call(self, op: Item, _: Item, left: Item, right: Item, __: Item) -> Formula:
-        if op.value not in ("U", "R", "W"):
+        if op.value not in ("U", "R", "W", "since"):
             self.fail("E101", f"`{self.span(op).text}` needs a formula before it", op)
         return self._binary(left, op, right)
 
@@ -262,6 +327,8 @@ class Reader:
 
     def _binary(self, *items: Item) -> Formula:
         op, args = items[1].value, [self.formula(item) for item in items[::2]]
+        if op == "P":
+            return ~ops.since(~args[0], ~args[1])
         return ops.U(args[1], args[0] & args[1]) if op == "M" else Formula(op, args)
 
     def _chain(self, *items: Item) -> Any:
@@ -308,11 +375,13 @@ class Reader:
 
     def _letter(self, *items: Item) -> tuple[tuple[ops.Atom, ...], int]:
         repeated = items[-1].type == "NUMBER"
+        if repeated and items[-2].value != "*":
+            self.fail("E101", "a letter is repeated with `*`, as in `{safe} * 3`", items[-2])
         atoms: dict[tuple[str, str], ops.Atom] = {}
-        for item in items[1 : -1 - repeated]:
+        for item in items[1 : -3 if repeated else -1]:
             atom = self.formula(item).atom
-            if atom is None or (atom.kind == "reward" and atom.name != "="):
-                hint = "A letter lists what is true: {safe, left = dirty, did(up), reward = -1}."
+            if atom is None or atom.relation != "=" or (atom.variables and not atom.term.variable):
+                hint = "A letter lists what is true: {safe, left = dirty, did(up), x = 0.5}."
                 self.fail("E103", "this can't be listed in a letter", item, hint)
             if (other := atoms.setdefault((atom.kind, atom.name), atom)) != atom:
                 self.fail("E103", f"`{other}` and `{atom}` can't both hold in one letter", item)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from cfpdsl.errors import Finding, Source, Span, SpecError, did_you_mean, shorten
 from cfpdsl.ops import MAX_DEPTH, MAX_SIZE
+from cfpdsl.spec.keywords import in_context
 from cfpdsl.spec.tokens import CLOSERS, HEADS, OPENERS, Token, fail
 
 if TYPE_CHECKING:
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
 # A chain of binary operators is flat here, since dialects differ in how they group it.
 GRAMMAR = """
 start: FORMULA chain | TRACE trace
-     | PROPS _COLON? _values | VAR value _IN set | LET value COMPARE chain
+     | PROPS _COLON? _values | VAR value _IN set | VAR _values _COLON NAME
+     | LET value EQUALS chain | CONST value EQUALS number | WHEN chain _COLON effect
      | PREF value? _COLON chain | REQUIRE value? _COLON chain | GOAL _COLON chain
      | EXPECT value NAME trace | EXPECT value _PAYS NUMBER NAME? trace
      | MACHINE value _COLON? | MACHINE value NAME NAME
@@ -25,34 +27,51 @@ start: FORMULA chain | TRACE trace
      | EDGE value BINARY value _COLON chain (_PAYS NUMBER)?
 
 ?chain: term (BINARY term)*
-?term: NAME                                                  -> name
-     | (CONSTANT | NUMBER)                                   -> constant
-     | NAME COMPARE value                                    -> compare
+?term: sum
+     | sum (COMPARE sum)+                                    -> compare
+     | sum EQUALS sum                                        -> compare
+     | NAME EQUALS value                                     -> equals
      | NAME _IN set                                          -> member
      | DID LPAR _values RPAR                                 -> did
-     | LPAR chain RPAR                                       -> group
      | PREFIX term                                           -> prefix
      | PREFIX LSQB COMPARE NUMBER RSQB term                  -> bounded
-     | PREFIX LPAR chain _COMMA NAME COMPARE NUMBER RPAR     -> within
+     | PREFIX LPAR chain _COMMA NAME EQUALS NUMBER RPAR      -> within
      | BINARY LPAR chain _COMMA chain RPAR                   -> call
      | COUNT LPAR NUMBER _COMMA chain RPAR                   -> count
      | SOFT LPAR chain RPAR                                  -> soft
+
+?sum: factor ((SIGN | TIMES) factor)*
+?factor: NAME                                                -> name
+     | NAME (LSQB (NUMBER | NAME) RSQB)+                     -> indexed
+     | (CONSTANT | NUMBER)                                   -> constant
+     | LPAR chain RPAR                                       -> group
+     | ABS LPAR chain RPAR                                   -> abs
+     | SIGN factor                                           -> signed
+number: sum
+
+effect: DO value                                             -> do
+     | CLAMP factor _TO LSQB sum _COMMA sum RSQB             -> clamp
+     | ASK _AS _IF change (_COMMA change)*                   -> ask
+change: factor EQUALS sum
 
 value: NAME | NUMBER | PREFIX | BINARY | CONSTANT | LPAR _values _COMMA? RPAR -> tuple
 _values: value | _values _COMMA? value
 set: LBRACE _values _COMMA? RBRACE
 trace: LSQB letter (_COMMA letter)* _COMMA? RSQB
-letter: LBRACE (term (_COMMA term)*)? RBRACE (_STAR NUMBER)?
+letter: LBRACE (term (_COMMA term)*)? RBRACE (TIMES NUMBER)?
 
 %declare FORMULA TRACE PROPS VAR LET PREF REQUIRE GOAL EXPECT MACHINE INITIAL TERMINAL MISSING EDGE
-%declare NAME NUMBER CONSTANT PREFIX BINARY COMPARE DID COUNT SOFT _IN _PAYS _STAR _COMMA _COLON
-%declare LPAR RPAR LSQB RSQB LBRACE RBRACE
+%declare NAME NUMBER CONSTANT PREFIX BINARY COMPARE DID COUNT SOFT _IN _PAYS _COMMA _COLON
+%declare LPAR RPAR LSQB RSQB LBRACE RBRACE EQUALS SIGN TIMES ABS
+%declare CONST WHEN DO CLAMP ASK _TO _AS _IF
 """
 
 FORMS = {
     "PROPS": "props safe, treasure",
-    "VAR": "var left in {waiting, served}",
+    "VAR": "var left in {waiting, served}` or `var speed: real",
     "LET": "let unsafe = !safe",
+    "CONST": "const limit = 0.5",
+    "WHEN": "when x > 0.3: do left`, `: clamp action[0] to [-1, 1]` or `: ask as if x = x + 2",
     "PREF": "pref loot: F treasure",
     "REQUIRE": "require alive: G !cliff",
     "GOAL": "goal: home",
@@ -67,8 +86,9 @@ FORMS = {
 _MEANT = {"always": "G", "globally": "G", "eventually": "F", "finally": "F", "next": "X"}
 _MEANT |= {"never": "G !", "until": "U", "release": "R", "unless": "W", "n": "WX"}
 _MEANT |= {op.lower(): op for op in ("G", "F", "X", "WX", "U", "R", "W")}
-_STRAY_HINTS = {"/": "A comment starts with #.", ";": "Put each statement on a line of its own."}
-_STRAY_HINTS |= dict.fromkeys("-\u2212\u2013", "Write ! for not, and -> for implies.")
+_MEANT |= {"y": "previously", "o": "once", "h": "historically", "s": "since"}
+_STRAY_HINTS = {"/*": "End the comment with */.", ";": "Put each statement on a line of its own."}
+_STRAY_HINTS |= dict.fromkeys("\u2212\u2013", "Write - for minus, ! for not, and -> for implies.")
 QUOTE_IT = 'If {0} is a name, put it in double quotes: "{0}".'
 
 
@@ -87,7 +107,7 @@ def _parser() -> Lark:
     return Lark(GRAMMAR, parser="lalr", lexer=Given)
 
 
-def parse_tokens(source: Source, tokens: list[Token]) -> Tree[Any]:
+def parse_tokens(source: Source, tokens: list[Token], dialect: str | None) -> Tree[Any]:
     """The tree of one statement, whose first token gives its kind."""
     from lark import Token as LarkToken
     from lark import UnexpectedToken
@@ -95,34 +115,40 @@ def parse_tokens(source: Source, tokens: list[Token]) -> Tree[Any]:
     if opened := _check_shape(source, tokens):
         span = Span(source, opened.start, opened.end)
         fail("E101", f"this `{opened.value}` is never closed", span)
+    parser, tokens = _fed(source, tokens, dialect)
     try:
-        tree: Tree[Any] = _fed(source, tokens).feed_token(LarkToken("$END", ""))
+        tree: Tree[Any] = parser.feed_token(LarkToken("$END", ""))
     except UnexpectedToken as error:
         _explain(source, tokens, len(tokens), error.expected)
     return tree
 
 
-def faults_so_far(source: Source, tokens: list[Token]) -> tuple[Finding, ...]:
+def faults_so_far(source: Source, tokens: list[Token], dialect: str | None) -> tuple[Finding, ...]:
     """The syntax error, if any, in the beginning of a statement."""
     try:
         _check_shape(source, tokens)
-        _fed(source, tokens)
+        _fed(source, tokens, dialect)
     except SpecError as error:
         return error.findings
     return ()
 
 
-def _fed(source: Source, tokens: list[Token]) -> Any:
+def _fed(source: Source, tokens: list[Token], dialect: str | None) -> tuple[Any, list[Token]]:
+    """The parser after these tokens, and the tokens as it read them."""
     from lark import Token as LarkToken
     from lark import UnexpectedToken
 
-    parser = _parser().parse_interactive("")
-    for i, token in enumerate(tokens):
-        try:
-            parser.feed_token(LarkToken(token.type, token.value, token.start, end_pos=token.end))
-        except UnexpectedToken as error:
-            _explain(source, tokens, i, error.expected)
-    return parser
+    parser, fed = _parser().parse_interactive(""), []
+    for i, written in enumerate(tokens):
+        for token in in_context(written, tokens[i + 1 : i + 2], parser.choices, dialect):
+            fed.append(token)
+            try:
+                parser.feed_token(
+                    LarkToken(token.type, token.value, token.start, end_pos=token.end)
+                )
+            except UnexpectedToken as error:
+                _explain(source, fed, len(fed) - 1, error.expected)
+    return parser, fed
 
 
 def _check_shape(source: Source, tokens: list[Token]) -> Token | None:
@@ -173,10 +199,15 @@ def _explain(source: Source, tokens: list[Token], i: int, expected: set[str]) ->
     span = Span(source, token.start, token.end)
     prior, text = (shorten(source.text[t.start : t.end]) for t in (before, token))
     hint = f"The form is `{FORMS[kind]}`." if kind in FORMS else ""
-    in_formula = kind == "FORMULA" or (
-        kind in ("PREF", "REQUIRE", "GOAL", "LET", "EDGE")
-        and any(t.type in ("_COLON", "COMPARE") for t in tokens[:i])
-    )
+    begun = any(t.type in ("_COLON", "EQUALS") for t in tokens[:i])
+    in_formula = kind == "FORMULA" or (kind in ("PREF", "REQUIRE", "GOAL", "LET", "EDGE") and begun)
+    if kind == "WHEN":
+        in_formula = all(t.type != "_COLON" and t.value != "do" for t in tokens[: i + 1])
+    if text == "/" and ("SIGN" not in expected or prior == "/" or "NAME" in expected):
+        fail("E101", "unexpected character `/`", span, "A comment starts with #.")
+    if token.type in ("SIGN", "TIMES") and i > 1 and tokens[i - 2].type == "EQUALS" and in_formula:
+        hint = "Put the arithmetic on the left, as in `x - y = 1`."
+        fail("E101", "`=` after a name takes one value", span, hint)
     if text == "[]" and not in_formula:
         fail("E101", "a trace is never empty", span, "A trace of one empty letter is [{}].")
     if len(tokens) == 1:
@@ -205,7 +236,10 @@ def _explain(source: Source, tokens: list[Token], i: int, expected: set[str]) ->
         elif meant := meant or _MEANT.get(text.lower() if token.type == "NAME" else ""):
             hint = f"Did you mean the operator `{meant}`?"
         elif before.type == "NAME" and token.type == "LPAR":
-            hint = "The functions are did, at_least, at_most and soft."
+            hint = (
+                "The functions are did, abs, previously, once, historically, at_least, at_most "
+                "and soft."
+            )
         else:
             hint = "Join two formulas with &, |, -> or U. A name with spaces goes in double quotes."
         fail("E101", f"expected an operator between `{prior}` and `{text}`", span, hint)

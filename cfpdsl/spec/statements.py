@@ -10,6 +10,7 @@ from typing import Any
 
 from cfpdsl import ops
 from cfpdsl.errors import Error, Finding, LimitError, Source, Span, SpecError, did_you_mean
+from cfpdsl.ops.terms import BUILT_IN
 from cfpdsl.spec.data import Entry, Expectation, Spec
 from cfpdsl.spec.formulas import Item, Reader
 from cfpdsl.spec.grammar import FORMS, QUOTE_IT
@@ -57,7 +58,7 @@ class _File:
         self.entries: list[Entry] = []
         self.expectations: list[Expectation] = []
         self.findings: list[Finding] = []
-        self.symbols: dict[str, Item] = {}  # propositions, variables and lets
+        self.symbols: dict[str, Item] = {}  # propositions, variables, constants and lets
         self.titles: dict[str, Item] = {}  # preferences, requirements and machines
         self.named: dict[str, Entry] = {}
         self.broken: set[str] = set()  # names whose own statement has an error already
@@ -74,7 +75,7 @@ class _File:
                 groups.append([tokens])
             if tokens[0].type == "LET" and tokens[1].type == "NAME":
                 reader.lets[tokens[1].value.strip("\"'")] = None
-        rank = {"PROPS": 0, "VAR": 0, "EXPECT": 2}
+        rank = {"PROPS": 0, "VAR": 0, "CONST": 0, "EXPECT": 2}
         for group in sorted(groups, key=lambda group: rank.get(group[0][0].type, 1)):
             self.machine = None
             if not all([self.run(tokens) for tokens in group]):  # noqa: C419
@@ -109,7 +110,7 @@ class _File:
 
     def note_broken(self, tokens: list[Token]) -> None:
         """Keep later uses of what this statement defines from being reported too."""
-        if tokens[0].type not in ("FORMULA", "EXPECT"):
+        if tokens[0].type not in ("FORMULA", "EXPECT", "WHEN"):
             defined = tokens[1:] if tokens[0].type == "PROPS" else tokens[1:2]
             self.broken.update(self.reader.span(token).text for token in defined)
 
@@ -145,11 +146,27 @@ class _File:
         for name in names:
             declared.add(self.define(name, self.symbols))
 
-    def _var(self, head: Item, name: Item, values: Item) -> None:
-        self.define(name, self.symbols)
-        listed = [value.value for value in values.value]
-        variable = self.reader.make(lambda name: ops.var(name.value, listed), name).value
-        self.reader.variables[variable.name] = variable
+    def _var(self, head: Item, *items: Item) -> None:
+        *names, kind = items
+        if kind.type == "NAME" and kind.value != "real":
+            self.wrong_form(head, kind)
+        listed = [] if kind.type == "NAME" else [value.value for value in kind.value]
+        for name in names:
+            self.define(name, self.symbols)
+            variable = self.reader.make(lambda name: ops.var(name.value, listed), name).value
+            self.reader.variables[variable.name] = variable
+
+    def _const(self, head: Item, name: Item, sign: Item, body: Item) -> None:
+        if sign.value != "=":
+            self.wrong_form(head, sign)
+        if name.value in BUILT_IN:
+            self.reader.fail("E103", f"`{name.value}` is a built-in variable", name)
+        self.reader.constants[self.define(name, self.symbols)] = self.reader.arithmetic.fixed(body)
+
+    def _when(self, head: Item, guard: Item, effect: Item) -> None:
+        reader = self.reader
+        rule = reader.make(lambda guard: ops.Rule(reader.formula(guard), effect.value), guard).value
+        self.add("rule", None, rule, Span(reader.source, head.start, effect.end))
 
     def _let(self, head: Item, name: Item, sign: Item, body: Item) -> None:
         if sign.value != "=":
@@ -159,7 +176,9 @@ class _File:
     def _pref(self, head: Item, *items: Item) -> None:
         name = self.define(items[0], self.titles) if len(items) > 1 else None
         role = "require" if head.type == "REQUIRE" else "pref"
-        value = self.reader.formula(items[-1]) if role == "require" else items[-1].value
+        if role == "require":
+            self.reader.formula(items[-1])
+        value = self.reader.preference(items[-1])
         self.add(role, name, value, self.reader.span(items[-1]))
 
     _formula = _require = _pref

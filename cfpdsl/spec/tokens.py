@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import islice
 from typing import NamedTuple, NoReturn
 
@@ -27,8 +28,8 @@ _SPELLINGS = {
     ("CONSTANT", "true"): "⊤ true",
     ("CONSTANT", "false"): "⊥ false",
     ("CONSTANT", "last"): "last",
-    ("COMPARE", "="): "= ==",
-    ("COMPARE", "!="): "!= ≠",
+    ("EQUALS", "="): "= ==",
+    ("EQUALS", "!="): "!= ≠",
     ("COMPARE", "<"): "<",
     ("COMPARE", "<="): "<= ≤",
     ("COMPARE", ">"): ">",
@@ -41,24 +42,23 @@ _SPELLINGS = {
     ("RBRACE", "}"): "}",
     ("_COMMA", ","): ",",
     ("_COLON", ":"): ":",
-    ("_STAR", "*"): "*",
+    ("TIMES", "*"): "*",
+    ("TIMES", "/"): "/",
 }
 _MEANING = {text: meaning for meaning, texts in _SPELLINGS.items() for text in texts.split()}
 _SIGNS = sorted((text for text in _MEANING if not text.isalpha()), key=len, reverse=True)
 _REST = r"[\w\u0300-\u036f]"
-_TOKEN = re.compile(
-    rf"""(?P<skip>\s+|\#.*)
+_TOKEN = rf"""(?P<skip>\s+|\#.*COMMENT)
     |(?P<sign>{"|".join(map(re.escape, _SIGNS))})
-    |(?P<chain>(?:WX|[FGX])+?(?=X\[!\]|(?!{_REST}|-\w)))
-    |(?P<word>[^\W\d]{_REST}*(?:-{_REST}+)*)
+    |(?P<chain>(?:WX|[FGX])+?(?=X\[!\]|(?!{_REST}|[JOINER]\w)))
+    |(?P<word>[^\W\d]{_REST}*(?:[JOINER]{_REST}+)*)
     |(?P<NUMBER>[-+]?(?>[0-9]+(?:_[0-9]{{3}})*(?:\.[0-9]*)?|\.[0-9]+)(?>[eE][-+]?[0-9]+)?+(?!\w))
+    |(?P<SIGN>[-+])
     |(?P<NAME>"(?:[^"\\\n]|\\.)*+"|'[^'\n]*')
-    |(?P<BAD>\w+|["'].*|.)""",
-    re.VERBOSE,
-)
+    |(?P<BAD>\w+|["'].*|.)"""
 _OPERATORS = re.compile(r"WX|[FGX]")
 _SPOT_GLUED = re.compile(r"(?:(?!(?i:false)$)[FGX])+(?=[^\W\d])")  # Spot reads GFa as G(F(a))
-_SPOT_WORDS = {"M": ("BINARY", "M"), "V": ("BINARY", "R"), "+": ("BINARY", "or")}
+_SPOT_WORDS = {"M": "M", "V": "R", "+": "or", "*": "and"}
 # Words that are keywords only before this kind of token, and names anywhere else.
 _BEFORE = {
     ("did", "LPAR"): "DID",
@@ -70,12 +70,13 @@ _BEFORE = {
 }
 HEADS = (
     "props", "var", "let", "pref", "require", "goal", "expect",
-    "machine", "initial", "terminal", "missing",
+    "machine", "initial", "terminal", "missing", "const", "when",
 )  # fmt: skip
 OPENERS = {"LPAR": "RPAR", "LSQB": "RSQB", "LBRACE": "RBRACE"}
 CLOSERS = frozenset(OPENERS.values())
-_UNFINISHED = frozenset({"BINARY", "PREFIX", "COMPARE", "_COLON", "_COMMA"})
-_CONTINUING = frozenset({"BINARY", "COMPARE", "_IN", "_PAYS", "_COMMA", "LSQB", "LBRACE"}) | CLOSERS
+_JOINING = frozenset({"BINARY", "COMPARE", "EQUALS", "TIMES", "_COMMA"})
+_UNFINISHED = _JOINING | {"PREFIX", "SIGN", "_COLON"}
+_CONTINUING = _JOINING | CLOSERS | {"_IN", "_PAYS", "LSQB", "LBRACE"}
 
 
 class Token(NamedTuple):
@@ -95,14 +96,23 @@ def fail(code: str, message: str, span: Span, help: str = "") -> NoReturn:
     raise rejection([Finding(code, message, span, help)]) from None
 
 
+@cache
+def _pattern(spot: bool) -> re.Pattern[str]:
+    """Spot has dots in names, and comments as in C. One that is left open runs to the end."""
+    comment, joiner = (r"|/\*(?s:.*?)\*/|(?P<open>/\*(?s:.*))", "-.") if spot else ("", "-")
+    return re.compile(_TOKEN.replace("COMMENT", comment).replace("JOINER", joiner), re.VERBOSE)
+
+
 def tokenize(source: Source, spot: bool, most: int = MAX_TEXT) -> list[Token]:
     """The text's tokens, up to `most`. What can't be one is BAD, for the parser to report."""
     if len(source.text) > MAX_TEXT:
         fail("E104", f"the text is longer than the limit of {MAX_TEXT:,} characters", Span(source))
     tokens: list[Token] = []
-    for match in _TOKEN.finditer(source.text):
+    for match in _pattern(spot).finditer(source.text):
         kind, text, start = match.lastgroup, match[0], match.start()
         if kind == "skip":
+            if spot and match["open"]:
+                tokens.append(Token("BAD", "/*", start, start + 2))
             continue
         if len(tokens) >= most:
             break
@@ -113,12 +123,14 @@ def tokenize(source: Source, spot: bool, most: int = MAX_TEXT) -> list[Token]:
             text, start = text[len(chain) :], start + len(chain)
             if not text:
                 continue
-        if kind == "sign":
+        if spot and text in _SPOT_WORDS and not (text == "*" and _after(tokens, "RBRACE")):
+            kind, text = "BINARY", _SPOT_WORDS[text]
+        elif kind == "sign":
             kind, text = _MEANING[text]
         elif text in ("U", "R", "W"):
             kind = "BINARY"
-        elif spot and (text in _SPOT_WORDS or text.lower() == "last"):
-            kind, text = _SPOT_WORDS.get(text, ("NAME", text))
+        elif spot and text.lower() == "last":
+            kind = "NAME"
         elif kind == "word":
             kind, text = _MEANING.get(text.lower(), ("NAME", text))
         assert kind
@@ -128,15 +140,24 @@ def tokenize(source: Source, spot: bool, most: int = MAX_TEXT) -> list[Token]:
     return tokens
 
 
+def _after(tokens: list[Token], kind: str) -> bool:
+    return bool(tokens) and tokens[-1].type == kind
+
+
 def _head(line: list[Token]) -> str | None:
     """The kind of statement that this line begins, if it can't be a part of a formula."""
     types = [token.type for token in line[:4]]
     if types[3:] == ["_COLON"] and line[1].value == "implies":
         return "EDGE"
-    keyword = line[0].value in HEADS and len(line) > 1
-    if keyword and (types[1] not in _CONTINUING or types[2:3] == ["_COLON"]):
-        return line[0].value.upper()
-    return None
+    word = line[0].value
+    if word not in HEADS or len(line) == 1:
+        return None
+    if word == "const":
+        return "CONST" if types[2:3] == ["EQUALS"] and types[1] not in _CONTINUING else None
+    if types[2:3] == ["_COLON"] or (word == "when" and any(t.type == "_COLON" for t in line)):
+        return word.upper()
+    operand = line[1].value in ("since", "S") and word in ("goal", "pref", "require")
+    return None if operand or types[1] in _CONTINUING or types[1] == "SIGN" else word.upper()
 
 
 def statements(source: Source, tokens: list[Token]) -> Iterator[list[Token]]:
@@ -154,7 +175,11 @@ def statements(source: Source, tokens: list[Token]) -> Iterator[list[Token]]:
     for line in lines.values():
         first, head = line[0], _head(line)
         column = source.locate(first.start)[1]
-        if current and not head and (
+        listing = current and current[0].type in ("PROPS", "VAR", "TERMINAL")
+        named = (
+            listing and head == "WHEN" and all(t.type in ("NAME", "_COMMA", "RBRACE") for t in line)
+        )
+        if current and (not head or named) and (
             depth > 0
             or current[-1].type in _UNFINISHED
             or first.type in _CONTINUING
