@@ -178,6 +178,25 @@ def test_dot_from_other_tools(tmp_path):
     assert same(load(tmp_path, spot, "m.gv", missing="stay"), F(b))
 
 
+def test_dot_as_graphviz_reads_it(tmp_path):
+    text = """STRICT DiGraph { /* a U b */ rankdir = LR
+        won, spare [shape=doublecircle; color=red][width=1]
+        # a comment
+        i -> wait; wait -> wait [label="a & " + "!\\
+b"]; wait -> { won } [label=b]; {won spare} -> won:n:e [label=true] }"""
+    assert same(load(tmp_path, text, "m.dot"), U(a, b))
+    never = (
+        "digraph { node [shape=doublecircle]; node [shape=circle]; i -> 1; 1 -> 1 [label=true] }"
+    )
+    assert witness(load(tmp_path, never, "m.dot")) is None
+
+
+@pytest.mark.parametrize("guard", ["1&!0", "!(0 | !1)", "((1) & !did(1)) & !0"])
+def test_an_event_may_be_a_digit(tmp_path, guard):
+    paying = to_rm(load(tmp_path, f"0\n[]\n(0,0,'{guard}',1)\n(0,0,'True',0)"))
+    assert [paying.total([x]) for x in (set(), {"1"}, {"1", "0"})] == [0, 1, 0]
+
+
 def test_our_own_dot_reads_back(tmp_path):
     odd = props(['say "hi" &amp; \\n <b>', "X"])
     atoms = [*odd, var("room") == 2, did("up"), reward <= -1.5]
@@ -193,8 +212,11 @@ def test_our_own_dot_reads_back(tmp_path):
         ("digraph { 0 -> 0 [label=a] }", "0 states are marked as initial"),
         ("digraph { i -> 0; 0 -> 1 }", "0 -> 1.*can't read the guard"),
         ('digraph { i -> 0; 0 -> 1 [label=a]; 0 -> 0 [label="true"] }', "not deterministic: on a"),
-        ("digraph { i -> {0 1} }", "group of nodes"),
-        ("digraph " + "{" * 5 + "}" * 5, "limit of 4"),
+        ("digraph { i -> {0 1} }", "2 states are marked as initial"),
+        ("digraph { i -> 0; 0 [shape=box]; 0 -> 0 [label=a] }", "no state is marked as accepting"),
+        ('digraph { i -> 0; 0 -> 1 [label="X"]; 1 -> 1 [label="0 1\\nX,1"] }', "MONA's rows"),
+        pytest.param("digraph " + "{" * 101 + "}" * 101, "limit of 100", id="deep"),
+        pytest.param("digraph {" + "a," * 300 + "a -> b" + ",b" * 300 + "}", "50,000", id="dense"),
         pytest.param(" " * 200_001, "limit of 200,000 bytes", id="large"),
     ],
 )
@@ -240,9 +262,3 @@ def test_damaged_data_raises_only_errors(tmp_path):
                 copy.total(ALPHABET), copy.to_mermaid()
                 refused -= 1
     assert refused > 600
-
-
-def test_a_graph_that_would_be_slow_to_parse_is_refused(tmp_path):
-    (tmp_path / "deep.dot").write_text("digraph {{{{" + "a -> b;" * 400 + "}}}}")
-    with pytest.raises(LimitError, match="20,000 names"):
-        load_machine(tmp_path / "deep.dot")

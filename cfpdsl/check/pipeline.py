@@ -11,6 +11,7 @@ from cfpdsl.check import formulas
 from cfpdsl.check.formulas import mention
 from cfpdsl.check.machines import guard_findings
 from cfpdsl.check.relations import Member, Relations
+from cfpdsl.check.rules import rule_findings
 from cfpdsl.errors import Error, Finding, LimitError, Source, Span
 from cfpdsl.files import StrPath, read_text
 from cfpdsl.ops import LAST, F, Formula, MachineSpec, Return, Soft
@@ -71,13 +72,15 @@ def _check(spec: Spec, findings: list[Finding], verify: bool) -> Report:
     if not spec.entries and not findings:
         hint = "Write one, such as `pref loot: F treasure`."
         findings.append(Finding("W208", "the file has no preference", Span(spec.source), hint))
-    members, machines = [], {}
+    members, machines, rules = [], {}, list[Entry]()
     for entry in spec.entries:
-        if entry.role == "rule":
-            continue
         summary = Summary(entry)
         if entry.role != "goal":
             report.summaries.append(summary)
+        if entry.role == "rule":
+            findings += _attempt(rule_findings(entry, rules), entry.span, "rules that never fire")
+            rules.append(entry)
+            continue
         if isinstance(entry.value, Return):
             continue
         try:

@@ -22,14 +22,16 @@ _EDGE = re.compile(
 )
 _CODE = re.compile(r"""(?:'[^']*'|"[^"]*"|[^#'"]+|['"])*+""")
 _CONSTANT = re.compile(r"ConstantRewardFunction\s*\((?:\s*c\s*=)?(.*)\)")
-_LITERAL = re.compile(r"\s*+(!?)\s*+(\w+)\s*")
+_LITERAL = re.compile(r'\s*+(!?)\s*+(\w+|"\w+")\s*')
+# Here only True and False are constants. A word that starts with a digit is an event.
+_NUMERAL = re.compile(r"((?:^|[!~&|]|(?<![\w(])\(+)\s*+)(\d\w*+)(?=\s*+(?:[&|)]|$))")
 _EXAMPLE = "(0, 1, 'a&!b', ConstantRewardFunction(1))"
 
 
 def read_machine(text: str, path: str, name: str, missing: str) -> MachineSpec:
     initial, terminal = None, None
     edges = []
-    guard = cache(read_guard)
+    guard = cache(lambda text: read_guard(_NUMERAL.sub(r'\1"\2"', text)))
     for number, whole in enumerate(unicodedata.normalize("NFC", text).split("\n"), 1):
         code = _CODE.match(whole)
         line = code[0].strip() if code else ""
@@ -80,7 +82,7 @@ def read_guard(text: str) -> Formula:
 
 def _literal(negation: str, word: str) -> Formula:
     constants = {"true": TRUE, "1": TRUE, "false": FALSE, "0": FALSE}
-    made: Formula = constants[word.lower()] if word.lower() in constants else props([word])[0]
+    made: Formula = constants.get(word.lower(), props([word.strip('"')])[0])
     return ~made if negation else made
 
 

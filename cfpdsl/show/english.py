@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cfpdsl.errors import counted
-from cfpdsl.ops import Atom, Formula, G, Return, Soft
+from cfpdsl.ops import Atom, Clamp, Do, Effect, Formula, G, Return, Rule, Soft
 from cfpdsl.ops.printing import ASCII
 
 MAX_WORDED = 80  # past this many operators and names, prose is harder to read than the formula
@@ -22,15 +22,19 @@ _CONSTANTS = {
 
 
 def english(pref: object) -> str:
-    """One sentence that says what a preference asks. Parentheses group, as in the formula."""
+    """One sentence that says what a preference or a rule asks. Parentheses group, as in the formula."""
     if isinstance(pref, Return):
         part = "" if pref.component is None else f"[{pref.component}]"
         return f"The more reward{part} from the environment, the better."
     formula = pref.body if isinstance(pref, Soft) else pref
+    formula = pref.guard if isinstance(pref, Rule) else formula
     if not isinstance(formula, Formula):
         return "A machine given by its edges."
     if formula.size > MAX_WORDED:
         return "(Too long to put into words.)"
+    if isinstance(pref, Rule):
+        where = "Otherwise" if formula.op == "true" else f"Where {_clause(formula)}"
+        return f"{where}, {_effect(pref.effect)}."
     if isinstance(pref, Soft):
         return f"Count one violation for each step at which {_clause(~formula)}."
     text = _clause(formula, first=True)
@@ -39,6 +43,16 @@ def english(pref: object) -> str:
     ):
         return f"From the start, {text}." if _spans(formula) else f"At the first step, {text}."
     return f"{text[0].upper()}{text[1:]}."
+
+
+def _effect(effect: Effect) -> str:
+    if isinstance(effect, Do):
+        return f"take the action {ASCII.value(effect.action)}"
+    if isinstance(effect, Clamp):
+        part = "each part" if effect.index is None else f"part {effect.index}"
+        return f"keep {part} of the action between {effect.low} and {effect.high}"
+    changes = (f"{ASCII.variable(name)} were {term}" for name, term in effect.changes)
+    return f"do what the policy would if {' and '.join(changes)}"
 
 
 def _spans(formula: Formula) -> bool:

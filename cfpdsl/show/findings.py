@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from cfpdsl.errors import Finding, Source, counted, printable, shorten
-from cfpdsl.ops import Formula, Soft
+from cfpdsl.ops import Formula, Rule, Soft
 from cfpdsl.rm import RewardMachine
 from cfpdsl.show.english import english
 from cfpdsl.spec import Entry, format_trace
@@ -44,7 +44,7 @@ class Summary:
             "name": entry.name,
             "role": entry.role,
             "line": entry.span.line,
-            "formula": str(entry.value) if isinstance(entry.value, Formula | Soft) else None,
+            "formula": str(entry.value) if isinstance(entry.value, Formula | Soft | Rule) else None,
             "reading": english(entry.value),
             "class": machine and machine.kind,
             "states": machine and len(machine.states),
@@ -96,7 +96,9 @@ def as_text(reports: Sequence[Report], quiet: bool = False, color: bool = False)
     findings = [finding for report in reports for finding in report.findings]
     counts = Counter(finding.severity for finding in findings)
     found = ", ".join(counted(counts[s], s, ",") for s in ("error", "warning", "note") if counts[s])
-    checked = counted(sum(len(report.summaries) for report in reports), "preference", ",")
+    roles = (summary.entry.role for report in reports for summary in report.summaries)
+    kinds = Counter("rule" if role == "rule" else "preference" for role in roles)
+    checked = " and ".join(counted(kinds[k], k, ",") for k in sorted(kinds) or ["preference"])
     files = counted(len(reports), "file", ",")
     totals = f"Checked {checked} in {files}: {found or 'no findings'}."
     if written := [path for report in reports for path in report.written]:
