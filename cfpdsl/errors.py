@@ -8,6 +8,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Integral
+from typing import Any
 from unicodedata import combining, east_asian_width
 
 
@@ -21,6 +23,18 @@ class LimitError(Error):
 
 class CfpWarning(UserWarning):
     """Something that is legal, and probably not what was meant."""
+
+
+def whole(name: str, value: Any, least: int) -> int:
+    """An argument that must be a whole number."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise Error(f"`{name}=` takes a whole number, at least {least}, not {value!r}.")
+    return int(value)
+
+
+def said(error: BaseException) -> str:
+    """An exception's message, after its type unless it is one of ours."""
+    return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

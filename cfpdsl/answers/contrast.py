@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cfpdsl.answers.answer import Answer
 from cfpdsl.answers.result import Result
-from cfpdsl.answers.words import amount
-from cfpdsl.errors import Error, counted, printable
+from cfpdsl.core.evaluation import Evaluation
+from cfpdsl.core.monitor import EPSILON
+from cfpdsl.errors import Error
 
 if TYPE_CHECKING:
     from cfpdsl.answers.diff import Diff
@@ -17,27 +18,36 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Contrast:
+    """Under noise, an episode succeeds only if it takes the action each time that it is there."""
+
     taking: str
     """The question in words, which is also the name of the required formula that forces it."""
     result: Result
-    """Every undominated run that takes the action there and finishes the task."""
-    anyhow: Result | None
-    """If there is none, the same among runs that end in any way."""
+    """Every undominated answer that takes the action there and finishes the task."""
+    anyhow: Result | None = None
+    """If there is no such run, the same among runs that end in any way."""
 
     @cached_property
     def answer(self) -> Answer | None:
-        """The closest run that takes the action there; one that finishes the task if any does."""
-        if self.result or not self.anyhow:
-            return next(iter(self.result), None)
-        # It was found by ignoring the task, and is judged by it.
-        return Answer(self.result.question, self.anyhow[0].run, self.anyhow[0].proven)
+        """The closest run that takes the action there, or the likeliest policy that does."""
+        result, reference = self.result, self.result.reference
+        if result.problem.stochastic:
+            if reference.finishes and reference.probability >= reference.finishes - EPSILON:
+                return reference
+            return max(result, key=lambda answer: answer.probability, default=None)
+        if result or not self.anyhow:
+            return next(iter(result), None)
+        found = self.anyhow[0]  # it was found by ignoring the task, and is judged by it
+        evaluation = Evaluation.of(result.problem.monitor, found.run)
+        candidate = replace(found.candidate, evaluation=evaluation, fallbacks=None)
+        return Answer(result.problem, candidate, found.guarantee, result.analysis, reference)
 
     @property
     def finishes(self) -> bool:
         return bool(self.result)
 
     def diff(self) -> Diff:
-        """How the closest run differs from the reference's."""
+        """How the closest answer differs from the reference."""
         from cfpdsl.answers.diff import Diff
 
         if self.answer is None:
@@ -46,50 +56,16 @@ class Contrast:
 
     @property
     def summary(self) -> str:
-        result, answer, under = self.result, self.answer, self._under
-        reference = result.reference
-        if answer is None:
-            if self.anyhow is not None and not self.anyhow.exact:
-                return (
-                    f"{self.taking} happens in no run that was found{under}.{_doubt(self.anyhow)}"
-                )
-            return f"{self.taking} happens in no run{under}: none reaches that state and goes on."
-        if not answer.deviations and self.finishes:
-            return f"{self.taking} is what the reference already does."
-        cost = (
-            f"{counted(answer.deviations, 'deviation')}, {counted(answer.steps, 'step')} "
-            f"against {reference.steps}, and a return of {amount(answer.total_reward)} against "
-            f"{amount(reference.total_reward)}"
-        )
-        if self.finishes:
-            doubt = "" if answer.proven else _doubt(result)
-            return f"{self.taking} can still finish the task, with {cost}.{doubt}"
-        if not result.exact:
-            verdict = f"finishes the task{under} in no run that was found"
-        elif needed := result.conflicts[0].horizon:
-            within = f"within {counted(result.horizon or 0, 'step')} (it needs {needed})"
-            verdict = f"leaves no way to finish the task{under} {within}"
-        else:
-            verdict = f"leaves no way to finish the task{under}"
-        return f"{self.taking} {verdict}. The closest run has {cost}.{_doubt(result)}"
+        from cfpdsl.show.summaries import contrast_summary
 
-    @property
-    def _under(self) -> str:
-        """One required formula forces the action, and any others are the user's."""
-        return " under `require=`" * (len(self.result.question.task.required) > 1)
-
-    @property
-    def _differs(self) -> bool:
-        return bool(self.answer and self.answer.deviations)
+        return contrast_summary(self)
 
     def _repr_html_(self) -> str:
-        from cfpdsl.show.markup import contrast_card
+        from cfpdsl.show.summaries import contrast_html
 
-        return contrast_card(self.summary, self.diff() if self._differs else None)
+        return contrast_html(self)
 
     def __repr__(self) -> str:
-        return printable(self.summary) + (f"\n\n{self.diff()}" if self._differs else "")
+        from cfpdsl.show.summaries import contrast_text
 
-
-def _doubt(result: Result) -> str:
-    return "" if result.exact else f" The search was not complete: {result.stopped}."
+        return contrast_text(self)

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cfpdsl.answers.answer import Answer
-from cfpdsl.answers.question import subject
+from cfpdsl.answers.states import Difference, differences
 from cfpdsl.answers.stretches import Stretch, stretches
-from cfpdsl.answers.verdicts import breaks_at
-from cfpdsl.core.task import Objective
+from cfpdsl.core.episode import Episode
+from cfpdsl.core.monitor import EPSILON, Outcome, earned
+from cfpdsl.core.task import Objective, subject
 from cfpdsl.errors import Error
 from cfpdsl.files import StrPath
-from cfpdsl.learn.pareto.fallback import Fallback, fallbacks
-from cfpdsl.learn.pareto.kernel import EPSILON
 from cfpdsl.ops import Return
 
 if TYPE_CHECKING:
@@ -46,7 +45,7 @@ class Deviation:
 
 @dataclass(frozen=True)
 class Standing:
-    """How a run does on one preference."""
+    """How a run does on one preference. For a policy, `score` is a mean and the rest is absent."""
 
     satisfied: bool | None
     score: float
@@ -54,6 +53,8 @@ class Standing:
     """The number of steps after which the preference is lost."""
     ran_out: bool = False
     """Whether it is lost only because the run ends: further steps could still have met it."""
+    margin: Any = None
+    """For a formula that compares numbers, its robustness on the run, as `ops.margin` gives it."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Change:
 class Diff:
     """How `answer` differs from `other`. Print it, or read its fields.
 
+    Under noise, `states` and `changes` compare the policies, and the other fields their `runs`.
     `forcing` names the required formula by which `why_not` forces an action.
     """
 
@@ -85,24 +87,32 @@ class Diff:
                 f"An answer is compared with another, such as `result[0]`, and not with "
                 f"{type(other).__name__}."
             )
-        if type(other) is not type(answer):
+        if other.problem.stochastic != answer.problem.stochastic:
             raise Error("One answer is for a random environment, and the other is not.")
         self.answer, self.other, self._forcing = answer, other, forcing
 
+    @property
+    def runs(self) -> tuple[Episode, Episode]:
+        """The two episodes. Under noise, the reference's has the same draws as the answer's."""
+        twin = self.answer.example.baseline if self.other is self.answer.reference else None
+        return self.answer.run, twin or self.other.run
+
     @cached_property
     def asked(self) -> int | None:
-        """For `why_not`: the step at which the answer takes the action that was asked about."""
-        for machine in self.answer.question.task.required:
-            if machine.name == self._forcing:
-                states = machine.run(self.answer.trace)
-                return next(n for n, at in enumerate(states) if at in machine.accepting) - 1
+        """For `why_not`: the step at which the run takes the action that was asked about."""
+        problem = self.answer.problem
+        for machine in problem.task.required:
+            if machine.name == self._forcing and not problem.stochastic:
+                return problem.monitor.events(self.answer.run, machine)[0][0] - 1
         return None
 
     @property
     def against_reference(self) -> bool:
-        """Whether the other run is the reference's own."""
-        ours, theirs = self.answer.question.reference, self.other.run
-        return not theirs.deviating and (ours.moves, ours.words) == (theirs.moves, theirs.words)
+        """Whether the other side is the reference."""
+        if self.other.problem.stochastic:
+            return not self.other.deviations
+        ours, theirs = self.answer.reference.run, self.other.run
+        return not theirs.deviating and ours.words == theirs.words
 
     @cached_property
     def deviations(self) -> tuple[Deviation, ...]:
@@ -114,18 +124,24 @@ class Diff:
         return _deviations(self.other)
 
     @cached_property
+    def states(self) -> tuple[Difference, ...]:
+        """In a stochastic model: where the policies differ, by expected visits."""
+        return differences(self.answer, self.other)
+
+    @cached_property
     def stretches(self) -> tuple[Stretch, ...]:
         """The two runs, cut where they part and rejoin."""
-        return stretches(self.answer, self.other)
+        return stretches(*self.runs, self.answer.problem.actions)
 
     @cached_property
     def changes(self) -> tuple[Change, ...]:
         """The answer's preferences, then any that only the other's query has."""
-        prefs, known = list(self.answer.question.task.prefs), self.answer.question.subjects
-        prefs += [pref for pref in self.other.question.task.prefs if subject(pref) not in known]
+        task = self.answer.problem.task
+        extra = [p for p in self.other.problem.task.prefs if subject(p) not in task.subjects]
+        standing = _mean_standing if self.answer.problem.stochastic else _standing
         return tuple(
-            Change(p.name, _kind(p), _standing(self.answer, p), _standing(self.other, p))
-            for p in prefs
+            Change(p.name, _kind(p), standing(self.answer, p), standing(self.other, p))
+            for p in (*task.prefs, *extra)
         )
 
     @cached_property
@@ -133,7 +149,7 @@ class Diff:
         """The formulas that the answer had to satisfy, which the other run may not."""
         return tuple(
             Change(m.name, "formula", _standing(self.answer, m), _standing(self.other, m))
-            for m in self.answer.question.task.required
+            for m in self.answer.problem.task.required
             if m.name != self._forcing
         )
 
@@ -148,7 +164,7 @@ class Diff:
         return tuple(change.name for change in self.changes if change.gain < 0)
 
     @property
-    def step_change(self) -> int:
+    def step_change(self) -> float:
         return self.answer.steps - self.other.steps
 
     @property
@@ -165,16 +181,20 @@ class Diff:
             "lost": list(self.lost),
             "step_change": self.step_change,
             "return_change": plain_data(self.return_change),
-            "preferences": [plain_data(asdict(change)) for change in self.changes],
-            "required": [plain_data(asdict(change)) for change in self.required],
+            "preferences": [_change_data(change) for change in self.changes],
+            "required": [_change_data(change) for change in self.required],
             "asked": self.asked,
             "deviations": [plain_data(vars(deviation)) for deviation in self.deviations],
             "other_deviations": [
                 plain_data(vars(deviation)) for deviation in self.other_deviations
             ],
             "stretches": [plain_data(vars(stretch)) for stretch in self.stretches],
-            "answer": _run_data(self.answer),
-            "other": _run_data(self.other),
+            "states": [
+                {name: value for name, value in vars(state).items() if name != "observation"}
+                for state in self.states
+            ],
+            "answer": _side_data(self.answer, self.runs[0]),
+            "other": _side_data(self.other, self.runs[1]),
         }
 
     def to_json(self) -> str:
@@ -186,7 +206,7 @@ class Diff:
         return diff_markdown(self)
 
     def draw(self, path: StrPath | None = None) -> Drawing:
-        """Both paths over the grid, which are also written to `path` as SVG if there is one."""
+        """Both runs as a picture, which is also written to `path` as SVG if there is one."""
         from cfpdsl.show.pictures import draw_diff
 
         return draw_diff(self).saved(path)
@@ -205,19 +225,19 @@ class Diff:
 def _deviations(
     answer: Answer, forcing: str | None = None, asked: int | None = None
 ) -> tuple[Deviation, ...]:
-    run, names = answer.run, answer.question.actions.names
+    run, name = answer.run, answer.problem.actions.name
     found = []
-    for step, instead in zip(run.deviating, fallbacks(answer)):
+    for step, instead in zip(run.deviating, answer.fallbacks):
         bought = [] if instead is None else _bought(answer, instead)
         arrives = step != asked and (forcing, None) in bought
-        bought = [(name, margin) for name, margin in bought if name != forcing]
+        bought = [(pref, margin) for pref, margin in bought if pref != forcing]
         found.append(
             Deviation(
                 step,
                 run.words[step],
-                names[run.advised[step]],
-                names[run.moves[step]],
-                None if instead is None else tuple(name for name, _ in bought),
+                name(run.proposed[step]),
+                name(run.actions[step]),
+                None if instead is None else tuple(pref for pref, _ in bought),
                 tuple(margin for _, margin in bought),
                 None if instead is None else not instead.finishes,
                 arrives,
@@ -226,12 +246,13 @@ def _deviations(
     return tuple(found)
 
 
-def _bought(answer: Answer, instead: Fallback) -> list[tuple[str, float | None]]:
+def _bought(answer: Answer, instead: Outcome) -> list[tuple[str, float | None]]:
+    task = answer.problem.task
     return [
         (pref.name, None if _kind(pref) == "formula" else ours - theirs)
-        for pref, ours, theirs in zip(answer.question.task.prefs, answer.scores, instead.scores)
-        if theirs is not None and ours > theirs + EPSILON
-    ] + [(name, None) for name in instead.breaks]
+        for pref, ours, theirs in zip(task.prefs, answer.scores, instead.scores)
+        if ours > theirs + EPSILON
+    ] + [(task.required[k].name, None) for k in instead.breaks]
 
 
 def _kind(pref: Objective) -> str:
@@ -240,36 +261,55 @@ def _kind(pref: Objective) -> str:
     return "formula" if pref.boolean else "soft"
 
 
+def _mean_standing(answer: Answer, pref: Objective) -> Standing | None:
+    standings = zip(answer.problem.task.subjects, answer.satisfied, answer.scores)
+    return next((Standing(aim, x, None) for own, aim, x in standings if own == subject(pref)), None)
+
+
 def _standing(answer: Answer, pref: Objective) -> Standing | None:
     """A preference of another query is judged too, if the run is known to have its labels."""
-    question, run = answer.question, answer.run
-    if isinstance(pref, Return):
-        total = answer.total_reward
-        return None if np.ndim(total) else Standing(None, float(total), None)
-    trace = answer.trace
-    if not any(pref is own for own in question.task.machines):
-        seen = {atom.label for atom in question.task.atoms}.union(*run.letters)
-        seen.update(*(question.table.letters if question.table else ()))
-        for atom in pref.atoms:
-            judged = atom.kind == "did" or (atom.of_step and np.size(run.rewards[0]) == 1)
-            if not judged and atom.label not in seen:
-                return None
-        trace = run.trace(pref.atoms, question.actions)
-    lost = breaks_at(pref, trace)
-    score = float(lost is None) if pref.boolean else pref.total(trace)
-    ran_out = pref.boolean and lost == len(run) and pref.verdict(pref.run(trace)[-1]) is None
-    return Standing(None if pref.kind == "numeric" else lost is None, score, lost, ran_out)
+    run, monitor = answer.run, answer.problem.monitor
+    try:
+        if isinstance(pref, Return):
+            return Standing(None, sum(earned(pref, reward) for reward in run.rewards), None)
+        letters = monitor.reader.covering(pref.atoms).letters(run)
+    except Error:  # its rewards have another shape
+        return None
+    if foreign := [a for a in pref.atoms if not a.of_step and a not in answer.problem.task.atoms]:
+        valuations = (*run.valuations, *answer.analysis.valuations)
+        seen = set().union(*(v.labels for v in valuations), *(v.numbers() for v in run.valuations))
+        if not all(seen.issuperset(atom.variables or [atom.label]) for atom in foreign):
+            return None
+    if pref.kind == "numeric":
+        return Standing(None, pref.total(letters), None)
+    lost = next((step for step, met in monitor.events(run, pref) if not met), None)
+    score = float(lost is None) if pref.boolean else pref.total(letters)
+    ran_out = pref.boolean and lost == len(run) and pref.verdict(pref.run(letters)[-1]) is None
+    return Standing(lost is None, score, lost, ran_out, monitor.margin(run, pref))
 
 
-def _run_data(answer: Answer) -> dict[str, Any]:
-    run = answer.run
-    return {
-        "deviations": answer.deviations,
-        "steps": answer.steps,
+def _change_data(change: Change) -> dict[str, Any]:
+    def side(standing: Standing | None) -> Any:
+        return standing and vars(standing) | {"margin": margin_data(standing.margin)}
+
+    sides = {"answer": side(change.answer), "other": side(change.other)}
+    return plain_data(vars(change) | sides)  # type: ignore[no-any-return]
+
+
+def margin_data(margin: Any) -> dict[str, Any] | None:
+    if margin is None or margin.atom is None:
+        return None
+    return {"value": plain_data(margin.value), "step": margin.step, "text": str(margin)}
+
+
+def _side_data(answer: Answer, run: Episode) -> dict[str, Any]:
+    figures = ("deviations", "steps", "finishes", "target", "probability", "probabilities")
+    return {name: plain_data(getattr(answer, name)) for name in figures} | {
         "return": plain_data(answer.total_reward),
+        "intervals": plain_data(answer.intervals) if answer.evaluation.bounds else None,
+        "rules": list(map(str, answer.rules)),
         "ends": run.end,
-        "finishes": answer.finishes,
-        "actions": [answer.question.actions.names[move] for move in run.moves],
+        "actions": list(map(answer.problem.actions.name, run.actions)),
         "states": list(run.words),
     }
 

@@ -5,94 +5,133 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from cfpdsl.answers.answer import Answer
-from cfpdsl.answers.question import Question, subject
-from cfpdsl.core.task import request
+from cfpdsl.answers.conflicts import Conflict, explain, unmet
+from cfpdsl.answers.curve import Curve
+from cfpdsl.core.problem import Problem, Solution
+from cfpdsl.core.task import subject, task_of
 from cfpdsl.errors import CfpWarning, Error, did_you_mean
 from cfpdsl.files import StrPath, write_atomic
+from cfpdsl.ops import Atom
 
 if TYPE_CHECKING:
-    from cfpdsl.answers.conflicts import Conflict
     from cfpdsl.show.svg import Drawing
 
 
 class Result(Sequence[Answer]):
-    """A sequence of answers, sorted by deviations and then by steps."""
+    """A sequence of answers, sorted by deviations and then by steps.
 
-    random = False
-    """Whether the environment is random, so that answers have probabilities."""
+    It is made from a solution whose candidates and reference all have their evaluations. `unseen`
+    are the atoms that are true in no explored state.
+    """
 
-    def __init__(
-        self,
-        question: Question,
-        answers: Iterable[Answer],
-        exact_up_to: int | None = None,
-        stopped: str | None = None,
-        training: Any = None,
-    ) -> None:
-        self.question = question
-        self._answers = sorted(answers, key=lambda a: (a.deviations, a.steps, a.scores))
-        self.exact_up_to = exact_up_to
-        """The deviations up to which the front is proven; -1 for none, and None for all."""
-        self.stopped = stopped
-        """Why the result is not exact."""
-        self.training = training
+    def __init__(self, problem: Problem, solution: Solution, unseen: Iterable[Atom] = ()) -> None:
+        assert solution.reference is not None
+        self.problem, self.solution, self.unseen = problem, solution, tuple(unseen)
+        self.guarantee, self.analysis = solution.guarantee, solution.analysis
+        self.training = solution.training
         """What an online learner kept of its training."""
+        self.reference = Answer(problem, solution.reference, self.guarantee, self.analysis)
+        """The reference itself, whether or not it counts as an answer."""
+        answers = (
+            Answer(problem, candidate, self.guarantee, self.analysis, self.reference)
+            for candidate in solution.candidates
+        )
+        self._answers = sorted(
+            (self.reference if not a.deviations and a == self.reference else a for a in answers),
+            key=lambda a: (a.deviations, a.steps, a.scores),
+        )
+
+    @property
+    def random(self) -> bool:
+        """Whether answers are policies with probabilities, and not single runs."""
+        return self.problem.stochastic
+
+    @property
+    def sampled(self) -> bool:
+        """Whether the figures are estimates from episodes."""
+        return self.reference.evaluation.bounds is not None
+
+    @property
+    def question(self) -> str:
+        """Which it answers: from one "start", in "hindsight" for one episode, or from all "starts"."""
+        return self.problem.question
 
     @property
     def exact(self) -> bool:
-        """Whether nothing unexplored could change the front."""
-        return self.exact_up_to is None
+        """Whether it is proven that nothing could change the front."""
+        return self.guarantee.exact
 
-    @cached_property
-    def reference(self) -> Answer:
-        """The reference's own run, whether or not it counts as an answer."""
-        if self._answers and self._answers[0].deviations == 0:
-            return self._answers[0]
-        return Answer(self.question, self.question.reference)
+    @property
+    def exact_up_to(self) -> int | None:
+        """The deviations up to which the front is proven; -1 for none, and None for all."""
+        return self.guarantee.exact_up_to
+
+    @property
+    def stopped(self) -> str | None:
+        """Why the result is not exact, in words."""
+        from cfpdsl.show.words import stopped_text
+
+        return None if self.exact else stopped_text(self.guarantee)
 
     @property
     def names(self) -> tuple[str, ...]:
         """The name of each preference."""
-        return self.question.names
+        return self.problem.task.names
 
     @property
     def horizon(self) -> int | None:
         """The horizon in force."""
-        return self.question.task.horizon
+        return self.problem.task.horizon
 
     @property
     def rule(self) -> str:
         """What a run had to do to finish the task."""
-        return self.question.task.ending.text
+        from cfpdsl.show.words import rule_text
+
+        return rule_text(self.problem.task.ending)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{atom} is never true in any explored state." for atom in self.unseen]
 
     def satisfying(self, *prefs: Any) -> list[Answer]:
-        """The answers that satisfy all these preferences, fewest deviations first.
+        """The answers that satisfy all of some preferences, fewest deviations first.
 
-        Name each by its formula, text, name or position.
-        """
-        wanted = [self._position(pref) for pref in prefs]
-        return [answer for answer in self if all(answer.satisfied[i] for i in wanted)]
+        Of patches, which trade success for deviations, the likeliest comes first.
 
-    def odds(self, wanted: Sequence[int]) -> tuple[float, float, float | None]:
-        """The probability that the preferences at these positions all hold, under the reference
-        and under the answer for them; and that answer's deviations, if there is one.
+        Args:
+            *prefs: Each as its formula, text, name or position.
         """
-        own, answers = all(self.reference.satisfied[i] for i in wanted), self.satisfying(*wanted)
-        return own, bool(answers), answers[0].deviations if answers else None
+        target = self._target(prefs)
+        found = [answer for answer in self if target & ~answer.mask == 0]
+        return sorted(found, key=lambda a: -a.probability) if self.question == "starts" else found
+
+    def curve(self, *prefs: Any) -> Curve:
+        """The trade-off between expected deviations and probability, in a stochastic model.
+
+        Args:
+            *prefs: The preferences to satisfy, as `satisfying` takes them.
+        """
+        target = self._target(prefs)
+        own = [answer.curve() for answer in self if answer.mask == target]
+        return own[0] if own else Curve.of(self.reference, target)
+
+    def _target(self, prefs: Iterable[Any]) -> int:
+        return sum({1 << self._position(pref) % len(self.names) for pref in prefs})
 
     def _position(self, pref: Any) -> int:
-        prefs, names = self.question.task.prefs, self.names
+        prefs, names = self.problem.task.prefs, self.names
         if isinstance(pref, int) and -len(prefs) <= pref < len(prefs):
             position = pref
         elif isinstance(pref, str) and pref in names:
             position = names.index(pref)
         else:
             try:
-                (asked,) = request([pref]).prefs
-                position = self.question.subjects.index(subject(asked))
+                (asked,) = task_of([pref]).prefs
+                position = self.problem.task.subjects.index(subject(asked))
             except (Error, TypeError, ValueError):
                 hint = did_you_mean(str(pref), names)
                 raise Error(
@@ -106,19 +145,17 @@ class Result(Sequence[Answer]):
     @cached_property
     def conflicts(self) -> list[Conflict]:
         """Each minimal set of preferences that no answer satisfies together, smallest first."""
-        from cfpdsl.answers.conflicts import conflicts
-
-        return conflicts(self)
+        return [explain(self, members) for members in unmet(self)]
 
     @cached_property
     def notes(self) -> list[str]:
         """What a reader of the table should also know."""
-        from cfpdsl.answers.notes import notes
+        from cfpdsl.show.notes import notes
 
         return notes(self)
 
     def save(self, path: StrPath) -> None:
-        """Write the result as JSON, for `load_result`."""
+        """Write the result to `path` as JSON, for `load_result`."""
         from cfpdsl.store import save_result
 
         save_result(self, path)
@@ -135,7 +172,7 @@ class Result(Sequence[Answer]):
     def draw(
         self, path: StrPath | None = None, *, answers: Any = None, apart: bool | None = None
     ) -> Drawing:
-        """The paths over the grid, which are also written to `path` as SVG if there is one.
+        """The runs as a picture, which is also written to `path` as SVG if there is one.
 
         `answers` picks some, as answers or numbers. `apart` gives each its own map.
         """
@@ -191,11 +228,8 @@ class Result(Sequence[Answer]):
         return result_text(self)
 
 
-_Result = TypeVar("_Result", bound=Result)
-
-
-def warned(result: _Result) -> _Result:
+def warned(result: Result) -> Result:
     """Give the result's warnings, at the line that called the caller."""
-    for text in result.question.warnings:
+    for text in result.warnings:
         warnings.warn(text, CfpWarning, stacklevel=3)
     return result

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from cfpdsl.core.values import freeze
-from cfpdsl.errors import Error
-
-if TYPE_CHECKING:
-    from cfpdsl.answers.answer import Answer
+from cfpdsl.core.actions import Actions
+from cfpdsl.core.episode import Episode
+from cfpdsl.core.values import identity
 
 
 @dataclass(frozen=True)
@@ -25,9 +22,9 @@ class Stretch:
     """Whether runs that are apart are in the same state again after these steps."""
 
 
-def stretches(answer: Answer, other: Answer) -> tuple[Stretch, ...]:
+def stretches(run: Episode, other: Episode, actions: Actions) -> tuple[Stretch, ...]:
     """The runs, cut where they part and where they rejoin, which is as early as they can."""
-    ours, theirs = _steps(answer, other)
+    ours, theirs = _steps(run, actions), _steps(other, actions)
     places: dict[Hashable, list[int]] = {}
     for j, step in enumerate(theirs):
         places.setdefault(step, []).append(j)
@@ -44,9 +41,8 @@ def stretches(answer: Answer, other: Answer) -> tuple[Stretch, ...]:
     return tuple(found)
 
 
-def same_start(answer: Answer, other: Answer) -> bool:
-    ours, theirs = _states(answer, other, slice(1))
-    return ours == theirs
+def same_start(run: Episode, other: Episode) -> bool:
+    return next(_states(run)) == next(_states(other))
 
 
 def _meeting(
@@ -63,32 +59,11 @@ def _meeting(
     return best
 
 
-def _steps(answer: Answer, other: Answer) -> list[list[Hashable]]:
-    """Each run's states with the actions taken there, which is none in the last."""
-    return [
-        list(zip(states, [*map(side.question.actions.plain.__getitem__, side.run.moves), None]))
-        for side, states in zip((answer, other), _states(answer, other, slice(None)))
-    ]
+def _steps(run: Episode, actions: Actions) -> list[Hashable]:
+    """The run's states with the actions taken there, which is none in the last."""
+    return list(zip(_states(run), [*map(actions.key, run.actions), None]))
 
 
-def _states(answer: Answer, other: Answer, part: slice) -> list[Sequence[Hashable]]:
-    """State numbers mean nothing outside their table, and they include a policy's memory.
-
-    Where they can't be used, states go by all that they show.
-    """
-    runs, table = (answer.run, other.run), answer.question.table
-    if table is None:
-        numbered = answer.question is other.question
-    else:
-        memories = (table.memory[state] for run in runs for state in run.states[part])
-        numbered = table is other.question.table and all(memory is None for memory in memories)
-    if numbered:
-        return [run.states[part] for run in runs]
-    return [list(zip(map(_key, run.observations[part]), run.words)) for run in runs]
-
-
-def _key(obs: object) -> Hashable:
-    try:
-        return freeze(obs)
-    except Error:  # only `state=` could tell it from another
-        return repr(obs)
+def _states(run: Episode) -> Iterator[Hashable]:
+    """States go by all that they show."""
+    return zip(map(identity, run.observations), run.words)

@@ -1,26 +1,31 @@
-"""How much a query may spend, and the meter that shows and enforces it."""
+"""How much a call may spend, and the meter that shows and enforces it."""
 
 from __future__ import annotations
 
 import math
+import signal
 import sys
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol
 
+from cfpdsl.core.guarantee import INTERRUPTED, Stop
 from cfpdsl.errors import Error
-
-INTERRUPTED = "it was interrupted"
 
 
 @dataclass(frozen=True)
 class Budget:
-    """Exploration stops at whichever comes first. None lifts a limit.
+    """A call stops at whichever limit comes first. None lifts a limit.
 
-    `memory` is in bytes, and also bounds the product of the model and the machines.
+    Args:
+        states: The states of a model.
+        steps: The steps taken in the environment.
+        seconds: The time on the wall clock.
+        memory: The bytes, as estimated, of a model and of its product with the machines.
     """
 
     states: int | None = 500_000
@@ -34,31 +39,92 @@ class Budget:
                 raise Error(f"`Budget({name}=...)` takes a positive number or None, not {value!r}.")
 
 
+def budget_of(given: Any, default: Budget) -> Budget:
+    if not isinstance(given, Budget | None):
+        raise Error("`budget=` takes a `cfpdsl.Budget`, such as `Budget(seconds=600)`.")
+    return given or default
+
+
+class Stepping(Protocol):
+    steps: int
+
+
 class _Spent(Exception):
     pass
 
 
+@dataclass(eq=False)
 class _Enough(Exception):
-    pass
+    steps: float
+    deadline: float
 
 
 class Meter:
-    """Watches a probe from the moment that it is made."""
+    """Counts a simulator's steps, and the time, from the moment that it is made.
 
-    def __init__(self, budget: Budget, probe: Any) -> None:
-        self.budget, self.probe = budget, probe
-        self.stopped: str | None = None
-        """Why exploration had to stop, if it did."""
-        self._began, self._steps = time.monotonic(), probe.steps
-        self._checked, self._stride = self._began, 1
+    Work calls `check`, which leaves the enclosing `spending` or `at_most` block when it must. A hot
+    loop calls it only `if simulator.steps >= meter.due`.
+    """
+
+    def __init__(self, budget: Budget, simulator: Stepping) -> None:
+        self.budget, self.simulator = budget, simulator
+        self.stopped: Stop | None = None
+        """The limit that ran out, or the interrupt."""
         self.due = 0
-        """The probe's step count at which `check` should next be called."""
+        self.reserve = 0
+        """The steps of the budget that are kept for what follows the solver."""
+        self.size: Callable[[], tuple[int, float]] = lambda: (0, 0)
+        """Gives the states and the bytes that the solver holds."""
+        self.status: Callable[[], str] = lambda: "working"
+        """Gives the words beside the progress bar."""
+        self._began, self._steps = time.monotonic(), simulator.steps
+        self._checked, self._stride = self._began, 1
+        self._blocks: list[_Enough] = []
+        self._grace: float | None = None
         self._bar: Any = None
-        self._pause = math.inf, math.inf, 1.0
 
     @property
     def elapsed(self) -> float:
         return time.monotonic() - self._began
+
+    @property
+    def steps(self) -> int:
+        """The steps taken so far."""
+        return self.simulator.steps - self._steps
+
+    @property
+    def steps_left(self) -> float:
+        return (self.budget.steps or math.inf) - self.reserve - self.steps
+
+    @property
+    def seconds_left(self) -> float:
+        return (self.budget.seconds or math.inf) - self.elapsed
+
+    @property
+    def interrupted(self) -> bool:
+        return self.stopped == INTERRUPTED
+
+    @contextmanager
+    def running(self) -> Iterator[Meter]:
+        """Around a whole call: the first Ctrl-C stops it at the next `check`, a second at once."""
+
+        def interrupt(*_: object) -> None:
+            if self.interrupted:
+                raise KeyboardInterrupt
+            self.stopped, self.due = INTERRUPTED, 0
+
+        ours = threading.current_thread() is threading.main_thread()
+        ours = ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        if ours:
+            signal.signal(signal.SIGINT, interrupt)
+        try:
+            yield self
+        finally:
+            if ours:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+            if self._bar is not None:
+                self._bar.stop()
+                self._bar = None
 
     @contextmanager
     def spending(self) -> Iterator[None]:
@@ -68,58 +134,71 @@ class Meter:
         except _Spent:
             pass
         except KeyboardInterrupt:
+            if self.interrupted:
+                raise
             self.stopped = INTERRUPTED
-            self.probe.table.mend()
-        finally:
-            if self._bar is not None:
-                self._bar.stop()
-                self._bar = None
 
     @contextmanager
     def at_most(
-        self, steps: float = math.inf, seconds: float = math.inf, share: float = 1.0
+        self, steps: float = math.inf, seconds: float = math.inf, share: float = math.inf
     ) -> Iterator[None]:
-        """Leave the block after so many steps or seconds, or at this share of the budget."""
-        self._pause, self.due = (self.probe.steps + steps, time.monotonic() + seconds, share), 0
+        """Leave the block after so many steps or seconds, or this share of what is left of them."""
+        if share < math.inf:
+            steps = min(steps, share * max(self.steps_left, 1e-9))
+            seconds = min(seconds, share * max(self.seconds_left, 1e-9))
+        self._blocks.append(_Enough(self.simulator.steps + steps, time.monotonic() + seconds))
+        self.due = 0
         try:
             yield
-        except _Enough:
-            pass
+        except _Enough as enough:
+            if enough is not self._blocks[-1]:
+                raise
         finally:
-            self._pause = math.inf, math.inf, 1.0
+            self._blocks.pop()
 
-    def shares(self) -> dict[str, float]:
-        """The share of each limit that is used."""
-        states = len(self.probe.table)
-        used = {
-            "states": states,
-            "steps": self.probe.steps - self._steps,
-            "memory": states * (self.probe.state_bytes + self.probe.snapshot_bytes),
-            "seconds": self.elapsed,
-        }
-        return {name: x / (getattr(self.budget, name) or math.inf) for name, x in used.items()}
+    @contextmanager
+    def closing(self, seconds: float = 1.0) -> Iterator[None]:
+        """For work that reports what was found, and so goes on though the budget has run out.
+
+        Only the time ends the block: `seconds` after the budget's, or after an interrupt.
+        """
+        outer, self._grace, self.due = (self._grace, self._blocks), seconds, 0
+        self._blocks = []
+        try:
+            with self.spending():
+                yield
+        finally:
+            (self._grace, self._blocks), self.due = outer, 0
 
     def check(self) -> None:
-        shares = self.shares()
-        for name, share in shares.items():
-            if share >= 1:
-                self.stopped = f"Budget({name}={getattr(self.budget, name):_.10g}) ran out"
-        if self.stopped:
-            raise _Spent
+        now, steps = time.monotonic(), self.simulator.steps
+        states, size = self.size()
+        used: dict[Any, float] = {"states": states, "steps": self.steps + self.reserve}
+        used |= {"memory": size, "seconds": now - self._began}
+        shares = {name: x / (getattr(self.budget, name) or math.inf) for name, x in used.items()}
+        room: list[float] = []
+        if self._grace is None:
+            for name, share in shares.items():
+                if share >= 1 and not self.stopped:
+                    self.stopped = Stop(name, getattr(self.budget, name))
+            if self.stopped:
+                raise _Spent
+            room = [self.steps_left, (self.budget.states or math.inf) - states]
+        elif self.interrupted or shares["seconds"] >= 1:
+            self._grace -= min(now - self._checked, 0.25)
+            if self._grace <= 0:
+                self.stopped = self.stopped or Stop("seconds", self.budget.seconds)
+                raise _Spent
+        for block in self._blocks:
+            if steps >= block.steps or now >= block.deadline:
+                raise block
+            room.append(block.steps - steps)
         # Look about every 10 ms, and exactly when a counted limit could be reached.
-        now, budget = time.monotonic(), self.budget
-        steps, deadline, share = self._pause
-        if self.probe.steps >= steps or now >= deadline or max(shares.values()) >= share:
-            raise _Enough
-        self._stride = (
-            min(2 * self._stride, 4096) if now - self._checked < 0.01 else self._stride // 2 + 1
-        )
-        self._checked = now
-        limits = (budget.states, "states"), (budget.steps, "steps")
-        left = [limit * (share - shares[name]) for limit, name in limits if limit]
-        self.due = int(min(self.probe.steps + min([self._stride, *left]), steps))
+        quick = now - self._checked < 0.01
+        self._stride = min(2 * self._stride, 4096) if quick else self._stride // 2 + 1
+        self._checked, self.due = now, steps + math.ceil(min([self._stride, *room]))
         if now - self._began > 1 and sys.stderr is not None and sys.stderr.isatty():
-            self._show(max(shares.values()))
+            self._show(min(1, max(shares.values())))
 
     def _show(self, share: float) -> None:
         if self._bar is None:
@@ -129,5 +208,5 @@ class Meter:
             self._bar = Progress(console=Console(stderr=True), transient=True)
             self._bar.add_task("", total=1)
             self._bar.start()
-        text = f"exploring: {len(self.probe.table):,} states (Ctrl-C to stop); budget used"
+        text = f"{self.status()} (Ctrl-C to stop); budget used".replace("[", r"\[")
         self._bar.update(self._bar.task_ids[0], completed=share, description=text)

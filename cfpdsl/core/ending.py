@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, IntEnum
 from typing import Any, Literal
 
 import numpy as np
 
-from cfpdsl.core.episode import Run
+from cfpdsl.core.episode import Episode
+from cfpdsl.core.step import GOAL, Letter
+from cfpdsl.core.values import identity
 from cfpdsl.errors import Error, counted
-from cfpdsl.ops import Atom, Formula
-from cfpdsl.sim.labels import OWN_GOAL, Letter
+from cfpdsl.ops import Formula
+
+_ALIKE = 0.9  # the share of the reference's bonus that makes another bonus like it
 
 
 class Goal(Enum):
@@ -22,105 +27,154 @@ SURVIVE = Goal.SURVIVE
 """As `goal=`: accept any run that lasts to the horizon."""
 
 
+class Verdict(IntEnum):
+    """Solvers count an ambiguous ending, and the query is refused if an answer has one."""
+
+    FAILS, FINISHES, AMBIGUOUS = range(3)
+
+
 @dataclass(frozen=True)
 class Ending:
-    """A rule for finishing. `text` says it in words.
+    """A rule for finishing.
 
-    - "goal": terminate on a letter that satisfies `goal`, or the environment's own if it is None.
-    - "survive": last `least` steps or more, and be terminated only if `may_terminate`.
-    - "reference": terminate in `state`, or with a non-zero reward of at least `reward`.
+    - "goal": terminate on a letter that satisfies `goal`; if that is None, on the declared goal.
+    - "survive": last `least` steps, and be terminated only if `may_terminate`; or earn `bonus`.
+    - "reference": terminate in one of `observations`, or earn `bonus`.
     """
 
     kind: Literal["goal", "survive", "reference"]
-    text: str
     goal: Formula | None = None
     least: int = 0
     may_terminate: bool = True
-    state: int = -1
-    reward: float = 0.0
+    observations: tuple[Any, ...] = ()
+    bonus: float = math.inf
+    """The least final reward that finishes the task by itself."""
+    floor: float = math.inf
+    """A lower final reward fails the task. From here up to `bonus` it is ambiguous."""
+    inferred: bool = False
+    """Whether the rule was read from the reference's runs."""
+    place: str = ""
+    """The declared goal's text, or the words for the state in which the reference ends."""
+    avoid: str | None = None
+    """The text of the declared failure, if a step with the label FAILURE fails the task."""
+    text: str | None = None
+    """The rule's wording, where a saved file has it."""
 
-    @property
-    def atoms(self) -> tuple[Atom, ...]:
-        return () if self.goal is None else self.goal.atoms
-
-    def meets_goal(self, letter: Letter) -> bool:
-        return OWN_GOAL in letter if self.goal is None else self.goal.holds([letter])
-
-    def finishes(self, terminated: Any, at_goal: Any, state: Any, reward: Any) -> Any:
-        """Whether a step that ends the episode finishes the task, time aside. Arrays work too."""
-        if self.kind == "survive":
-            return np.logical_not(terminated) | self.may_terminate
+    def judge(self, steps: int, terminated: bool, letter: Letter, obs: Any, reward: Any) -> Verdict:
+        """The verdict on an episode, from its length and its last step."""
         if self.kind == "goal":
-            return terminated & at_goal
-        return terminated & ((state == self.state) | ((reward != 0) & (reward >= self.reward)))
-
-    def is_met(self, steps: int, terminated: bool, letter: Letter, state: int, reward: Any) -> bool:
-        """Whether a run finishes the task, given its length and its last step."""
-        ended = self.finishes(terminated, self.meets_goal(letter), state, reward)
-        return steps >= self.least and bool(ended)
-
-
-ANY_END = Ending("survive", "end in any way")
-
-
-def reaching(goal: Formula) -> Ending:
-    return Ending("goal", "terminate" + f" where {goal} holds" * (goal.op != "true"), goal)
+            at_goal = GOAL in letter if self.goal is None else self.goal.holds([letter])
+            return Verdict(terminated and at_goal)
+        if terminated and self.bonus < math.inf and reward >= self.bonus:
+            return Verdict.FINISHES
+        if self.kind == "survive":
+            return Verdict(steps >= self.least and (self.may_terminate or not terminated))
+        if not terminated:
+            return Verdict.FAILS
+        if identity(obs) in map(identity, self.observations):
+            plain = self.bonus == math.inf or reward >= self.floor
+            return Verdict.FINISHES if plain else Verdict.AMBIGUOUS
+        return Verdict.FAILS if reward < self.floor else Verdict.AMBIGUOUS
 
 
-def surviving(steps: int) -> Ending:
-    text = f"last {counted(steps, 'step')} without terminating"
-    return Ending("survive", text, least=steps, may_terminate=False)
+ANY_END = Ending("survive")
 
 
-def choose_ending(
-    goal: Formula | Goal | Ending | None, reference: Run, horizon: int | None, own_goal: str | None
+def surviving(horizon: int | None) -> Ending:
+    if horizon is None:
+        raise Error("The task is to survive, and there is no time limit. Pass `horizon=`.")
+    return Ending("survive", least=horizon, may_terminate=False)
+
+
+def infer(
+    episodes: Sequence[Episode], horizon: int | None, best_step: float, best_ending: float
 ) -> Ending:
-    """The rule that `goal=` names, or else the one that the reference's run shows."""
-    if isinstance(goal, Ending):
-        return goal
-    if isinstance(goal, Formula):
-        return reaching(goal)
-    steps, terminated = len(reference), reference.end == "terminated"
-    if goal is None and OWN_GOAL in reference.letters[-1]:
-        return Ending("goal", f"terminate where {own_goal} holds, as the reference does")
-    if goal is None and np.size(reference.rewards[0]) != 1:
-        raise Error(
-            "The rewards are vectors, so they don't show what finishing the task means. "
-            + _ways_out(own_goal)
-        )
-    paid = goal is None and steps > 1 and all(reward > 0 for reward in reference.rewards)
-    if goal is SURVIVE or paid:
-        if horizon is None and (goal is SURVIVE or reference.end == "loops"):
-            raise Error("The task is to survive, and there is no time limit. Pass `horizon=`.")
-        if paid and terminated:
-            return Ending(
-                "survive", f"last at least {steps} steps, as the reference does", least=steps
+    """The rule that the reference's episodes show, where that is plain.
+
+    `best_step` and `best_ending` are the highest rewards seen on any step that goes on, and on any
+    that terminates. A *bonus* is a final reward above `best_step`.
+    """
+    rewards = [reward for episode in episodes for reward in episode.rewards]
+    if np.size(rewards[0]) != 1 or np.isnan(rewards).any():
+        raise _unclear("The rewards are vectors or NaN, so they don't show what the task is.")
+    ended = [episode for episode in episodes if episode.end == "terminated"]
+    over = math.nextafter(best_step, math.inf)
+    if min(rewards) > 0 and (not ended or (len(set(rewards)) == 1 and len(rewards) > len(ended))):
+        if len(episodes) > 1 or episodes[0].end == "loops":
+            return Ending("survive", None, surviving(horizon).least, False, (), over, inferred=True)
+        return Ending("survive", None, len(rewards), bool(ended), (), over, inferred=True)
+    if not ended:
+        episode, steps = episodes[0], counted(len(episodes[0]), "step")
+        how = f"is cut off after {steps}, in state {episode.words[-1]}"
+        how = f"goes round in a loop after {steps}" if episode.end == "loops" else how
+        raise _unclear(f"The reference never finishes: it {how}. So it doesn't show the task.")
+    best = max(ended, key=lambda episode: episode.rewards[-1])
+    last = best.rewards[-1]
+    if last > best_step > -math.inf:
+        bonus = best_step + _ALIKE * (last - best_step)
+        ended, floor = [episode for episode in ended if episode.rewards[-1] >= bonus], over
+    else:
+        bonus, floor = math.inf, min(rewards)
+        others = [reward for episode in ended for reward in episode.rewards[:-1]]
+        if last < min(others, default=last):
+            raise _unclear(
+                f"The reference seems to die: it ends in state {best.words[-1]} with a reward of "
+                f"{last:g}, less than its other steps pay. So it doesn't show the task."
             )
-        return surviving(steps if paid else horizon or 0)
-    if not terminated:
-        how = (
-            f"it goes round in a loop after {steps} steps"
-            if reference.end == "loops"
-            else f"it is cut off after {steps} steps, in state {reference.words[-1]}"
+        if best_ending > max(best_step, last):
+            raise _unclear(
+                f"The reference may be failing: it ends in state {best.words[-1]} with a reward of "
+                f"{last:g}, and another ending pays a bonus of {best_ending:g}. To count that "
+                f"one alone, pass `goal='reward >= {best_ending:g}'`."
+            )
+        ended = [episode for episode in ended if episode.rewards[-1] >= min(others, default=last)]
+        floor = min(reward for episode in ended for reward in episode.rewards)
+    places: dict[Hashable, Episode] = {identity(e.observations[-1]): e for e in ended}
+    if bonus == math.inf and len(places) > 1:
+        raise ambiguous([_last(episode) for episode in places.values()], [])
+    observations = tuple(episode.observations[-1] for episode in places.values())
+    return Ending("reference", None, 0, True, observations, bonus, floor, True, best.words[-1])
+
+
+def _last(episode: Episode) -> tuple[Any, str, float]:
+    return episode.observations[-1], episode.words[-1], episode.rewards[-1]
+
+
+def ambiguous_episodes(reference: Episode, episodes: Iterable[Episode]) -> Error:
+    return ambiguous([_last(reference)], list(map(_last, episodes)))
+
+
+def ambiguous(
+    own: Sequence[tuple[Any, str, float]], others: Sequence[tuple[Any, str, float]]
+) -> Error:
+    """The error for endings that may or may not finish. Each is (observation, words, reward)."""
+
+    def lines(endings: Sequence[tuple[Any, str, float]], whose: str) -> list[str]:
+        distinct = dict.fromkeys((words, reward) for _, words, reward in endings)
+        return [f"  state {words}, paying {paid:g} ({whose})" for words, paid in distinct][:5]
+
+    obs = own[0][0]
+    only = (
+        f"`goal='obs = {obs}'`"
+        if isinstance(obs, int | np.integer)
+        else "a label for it, as in `labels={'goal': lambda obs: ...}`"
+    )
+    return Error(
+        "\n".join(
+            [
+                "The answers depend on which of these endings finish the task, and the rewards "
+                "don't show that:",
+                *lines(own, "the reference's"),
+                *lines(others, "an answer's"),
+                f"If only the first does, pass {only}. If every ending does, pass `goal='true'`.",
+            ]
         )
-        raise Error(
-            f"The reference never finishes: {how}. So it doesn't show what the task is. "
-            + _ways_out(own_goal)
-        )
-    reward = float(np.asarray(reference.rewards[-1]).item())
-    bar = f"at least {reward:g}" if reward else "above 0"
-    return Ending(
-        "reference",
-        f"terminate where the reference does ({reference.words[-1]}), "
-        f"or with a {'non-zero ' * (reward < 0)}final reward {'of ' * bool(reward)}{bar}",
-        state=reference.states[-1],
-        reward=reward,
     )
 
 
-def _ways_out(own_goal: str | None) -> str:
-    return (
-        f"Say where a run must terminate, as in `goal={own_goal or 'some_label'!r}`; accept any "
-        "termination with `goal='true'`; or accept any run that lasts to the horizon with "
+def _unclear(why: str) -> Error:
+    return Error(
+        f"{why} Say where a run must terminate, as in `goal='some_label'`; accept any termination "
+        "with `goal='true'`; or accept any run that lasts to the horizon with "
         "`goal=cfpdsl.SURVIVE`."
     )

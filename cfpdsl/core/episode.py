@@ -2,49 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from cfpdsl.core.actions import Actions
-from cfpdsl.ops import Atom
-from cfpdsl.sim.labels import OWN_GOAL, Letter, step_labels
-from cfpdsl.sim.profile import Cell
+from cfpdsl.core.step import Cell, Valuation
 
 End = Literal["terminated", "truncated", "horizon", "loops"]
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
-    """A run of n steps. Moves are positions in the list of actions."""
-
+class Episode:
     # For each of the n steps:
-    moves: tuple[int, ...]
-    advised: tuple[int, ...]
-    """The move that the reference would have made."""
+    actions: tuple[Any, ...]
+    proposed: tuple[Any, ...]
+    """The action that the reference chose there."""
     rewards: tuple[Any, ...]
+    """Each a float, or an array."""
     # For each of the n + 1 states:
-    states: tuple[int, ...]
-    """Numbers that are equal, across the runs of one result, exactly for the same state."""
     observations: tuple[Any, ...]
-    letters: tuple[Letter, ...]
+    valuations: tuple[Valuation, ...]
     words: tuple[str, ...]
     cells: tuple[Cell, ...] | None
+
     end: End
+    deviating: tuple[int, ...]
+    """The steps, from 0, at which the action is not the one that the reference chose."""
+    seed: int = 0
+    noise: int | None = None
+    """With `seed`, what `Simulator.reset` takes to give the same start and the same draws."""
 
     def __len__(self) -> int:
-        return len(self.moves)
+        return len(self.actions)
 
     @property
-    def deviating(self) -> list[int]:
-        """The steps, from 0, at which the run does not do what the reference would."""
-        return [i for i, (a, b) in enumerate(zip(self.moves, self.advised)) if a != b]
-
-    def trace(self, atoms: Iterable[Atom], actions: Actions) -> list[Letter]:
-        """The letters, with those of the `did` and `reward` atoms that hold."""
-        trace = list(self.letters)
-        trace[-1] -= {OWN_GOAL}
-        if of_step := [atom for atom in atoms if atom.of_step]:
-            for i, (move, reward) in enumerate(zip(self.moves, self.rewards), 1):
-                trace[i] = trace[i].union(step_labels(of_step, actions, move, reward))
-        return trace
+    def overrides(self) -> dict[int, Any]:
+        """The action taken at each deviation."""
+        return {step: self.actions[step] for step in self.deviating}

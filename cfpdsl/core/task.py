@@ -3,79 +3,100 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
 from typing import Any
 
-from cfpdsl.core.ending import Ending, Goal, choose_ending
-from cfpdsl.core.episode import Run
-from cfpdsl.errors import Error, LimitError
-from cfpdsl.model.table import FAR
-from cfpdsl.ops import Atom, Formula, Return
+from cfpdsl.core.ending import ANY_END, Ending, Goal
+from cfpdsl.core.step import FAILURE
+from cfpdsl.errors import Error, LimitError, whole
+from cfpdsl.ops import Atom, Formula, G, Return, Soft, props, weaken
 from cfpdsl.rm import RewardMachine, to_rm
-from cfpdsl.sim.simulator import World, whole
 
+FAR = 2**30
+"""More steps or deviations than any run has."""
 MAX_PREFERENCES = 62
 Objective = RewardMachine | Return
 
 
 @dataclass(frozen=True)
-class Request:
-    """The part of a query that needs no environment."""
+class Task:
+    """What a query asks for. `ending` and the horizon in force are set once the environment is."""
 
     prefs: tuple[Objective, ...]
     required: tuple[RewardMachine, ...] = ()
-    goal: Formula | Goal | Ending | None = None
+    goal: Formula | Goal | None = None
     horizon: int | None = None
     max_deviations: int | None = None
+    min_probability: float | None = None
+    ending: Ending = ANY_END
 
-    @property
+    @cached_property
+    def constraints(self) -> tuple[RewardMachine, ...]:
+        """What every answer satisfies: the required formulas, then "no declared failure"."""
+        avoids = (to_rm(G(~props(FAILURE))),) if self.ending.avoid else ()
+        return (*self.required, *avoids)
+
+    @cached_property
     def machines(self) -> tuple[RewardMachine, ...]:
-        """The preferences' machines, then those of the required formulas."""
-        return (*(p for p in self.prefs if isinstance(p, RewardMachine)), *self.required)
+        """The preferences' machines, then the constraints."""
+        return (*(p for p in self.prefs if isinstance(p, RewardMachine)), *self.constraints)
 
-    @property
+    @cached_property
     def atoms(self) -> tuple[Atom, ...]:
-        parts: list[RewardMachine | Formula] = [
-            *self.machines,
-            *([self.goal] if isinstance(self.goal, Formula) else []),
-        ]
+        """Those that the user named, and that of a label named `goal` where it is the goal."""
+        goals = [goal for goal in (self.goal, self.ending.goal) if isinstance(goal, Formula)]
+        parts: list[Objective | Formula] = [*self.prefs, *self.required, *goals]
         return tuple(dict.fromkeys(atom for part in parts for atom in part.atoms))
 
-    def horizon_in(self, world: World) -> int | None:
-        """The horizon in force: no run outlasts the environment's time limit."""
-        return min((n for n in (self.horizon, world.limit) if n is not None), default=None)
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(pref.name for pref in self.prefs)
 
-    def task(self, world: World, reference: Run) -> Task:
-        horizon = self.horizon_in(world)
-        ending = choose_ending(self.goal, reference, horizon, world.profile.default_goal)
-        return Task(
-            self.prefs, self.required, self.goal, horizon, self.max_deviations, ending=ending
-        )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Task(Request):
-    """A request with the horizon in force and its rule for finishing."""
-
-    ending: Ending
+    @property
+    def subjects(self) -> tuple[Any, ...]:
+        """What each preference asks for, whatever it is called."""
+        return tuple(map(subject, self.prefs))
 
     def demanding(self, machines: Iterable[RewardMachine]) -> Task:
         """The task of finding any run that satisfies these as well as the required formulas."""
         return replace(self, prefs=(), required=(*self.required, *machines), max_deviations=None)
 
 
-def request(
+def subject(pref: Objective) -> Any:
+    if isinstance(pref, Return):
+        return pref
+    return pref.name if pref.source is None else pref.source
+
+
+def strict(pref: Objective) -> RewardMachine:
+    """The formula that a run satisfies exactly if it satisfies the preference, which is no sum."""
+    assert isinstance(pref, RewardMachine)
+    return to_rm(G(pref.source.body)) if isinstance(pref.source, Soft) else pref
+
+
+def weakened(machines: Sequence[RewardMachine]) -> tuple[RewardMachine, ...]:
+    """The machines with WX for each strong X; nothing if that changes none of them."""
+    weak = tuple(m if m.formula is None else to_rm(weaken(m.formula)) for m in machines)
+    return weak if [m.formula for m in weak] != [m.formula for m in machines] else ()
+
+
+def task_of(
     prefs: Iterable[Any],
     require: Any = (),
     goal: Any = None,
     horizon: int | None = None,
     max_deviations: int | None = None,
-) -> Request:
+    min_probability: float | None = None,
+) -> Task:
     """Compile the preferences. A spec brings its own required formulas and goal."""
     objectives, required, goals = [], list(flattened(require)), []
     for pref in flattened(prefs):
         if _is_spec(pref):
+            if not (pref.prefs or pref.requires or pref.goal is not None or getattr(pref, "rules", ())):
+                raise Error("The spec is empty. Write a preference in it, such as `F(goal)`.")
             objectives += pref.prefs
             required += pref.requires
             goals += [] if pref.goal is None else [pref.goal]
@@ -91,7 +112,7 @@ def request(
         )
     if goal is None and len(set(goals)) > 1:
         raise Error("The specs name different goals. Choose one with `goal=`.")
-    return Request(
+    return Task(
         tuple(p if isinstance(p, Return) else to_rm(p) for p in objectives),
         tuple(map(_required, required)),
         _goal(goals[0] if goal is None and goals else goal),
@@ -99,6 +120,7 @@ def request(
         None
         if max_deviations is None
         else min(whole("max_deviations", max_deviations, 0), FAR - 1),
+        _probability(min_probability),
     )
 
 
@@ -144,3 +166,11 @@ def _goal(given: Any) -> Formula | Goal | None:
         f"`goal='at_exit'`, and not {given}. Put a temporal formula in `require=`, and define a "
         "function in `labels=`."
     )
+
+
+def _probability(value: Any) -> float | None:
+    if value is not None and (
+        isinstance(value, bool) or not (isinstance(value, Real) and 0 < float(value) <= 1)
+    ):
+        raise Error(f"`min_probability=` takes a number above 0 and at most 1, not {value!r}.")
+    return None if value is None else float(value)

@@ -43,6 +43,41 @@ def freeze(obs: Any) -> Hashable:
     )
 
 
+def identity(obs: Any) -> Hashable:
+    """As `freeze`, for any observation: one that only `state=` tells apart goes by its repr."""
+    try:
+        return freeze(obs)
+    except Error:
+        return repr(obs)
+
+
+def same(obs: Any, other: Any) -> bool:
+    """Whether a value is this observation, in whatever containers and floating-point type."""
+    if isinstance(obs, Mapping):
+        alike = isinstance(other, Mapping) and obs.keys() == other.keys()
+        return alike and all(same(obs[name], other[name]) for name in obs)
+    if isinstance(obs, tuple | list):
+        alike = isinstance(other, tuple | list | np.ndarray) and len(obs) == len(other)
+        return alike and all(map(same, obs, other))
+    if isinstance(obs, np.ndarray | np.floating) and obs.dtype.kind == "f":
+        with suppress(TypeError, ValueError):
+            return bool(np.array_equal(obs, np.asarray(other, obs.dtype), equal_nan=True))
+    return bool(np.array_equal(obs, other)) or identity(obs) == identity(other)
+
+
+def amount(reward: Any) -> Any:
+    """A reward as a float, or as a vector of its own."""
+    if type(reward) in (int, float):
+        return reward
+    try:
+        vector = np.array(reward, float).ravel()
+    except (TypeError, ValueError):
+        vector = None
+    if vector is None or reward is None:
+        raise Error(f"The environment paid {reward!r}, which is not a number.")
+    return vector.item() if vector.size == 1 else vector
+
+
 def keep(obs: Any) -> Any:
     """A copy that the environment can't overwrite."""
     kind = type(obs)

@@ -1,167 +1,129 @@
-"""An environment's sources of chance, replaced so that one seed can't hide them."""
+"""The random generators in sight of an environment and a policy: to watch them, and to seed them.
+
+In sight are the global ones of Python, NumPy and PyTorch; those that the objects hold, to some
+depth; and those that their classes and modules do.
+"""
 
 from __future__ import annotations
 
-import functools
 import random
+import sys
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from cfpdsl.core.values import freeze
-from cfpdsl.sim.introspection import fields, parts
+from cfpdsl.sim.introspection import parts
 
 GENERATORS = np.random.Generator, np.random.RandomState, random.Random
-GLOBALS = np.random, random
-_DEPTH, _WIDTH, _OBJECTS = 5, 64, 2_000  # of the search for generators
-DRAWS = [0]
-"""A count that goes up whenever a stand-in is used."""
+_DEPTH, _WIDTH, _OBJECTS = 5, 64, 2_000  # of the search
+Path = tuple[Any, ...]
 
 
-class _Counted:
-    def __getattribute__(self, name: str) -> Any:
-        DRAWS[0] += 1
-        return super().__getattribute__(name)
+class Generators:
+    def __init__(self, layers: Sequence[Any], policy: Any) -> None:
+        self._layers, self._policy = list(layers), policy
+        self._paths: list[Path] = []
+        self._fixed: list[Any] = []
+        self._held: list[Any] = []
+        self._originals: dict[int, tuple[Any, Any]] = {}
 
+    def find(self) -> bool:
+        """Search the objects. True if there is a generator that the last search didn't find."""
+        for lazy in (self._layers[-1], self._layers[0].action_space):
+            getattr(lazy, "np_random", None)  # Gymnasium makes these on first use
+        count, layers = len(self._paths), self._layers
+        self._paths = [path for path, _ in _search(layers, ())]
+        fixed = [np.random, random, *(found for _, found in _search([self._policy], layers))]
+        for holder in (*layers, self._policy):
+            kinds = type(holder).__mro__
+            scopes = [getattr(holder, "__globals__", {}), *map(vars, kinds)]
+            scopes += [getattr(sys.modules.get(kind.__module__), "__dict__", {}) for kind in kinds]
+            for scope in {id(scope): scope for scope in scopes}.values():
+                fixed += [value for value in scope.values() if type(value) in GENERATORS]
+        if torch := sys.modules.get("torch"):
+            fixed.append(torch.default_generator)
+        self._fixed = list({id(generator): generator for generator in fixed}.values())
+        self.look()
+        return len(self._paths) > count
 
-class _Legacy(_Counted, np.random.RandomState):
-    pass
+    def look(self) -> None:
+        """Fetch the environment's generators again, since a reset makes new ones."""
+        self._held = []
+        for depth, *keys in self._paths:
+            with suppress(LookupError):  # this reset has built something else
+                found = self._layers[depth]
+                for key in keys:
+                    found = parts(found)[key]
+                self._held += [found] if isinstance(found, GENERATORS) else []
 
+    def position(self, held_only: bool = False) -> list[Any]:
+        """A value that changes whenever a number is drawn."""
+        return list(map(_position, self._held if held_only else (*self._held, *self._fixed)))
 
-class _Python(_Counted, random.Random):
-    pass
-
-
-class Loaded(_Counted, np.random.Generator):
-    """A generator whose uniform draws often fall next to 0 or 1, so that rare events happen."""
-
-    def random(self, size: Any = None, *args: Any, **options: Any) -> Any:
-        draw = super().random(size, *args, **options)
-        if args or options:
-            return draw
-        if size is None:
-            return draw * 1e-9 if draw < 0.25 else 1 - draw * 1e-9 if draw > 0.75 else draw
-        return np.where(draw < 0.25, draw * 1e-9, np.where(draw > 0.75, 1 - draw * 1e-9, draw))
-
-    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        if np.ndim(low) or np.ndim(high):
-            return super().uniform(low, high, size)
-        return low + (high - low) * self.random(size)
-
-
-class Dice:
-    """Stands in for the generators that an environment and its wrappers hold.
-
-    `reset(seed)` makes every episode draw the same numbers, which would pass a random environment
-    off as a deterministic one. The stand-ins run on from one episode to the next instead.
-    """
-
-    def __init__(self, layers: list[Any], seed: int = 0, loaded: bool = True) -> None:
-        self._layers = layers
-        self._generator = (Loaded if loaded else np.random.Generator)(np.random.PCG64([seed, 1]))
-        self._legacy = (_Legacy if loaded else np.random.RandomState)(np.random.PCG64([seed, 2]))
-        self._python = (_Python if loaded else random.Random)(f"{seed} dice")
-        self._paths: list[tuple[Any, ...]] | None = None
-        self._taken: list[tuple[Any, Any, Any]] = []
-        self._shaken: list[Any] = []  # generators that can't be replaced, and are seeded anew
-        self.reseed_globals: list[Any] = []
-        """The modules whose global generator `reset` seeds, so that it too needs moving on."""
-
-    def swap(self) -> None:
-        """Put the stand-ins in place, after a reset."""
-        if self._paths is None:
-            self._paths = list(_generators(self._layers))
-        self._taken, self._shaken = [], []
-        for depth, *way, name in self._paths:
-            with suppress(LookupError, ValueError):  # this reset has built something else
-                owner = self._layers[depth]
-                for key in way:
-                    owner = _held(owner)[key]
-                generator = _held(owner)[name]
-                kind = [isinstance(generator, kind) for kind in GENERATORS].index(True)
-                if isinstance(owner, dict | list) or name in fields(owner):
-                    self._taken.append((owner, name, generator))
-                    _put(owner, name, (self._generator, self._legacy, self._python)[kind])
-                else:
-                    self._shaken.append(generator)
-        for generator in (*self._shaken, *self.reseed_globals):
-            seed = self._python.getrandbits(32)
+    def seed(self, *entropy: int) -> None:
+        """Put each generator in a state that depends on these numbers alone."""
+        source = random.Random(repr(entropy))
+        self.preserve()
+        for generator in (*self._fixed, *self._held):
+            seed = source.getrandbits(32)
             if isinstance(generator, np.random.Generator):
-                generator.bit_generator.state = type(generator.bit_generator)(seed).state
+                bits = generator.bit_generator
+                bits.state = type(bits)([seed, source.getrandbits(64)]).state
             else:
-                generator.seed(seed)
+                (getattr(generator, "manual_seed", None) or generator.seed)(seed)
+
+    def advance(self) -> None:
+        """Draw a number from each of the environment's generators."""
+        for generator in self._held:
+            generator.random()
+
+    def preserve(self) -> None:
+        """Note the generators' states, unless they are noted already."""
+        if not self._originals:
+            self._originals = {id(g): (g, _state(g)) for g in (*self._fixed, *self._held)}
 
     def put_back(self) -> None:
-        for owner, name, original in reversed(self._taken):
-            _put(owner, name, original)
-        self._taken = []
-
-    def position(self) -> tuple[Any, ...]:
-        """A value that changes whenever a number is drawn."""
-        own = self._generator, self._legacy, self._python
-        return *map(position_of, own), self.elsewhere()
-
-    def elsewhere(self) -> tuple[Any, ...]:
-        """The positions of the generators that have no stand-in."""
-        return tuple(map(position_of, (*GLOBALS, *self._shaken)))
+        """Undo all seeding, so that the user's own draws go on as they would have."""
+        for generator, state in self._originals.values():
+            if isinstance(generator, np.random.Generator):
+                generator.bit_generator.state = state
+            else:
+                (getattr(generator, "setstate", None) or generator.set_state)(state)
+        self._originals = {}
 
 
-def state_of(generator: Any) -> Any:
-    """The state of a generator, or of a module's global one."""
+def _state(generator: Any) -> Any:
     if isinstance(generator, np.random.Generator):
         return generator.bit_generator.state
-    return (
-        generator.getstate()
-        if hasattr(generator, "getstate")
-        else generator.get_state(legacy=False)
-    )
+    if generator is np.random or isinstance(generator, np.random.RandomState):
+        return generator.get_state(legacy=False)
+    return (getattr(generator, "getstate", None) or generator.get_state)()
 
 
-def position_of(generator: Any) -> Any:
-    state = state_of(generator)
-    return freeze(state) if isinstance(state, dict) else state
+def _position(generator: Any) -> Any:
+    state = _state(generator)
+    if isinstance(state, dict):
+        inner = state.pop("state").values()
+        return [x.tobytes() if type(x) is np.ndarray else x for x in (*inner, *state.values())]
+    return state if isinstance(state, tuple) else state.numpy().tobytes()
 
 
-def rewind(module: Any, state: Any) -> None:
-    (random.setstate if module is random else np.random.set_state)(state)
-
-
-def _put(owner: Any, name: Any, value: Any) -> None:
-    if isinstance(owner, dict | list):
-        owner[name] = value
-    else:
-        object.__setattr__(owner, name, value)
-
-
-def _held(holder: Any) -> Mapping[Any, Any]:
-    """What an object holds, with the generators that its class does."""
-    shared = _shared(type(holder))
-    return {**shared, **parts(holder)} if shared else parts(holder)
-
-
-@functools.lru_cache(256)
-def _shared_names(kind: Any) -> list[str]:
-    members = (member for base in kind.__mro__ for member in vars(base).items())
-    return [name for name, value in members if isinstance(value, GENERATORS)]
-
-
-def _shared(kind: Any) -> dict[str, Any]:
-    return {name: getattr(kind, name) for name in _shared_names(kind)}
-
-
-def _generators(layers: list[Any]) -> Iterator[tuple[Any, ...]]:
-    """The way to each generator that the layers hold, even inside a simulator."""
-    waiting: list[tuple[tuple[Any, ...], Any]] = [((i,), layer) for i, layer in enumerate(layers)]
-    seen = set(map(id, layers))
+def _search(roots: Sequence[Any], apart: Sequence[Any]) -> Iterator[tuple[Path, Any]]:
+    """Each generator that the roots hold, even inside a simulator, with the path to it."""
+    waiting: list[tuple[Path, Any]] = [((i,), root) for i, root in enumerate(roots)]
+    seen = {id(holder) for holder in (*roots, *apart)}
     for path, holder in waiting:
-        for key, value in _held(holder).items():
-            if isinstance(value, GENERATORS):
-                yield (*path, key)
-            elif id(value) not in seen and len(path) < _DEPTH and len(seen) < _OBJECTS:
-                wide = isinstance(value, dict | list | tuple | deque) and len(value) > _WIDTH
-                if not (wide or isinstance(value, int | float | str | np.ndarray)):
-                    seen.add(id(value))
-                    waiting.append(((*path, key), value))
+        if isinstance(holder, dict | list | tuple | deque) and len(holder) > _WIDTH:
+            continue
+        for key, value in parts(holder).items():
+            if isinstance(value, int | float | str | np.ndarray) or id(value) in seen:
+                continue
+            if isinstance(value, GENERATORS) and not isinstance(value, random.SystemRandom):
+                seen.add(id(value))
+                yield (*path, key), value
+            elif len(path) < _DEPTH and len(seen) < _OBJECTS:
+                seen.add(id(value))
+                waiting.append(((*path, key), value))

@@ -1,15 +1,13 @@
-"""Looking inside an environment: what an object holds, and where its code reads an attribute."""
+"""What an object holds: for finding an environment's random generators and its attributes."""
 
 from __future__ import annotations
 
-import dis
 import functools
 from collections import deque
-from collections.abc import Iterator, Mapping
-from types import BuiltinMethodType, MemberDescriptorType, MethodType, ModuleType
+from collections.abc import Mapping
+from contextlib import suppress
+from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
-
-_NOT_DYNAMICS = ("reset", "render", "snapshot", "__init__", "__repr__")
 
 
 def fields(holder: Any) -> dict[str, Any]:
@@ -29,28 +27,19 @@ def _slots(kind: Any) -> list[str]:
 
 
 def parts(holder: Any) -> Mapping[Any, Any]:
-    """What a container, a method or any other object holds."""
+    """What a container, a closure, a method or any other object holds."""
     if isinstance(holder, dict):
         return holder
     if isinstance(holder, list | tuple | deque):
         return dict(enumerate(holder))
     if isinstance(holder, MethodType | BuiltinMethodType):
         return {"__self__": holder.__self__}
+    if isinstance(holder, functools.partial):
+        return {"func": holder.func, "args": holder.args, "keywords": holder.keywords}
+    if isinstance(holder, FunctionType):
+        held: dict[Any, Any] = dict(enumerate(holder.__defaults__ or ()))
+        for name, cell in zip(holder.__code__.co_freevars, holder.__closure__ or ()):
+            with suppress(ValueError):  # not bound yet
+                held[name] = cell.cell_contents
+        return held
     return fields(holder)
-
-
-def readings(holders: list[Any], name: str) -> Iterator[list[dis.Instruction]]:
-    """The code after each place where the holders' methods read an attribute, but to update it."""
-    for kind in {kind for holder in holders for kind in type(holder).__mro__}:
-        for title, method in vars(kind).items():
-            code = getattr(getattr(method, "fget", method), "__code__", None)
-            if code and name in code.co_names and not any(word in title for word in _NOT_DYNAMICS):
-                steps = list(dis.get_instructions(code))
-                for i, step in enumerate(steps):
-                    if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval == name:
-                        after = steps[i + 1 : i + 9]
-                        stored = any(
-                            s.opname == "STORE_ATTR" and s.argval == name for s in after[:4]
-                        )
-                        if not (stored or steps[i - 1].opname == "COPY"):  # as in `self.t += 1`
-                            yield after

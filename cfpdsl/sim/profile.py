@@ -6,22 +6,13 @@ import inspect
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
+from cfpdsl.core.ending import Goal
+from cfpdsl.core.step import Cell, Step
 from cfpdsl.core.values import freeze
 
-Cell = tuple[int, int]
 Labels = Callable[[Any], Iterable[str]] | Mapping[str, Any]
-
-
-class Step(NamedTuple):
-    """A step, as a step predicate sees it. `obs` is the observation that it leads to."""
-
-    obs: Any
-    action: Any
-    reward: Any
-    terminated: bool
-    info: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -45,7 +36,12 @@ class Profile:
     """Every label that `labels` can give."""
     step_labels: Mapping[str, on_step] | None = None
     state_key: Callable[[Any], Hashable] | None = None
-    default_goal: str | None = None
+    key_covers: Collection[str] | None = None
+    """The attributes that `state_key` accounts for, where a subclass may have added others."""
+    default_goal: str | Goal | None = None
+    """The task: the text of a Boolean formula that holds where a run finishes, or `SURVIVE`."""
+    failure: str | None = None
+    """The text of a Boolean formula that holds after a step that fails the task."""
     time_limit: int | None = None
     """The limit inside the environment. A `TimeLimit` wrapper may set a lower one."""
     timed_rewards: bool | None = None
@@ -54,6 +50,8 @@ class Profile:
     describe: Callable[[Any], str] | None = None
     grid_map: Callable[[], tuple[str, ...]] | None = None
     """After reset: `.` floor, `#` wall, `S` start, `G` goal, `C` hazard, `T` treasure, places."""
+    grid_legend: Mapping[str, str] | None = None
+    """What the environment calls some of the map's characters, as in `{"C": "lava"}`."""
     locate: Callable[[Any], Cell] | None = None
     grid_walls: Callable[[], Iterable[tuple[Cell, Cell]]] | None = None
     snapshot: Callable[[], object] | None = None
@@ -62,6 +60,8 @@ class Profile:
     """Draws again what `reset` draws and the observation hides, since that too is chance."""
     stepper: Any = None
     """The object whose `step` goes with `snapshot` and `restore`."""
+    stock: bool | None = None
+    """Whether the environment's class is a library's, so that its id and version say what it does."""
     dropped: str | None = None
     """A sentence that says why labels on offer can't be used, for errors about unknown names."""
 
@@ -229,8 +229,8 @@ def _fits(name: str, value: Any, layer: Any) -> bool:
         )
     if name == "labels":
         return _takes(value, 1)
-    if name == "default_goal":
-        return isinstance(value, str)
+    if name in ("default_goal", "failure"):
+        return isinstance(value, str) or (name == "default_goal" and isinstance(value, Goal))
     if name == "timed_rewards":
         return isinstance(value, bool)
     if name == "time_limit":

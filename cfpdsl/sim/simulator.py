@@ -1,33 +1,51 @@
-"""The user's environment, policy and labels, checked and brought to one form."""
+"""The user's environment, reference policy and labels, checked and brought to one form."""
 
 from __future__ import annotations
 
-import copy
 import math
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
-from cfpdsl.core.actions import actions_of
-from cfpdsl.core.values import brief, freeze
-from cfpdsl.errors import Error
-from cfpdsl.sim.generators import GLOBALS, Dice, position_of, rewind, state_of
+import numpy as np
+
+from cfpdsl.core.problem import Grid
+from cfpdsl.core.step import Cell, Step, Valuation
+from cfpdsl.core.values import amount, brief, freeze, keep
+from cfpdsl.errors import Error, said
+from cfpdsl.sim.environments import OLD_GYM, environment, layers_of
+from cfpdsl.sim.generators import Generators
 from cfpdsl.sim.labels import Labeller
+from cfpdsl.sim.masks import Masks, MasksNeeded
 from cfpdsl.sim.policies import policy_of
 from cfpdsl.sim.profile import Labels, Profile, may_hold_state, profile_of
+from cfpdsl.sim.spaces import actions_of
 
-_OLD_GYM = (
-    "This environment follows the old `gym` API. Gymnasium's `reset(seed=...)` returns "
-    "(obs, info), and its `step` five values. Make yours do so, pass one from "
-    "`gymnasium.make(...)`, or wrap an old one in `shimmy.GymV21CompatibilityV0(env=env)`."
-)
-_RECORDERS = ("Monitor", "RecordEpisodeStatistics", "RecordVideo")
+History = tuple["History", Any] | None
+"""The actions since reset, as a linked list from the last."""
 
 
-class World:
-    """The environment is always the user's own object, never a copy."""
+class Checkpoint(NamedTuple):
+    """A snapshot where the environment gives one and draws nothing, or else the actions so far."""
+
+    snapshot: Any
+    history: History
+    time: int
+    start: tuple[int, int | None]
+    last: Step
+
+
+class Simulator:
+    """It drives the user's own object, never a copy. Use it inside `with simulator:`.
+
+    Args:
+        env: An environment, or a function that makes one.
+        policy: The reference, in any form that `policy_of` takes.
+        ready: Gives the ready profile of an environment, if it has one.
+        labels, state, actions, deterministic: As `query` takes them.
+    """
 
     def __init__(
         self,
@@ -38,62 +56,218 @@ class World:
         labels: Labels | None = None,
         state: Callable[[Any], Hashable] | None = None,
         actions: Any = None,
-        seed: int = 0,
+        deterministic: bool = False,
     ) -> None:
-        _check(env)
         if state is not None and not callable(state):
             raise Error("`state=` takes a function from an observation to a hashable value.")
-        while type(env).__name__ in _RECORDERS and type(env).__module__.startswith(
-            ("gymnasium", "stable_b")
-        ):
-            env = env.env  # exploring is no part of the user's record
-        self.env, self.seed = env, whole("seed", seed, 0)
-        self.layers = [env]
-        while "env" in getattr(self.layers[-1], "__dict__", ()) and len(self.layers) < 100:
-            self.layers.append(self.layers[-1].env)
-        spec = getattr(env, "spec", None)
+        self.env, self.make_env = environment(env)
+        self.arguments = {"policy": policy, "ready": ready, "labels": labels, "state": state}
+        self.arguments |= {"actions": actions, "deterministic": deterministic}
+        """With `make_env`, all that it takes to build the same simulator in another process."""
+        self.layers = layers_of(self.env)
+        spec = getattr(self.env, "spec", None)
         self.title: str = getattr(spec, "id", None) or type(self.layers[-1]).__name__
-        self.profile = profile_of(env, known := ready(env))
-        self.actions = actions_of(env.action_space, self.profile.action_names, actions)
-        self.policy = policy_of(policy, self.actions, getattr(env, "observation_space", None))
+        self.profile = profile_of(self.env, ready(self.env))
+        self.actions = actions_of(self.env.action_space, self.profile.action_names, actions)
+        space = getattr(self.env, "observation_space", None)
+        self.reference = policy_of(policy, self.actions, space, self.name)
         self.labeller = Labeller(labels, self.profile)
-        self.state = state
+        self.masks = Masks(self.layers, self.actions, self.reference.masked)
+        self.state, self.deterministic = state, deterministic
         own = state or self.profile.state_key
         self.key: Callable[[Any], Hashable] = (lambda obs: freeze(own(obs))) if own else freeze
-        keyed = state is None and self.profile.state_key is not None
-        makers = type(self.layers[-1]).__module__.partition(".")[0] in ("gymnasium", "minigrid")
-        self.own_key = (
-            keyed and (makers or not known) and not any(map(may_hold_state, self.layers[:-1]))
-        )
-        """Whether the key is the environment's own, under no wrapper that may hold state."""
-        self.ready_key = keyed and makers
-        """Whether the key is a ready one, and so covers the unwrapped environment."""
-        self.stock = self.own_key and makers
-        """Whether both hold, so that the key is known to be whole."""
+        plain = not any(map(may_hold_state, self.layers[:-1]))
+        self.own_key = bool(not state and own and plain and self.profile.key_covers is None)
+        """Whether the key is the environment's own, and nothing beside it may hold state."""
+        self.stock = bool(self.profile.stock) and plain
+        """Whether all that it does is a library's, of which there is a ready profile."""
         limits = [vars(w).get("_max_episode_steps") for w in self.layers if hasattr(w, "__dict__")]
         self.limit: int | None = min(
             (int(n) for n in (*limits, self.profile.time_limit) if isinstance(n, Integral)),
             default=None,
         )
         """The environment's time limit, as far as it is known."""
-        self.dice = Dice(self.layers)
-        self._fresh = True
+        self.generators = Generators(self.layers, policy)
+        self.steps = self.time = 0
+        """The steps taken in all, and in this episode."""
+        self.last = Step(None)
+        self.best_step = self.best_ending = -math.inf
+        """The highest rewards seen on a step that goes on, and on one that terminates."""
+        self.advance = self.env.step
+        """The raw `step` to call now. After a snapshot it is that of an inner layer."""
+        self._start: tuple[int, int | None] = 0, None
+        self._history: History = None
+        self._mark: list[Any] | None = None  # the generators' position after the last reset
+        self._marked: int | None = None
+        self._drew = self._found = self._rewinds = False
+        self._restarts = self._depth = 0
         self._lock = threading.RLock()
-        self._globals: list[dict[Any, Any]] = []
 
-    def __enter__(self) -> World:
+    def __enter__(self) -> Simulator:
         """Take the environment, which one thread at a time may step."""
         self._lock.acquire()
-        self._globals.append({module: state_of(module) for module in GLOBALS})
+        self._depth += 1
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Give the environment its own generators back, and undo its seeding of the global ones."""
-        self.dice.put_back()
-        before = self._globals.pop()
-        for module in self.dice.reseed_globals:
-            rewind(module, before[module])
-        self._lock.release()
+        self._depth -= 1
+        try:
+            if not self._depth:
+                self._watch()
+                self._mark = self._marked = None
+                self.generators.put_back()
+        finally:
+            self._lock.release()
+
+    # Episodes
+
+    def reset(self, seed: int, noise: int | None = None) -> Step:
+        """Start the episode of a seed, with its own draws; or with the draws that `noise` numbers.
+
+        Generators that `env.reset` leaves alone are seeded too, so that the episode replays.
+        """
+        self._prepare()
+        self.generators.seed(seed)
+        step = self._begin(seed)
+        if noise is not None:
+            self._add_noise(seed, noise)
+        self._start, self._marked = (seed, noise), None
+        self._mark = None if self._drew else self.generators.position()
+        return step
+
+    def restart(self, seed: int) -> Step:
+        """Go back to a seed's start. Once anything has drawn a number, each time has fresh draws.
+
+        `reset(seed)` alone would repeat them, and pass a stochastic environment off as deterministic.
+        """
+        self._prepare()
+        self.generators.preserve()
+        step, self._start = self._begin(seed), (seed, None)
+        if self._drew or self.profile.redraw:
+            self._restarts -= 1  # below 0, apart from the noise that evaluations use
+            self._add_noise(seed, self._restarts)
+            self._start = seed, self._restarts
+        elif self._marked != seed:
+            self._mark, self._marked = self.generators.position(), seed
+        return step
+
+    def _prepare(self) -> None:
+        if not self._found:
+            self._found = True
+            self.generators.find()
+            self.generators.preserve()
+            self._begin(0)
+            self.generators.find()
+            self._rewinds = self._restore_rewinds()
+        self._watch()
+
+    def _begin(self, seed: int) -> Step:
+        try:
+            begun = self.env.reset(seed=seed)
+        except Exception as error:
+            if isinstance(error, TypeError) and "seed" in str(error):
+                raise Error(OLD_GYM) from error
+            raise Error(f"The environment's `reset` raised {said(error)}") from error
+        if not (isinstance(begun, tuple) and len(begun) == 2 and isinstance(begun[1], dict | None)):
+            raise Error(OLD_GYM)
+        self.generators.look()
+        self.advance, self.time, self._history = self.env.step, 0, None
+        self.last = Step(begun[0], info=begun[1] or {})
+        self.last.mask = self.masks.read(self.last.info)
+        return self.last
+
+    def _add_noise(self, seed: int, noise: int) -> None:
+        self.generators.seed(seed, noise)
+        if self.profile.redraw:
+            self.profile.redraw()
+            self._drew = True
+
+    def step(self, action: Any) -> Step:
+        """Take an action. The step's `obs` is the environment's own, so `keep` what you keep."""
+        try:
+            obs, reward, terminated, truncated, info = self.advance(
+                action if type(action) is int else keep(action)
+            )
+            terminated, truncated = bool(terminated), bool(truncated)
+        except Exception as error:
+            raise self.step_failure(self.last.obs, action, error) from error
+        self.steps += 1
+        self.time += 1
+        self._history = self._history, action
+        if type(reward) is not float:
+            reward = amount(reward)
+        if type(reward) is not np.ndarray:
+            self.paid(reward, terminated)
+        step = Step(obs, action, reward, terminated, info, truncated or self.time == self.limit)
+        if self.masks.on and not terminated:
+            step.mask = self.masks.read(info)
+        self.last = step
+        return step
+
+    def paid(self, reward: float, terminated: bool) -> None:
+        if terminated:
+            self.best_ending = max(self.best_ending, reward)
+        elif reward > self.best_step:
+            self.best_step = reward
+
+    @property
+    def snapshots(self) -> bool:
+        """Whether a checkpoint is a snapshot, as far as is known: `drew()` brings it up to date."""
+        return self.profile.snapshot is not None and (self.deterministic or not self._drew)
+
+    def save(self) -> Checkpoint:
+        if self.snapshots:
+            snapshot = self.profile.snapshot()  # type: ignore[misc]
+            return Checkpoint((snapshot,), None, self.time, self._start, self.last)
+        return Checkpoint(None, self._history, self.time, self._start, self.last)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """Go back to a checkpoint. The steps of a replay count as any others."""
+        if checkpoint.snapshot:
+            self.jump(checkpoint.snapshot[0])
+            self.time, self._start, self.last = checkpoint[2:]
+            self._history = None
+            return
+        actions, history = [], checkpoint.history
+        while history is not None and history is not self._history:
+            history, action = history
+            actions.append(action)
+        if history is None:
+            self.reset(*checkpoint.start)
+        for action in reversed(actions):
+            self.step(action)
+        self._history = checkpoint.history
+
+    def jump(self, snapshot: Any) -> None:
+        """Restore one of the profile's snapshots."""
+        if self._rewinds:
+            self._watch()
+        self.profile.restore(snapshot)  # type: ignore[misc]
+        self.advance = self.profile.stepper.step
+        if self._rewinds:
+            self.generators.look()
+
+    def _restore_rewinds(self) -> bool:
+        """Whether snapshots hold the generators, so that restoring one would hide a draw."""
+        if self.stock or not (self.profile.snapshot and self.profile.restore):
+            return False
+        snapshot = self.profile.snapshot()
+        self.generators.advance()
+        moved = self.generators.position(held_only=True)
+        self.profile.restore(snapshot)
+        self.generators.look()
+        return self.generators.position(held_only=True) != moved
+
+    def _watch(self) -> None:
+        if not self._drew and self._mark is not None:
+            self._drew = self.generators.position() != self._mark
+
+    def drew(self, search: bool = False) -> bool:
+        """Whether any generator in sight has advanced in an episode. `search` looks for new ones."""
+        self._watch()
+        if search and not (self._drew or self.stock):
+            self._drew = self.generators.find()
+        return self._drew
 
     @contextmanager
     def unlimited(self) -> Iterator[None]:
@@ -110,120 +284,60 @@ class World:
                 wrapper["_max_episode_steps"] = own
             self.limit = limit or self.limit
 
+    # The state that the environment is in
+
+    def label(self, step: Step, labeller: Labeller | None = None) -> Valuation:
+        """Label the step just taken, or the reset. `labeller.only(atoms)` gives a quicker one."""
+        try:
+            step.valuation = (labeller or self.labeller).of_step(step)
+        except Exception as error:
+            raise self.failure("The labels", step.obs, error) from error
+        if step.valuation.values:
+            self.labeller.check_numbers(step.valuation, self.time)
+        return step.valuation
+
     def full_key(self, obs: Any, memory: Any) -> Hashable:
-        """A state's key in a table, where the policy's memory is part of the state."""
-        return (self.key(obs), freeze(memory)) if self.policy.remember else self.key(obs)
-
-    def seeded(self, seed: int) -> World:
-        """The same world, from another seed's start."""
-        other = copy.copy(self)
-        other.seed = seed
-        return other
-
-    def reset(self) -> Any:
-        """Start an episode at the seed's start, with chance running on from the last one."""
-        self.dice.put_back()
-        if self._fresh:
-            self._fresh, self.dice.reseed_globals = False, self._seeded_globals()
-        obs = self._begin()
-        self.dice.swap()
-        return obs
-
-    def _seeded_globals(self) -> list[Any]:
-        """The modules whose generator is in one place after each reset, whatever came before."""
-        self._begin()
-        seeded = []
-        first = [(module, state_of(module), position_of(module)) for module in GLOBALS]
-        drawn = [(module.random(), position_of(module))[1] for module in GLOBALS]
-        self._begin()
-        for (module, state, position), moved in zip(first, drawn):
-            if position_of(module) == position:
-                seeded.append(module)
-            elif position_of(module) == moved:
-                rewind(module, state)  # take back the draw just made
-        return seeded
-
-    def _begin(self) -> Any:
+        """A state's key in a model, where the reference's memory is part of the state."""
         try:
-            begun = self.env.reset(seed=self.seed)
+            key = self.key(obs)
         except Exception as error:
-            if isinstance(error, TypeError) and "seed" in str(error):
-                raise Error(_OLD_GYM) from error
-            raise Error(f"The environment's `reset` raised {said(error)}") from error
-        if not (isinstance(begun, tuple) and len(begun) == 2 and isinstance(begun[1], dict | None)):
-            raise Error(_OLD_GYM)
-        return begun[0]
-
-    def advise(self, memory: Any, obs: Any) -> int:
-        """The move that the reference policy makes."""
-        policy = self.policy
-        try:
-            action = policy.act(memory, obs) if policy.remember else policy.act(obs)
-        except Exception as error:
-            raise self.failure("The policy", obs, error) from error
-        move = self.actions.moves.get(action) if type(action) is int else None
-        return self.legal(action, obs) if move is None else move
-
-    def legal(self, action: Any, obs: Any) -> int:
-        move = self.actions.find(action)
-        if move is None and isinstance(action, tuple) and len(action) == 2 and action[1] is None:
-            move = self.actions.find(action[0])  # as `predict` returns it
-        if move is None:
-            raise Error(
-                f"The policy chose the illegal action {brief(action)} in state {self.name(obs)}. "
-                + self.actions.listing()
-            )
-        return move
+            raise self.failure("The state key", obs, error) from error
+        return (key, freeze(memory)) if self.reference.stateful else key
 
     def words(self, obs: Any) -> str:
-        """The state that the environment is in, for a person."""
         try:
             return str(self.profile.describe(obs)) if self.profile.describe else brief(obs)
         except Exception as error:
             raise Error(f"`describe` failed in state {brief(obs)}: {said(error)}") from error
 
+    def cell(self, obs: Any) -> Cell:
+        try:
+            row, column = map(int, self.profile.locate(obs))  # type: ignore[misc]
+        except Exception as error:
+            raise self.failure("`locate`", obs, error) from error
+        return row, column
+
+    def grid(self, seed: int) -> Grid | None:
+        """The environment's map at the start of an episode."""
+        profile = self.profile
+        if not (profile.grid_map and profile.locate):
+            return None
+        self.restart(seed)
+        walls = tuple(profile.grid_walls() if profile.grid_walls else ())
+        return Grid(tuple(profile.grid_map()), walls, tuple((profile.grid_legend or {}).items()))
+
     def name(self, obs: Any) -> str:
-        """The state that the environment is in, for an error message."""
+        """For an error message."""
         return f"{brief(obs)} ({self.words(obs)})" if self.profile.describe else brief(obs)
 
     def failure(self, who: str, obs: Any, error: Exception) -> Error:
         return Error(f"{who} failed in state {self.name(obs)}: {said(error)}")
 
-    def step_failure(self, obs: Any, move: int, error: Exception) -> Error:
+    def step_failure(self, obs: Any, action: Any, error: Exception) -> Error:
         if isinstance(error, ValueError) and "expected 5, got 4" in str(error):
-            return Error(_OLD_GYM)
-        return Error(
-            f"The environment's `step` failed on action {self.actions.names[move]} in state "
+            return Error(OLD_GYM)
+        kind = MasksNeeded if self.masks.explain(self.last.info, action) else Error
+        return kind(
+            f"The environment's `step` failed on action {self.actions.name(action)} in state "
             f"{brief(obs)}: {said(error)}"
-        )
-
-
-def whole(name: str, value: Any, least: int) -> int:
-    """An argument that must be a whole number."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise Error(f"`{name}=` takes a whole number, at least {least}, not {value!r}.")
-    return int(value)
-
-
-def said(error: Exception) -> str:
-    return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-
-
-def _check(env: Any) -> None:
-    if "num_envs" in dir(env):
-        raise Error(
-            "This is a vectorised environment. Pass a single one: `gymnasium.make(...)`, or "
-            "`env.envs[0]`. If it was normalised, apply `env.normalize_obs` inside the policy."
-        )
-    if any(kind.__module__.partition(".")[0] == "gym" for kind in type(env).__mro__):
-        raise Error(_OLD_GYM)
-    if isinstance(env, type) or not all(hasattr(env, a) for a in ("reset", "step", "action_space")):
-        example = env if isinstance(env, str) else "Taxi-v4"
-        raise Error(
-            f"{brief(env)} is not an environment. Pass one, such as `gymnasium.make({example!r})`."
-        )
-    if getattr(env, "render_mode", None) == "human":
-        raise Error(
-            "This environment would draw every step that is explored. Make it without "
-            "`render_mode='human'`."
         )

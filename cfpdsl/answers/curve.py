@@ -7,17 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cfpdsl.answers.chance.question import ChanceQuestion
 from cfpdsl.files import StrPath
-from cfpdsl.learn.cmdp.product import Product
-from cfpdsl.learn.cmdp.tradeoff import Tradeoff
 
 if TYPE_CHECKING:
-    from cfpdsl.answers.chance.answer import ChanceAnswer
+    from cfpdsl.answers.answer import Answer
     from cfpdsl.show.svg import Drawing
-
-PRECISION = 0.001
-"""The most by which a policy's probability can exceed the curve."""
 
 
 @dataclass(frozen=True)
@@ -34,26 +28,23 @@ class Curve:
     chosen: tuple[float, float] | None = None
     """The answer's own point."""
 
+    @classmethod
+    def of(cls, answer: Answer, target: int, chosen: tuple[float, float] | None = None) -> Curve:
+        """The curve of a target, in the model that an answer comes from."""
+        names = tuple(n for i, n in enumerate(answer.problem.task.names) if target >> i & 1)
+        points = tuple(answer.analysis.curve(target))
+        return cls(names, points, answer.evaluation.bounds is not None, chosen)
+
     def probability_at(self, deviations: float) -> float:
-        """The best probability with at most so many expected deviations."""
-        costs, chances = zip(*self.points)
-        return float(np.interp(deviations, costs, chances))
+        """The best probability with at most so many expected `deviations`."""
+        costs, probabilities = zip(*self.points)
+        return float(np.interp(deviations, costs, probabilities))
 
     def plot(self, path: StrPath | None = None) -> Drawing:
         """The curve as a chart, which is also written to `path` as SVG if there is one."""
-        from cfpdsl.show.chance.plot import plot_curves
+        from cfpdsl.show.pictures import plot_curves
 
         return plot_curves([("", self)]).saved(path)
 
     def _repr_svg_(self) -> str:
         return self.plot().svg
-
-
-def curve(question: ChanceQuestion, target: int, answer: ChanceAnswer | None = None) -> Curve:
-    corners = Tradeoff(Product(question.arena, target)).corners(PRECISION)
-    return Curve(
-        question.named(target),
-        tuple((point.deviations, point.probability) for point in corners),
-        question.evidence.doubt is not None,
-        (answer.deviations, answer.probability) if answer else None,
-    )

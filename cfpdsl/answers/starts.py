@@ -29,10 +29,12 @@ class Share:
     max_deviations: float | None
 
 
-class Survey(Mapping[int, Result]):
+class Starts(Mapping[int, Result]):
     """Each seed's result. Seeds that share a start may share one. `failures` has the others."""
 
-    def __init__(self, outcomes: Mapping[int, Result | Error]) -> None:
+    def __init__(self, outcomes: Mapping[int, Result | Error], skipped: Sequence[int] = ()) -> None:
+        self.skipped = tuple(skipped)
+        """The seeds that the budget or an interrupt left no time for."""
         self._results = {seed: o for seed, o in outcomes.items() if isinstance(o, Result)}
         self.failures = {seed: o for seed, o in outcomes.items() if isinstance(o, Error)}
         if not self._results:
@@ -54,7 +56,7 @@ class Survey(Mapping[int, Result]):
 
     @property
     def exact(self) -> bool:
-        return not self.failures and all(result.exact for result in self.values())
+        return not (self.failures or self.skipped) and all(result.exact for result in self.values())
 
     @property
     def shares(self) -> list[Share]:
@@ -67,7 +69,7 @@ class Survey(Mapping[int, Result]):
     def _share(self, name: str, wanted: Sequence[int]) -> Share:
         already, possible, unknown, costs = [], [], [], []
         for result in self.values():
-            own, best, cost = result.odds(wanted)
+            own, best, cost = _odds(result, wanted)
             already.append(own)
             possible.append(best)
             unknown.append(cost is None and not result.exact)
@@ -78,6 +80,17 @@ class Survey(Mapping[int, Result]):
         )
 
     def __repr__(self) -> str:
-        from cfpdsl.show.summaries import survey_text
+        from cfpdsl.show.summaries import starts_text
 
-        return survey_text(self)
+        return starts_text(self)
+
+
+def _odds(result: Result, wanted: Sequence[int]) -> tuple[float, float, float | None]:
+    """The probability that these preferences all hold, under the reference and under the answer
+    for them; and that answer's deviations, if there is one.
+    """
+    own = result.analysis.holds(sum(1 << i for i in wanted))
+    if own is None:
+        own = min((result.reference.probabilities[i] for i in wanted), default=1)
+    best = max(result.satisfying(*wanted), key=lambda answer: answer.probability, default=None)
+    return (own, best.probability, best.deviations) if best else (own, 0, None)

@@ -1,1 +1,0 @@
-"""Results for random environments: probabilities, and policies in place of runs."""
