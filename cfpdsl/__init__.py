@@ -22,9 +22,13 @@ from cfpdsl.ops import (
     at_least,
     at_most,
     did,
+    historically,
     machine,
+    once,
+    previously,
     props,
     reward,
+    since,
     soft,
     var,
 )
@@ -60,8 +64,8 @@ _LAZY = {
 __all__ = [
     "FALSE", "LAST", "RETURN", "SURVIVE", "TRUE", "WX", "Budget", "CfpWarning", "Error", "F",
     "Formula", "G", "R", "U", "W", "X", "all_of", "any_of", "at_least", "at_most", "batch", "did",
-    "explore", "load", "load_model", "load_result", "machine", "on_step", "over_starts", "parse",
-    "props", "query", "reward", "soft", "to_dfa", "to_rm", "var", "verify", "why_not",
+    "explore", "historically", "load", "load_model", "load_result", "machine", "on_step", "once",
+    "over_starts", "parse", "previously", "props", "query", "reward", "since", "soft", "to_dfa", "to_rm", "var", "verify", "why_not",
 ]  # fmt: skip
 
 

@@ -30,8 +30,8 @@ class Answer:
     """A policy that aims for a *target*: to finish with some of the preferences satisfied.
 
     Where the problem is stochastic, the figures are probabilities and means, and `actions`,
-    `observations` and `trace` are those of one real episode. Otherwise the policy has one run, which
-    was replayed in the real environment, and answers that take the same actions are equal.
+    `observations` and `trace` are those of one real episode. Otherwise the policy has one run,
+    which was replayed in the real environment, and answers that take the same actions are equal.
     """
 
     problem: Problem
@@ -111,7 +111,7 @@ class Answer:
 
     @property
     def distance(self) -> float:
-        """For continuous actions: the summed distance from the reference's, scaled by the bounds."""
+        """The summed distance from the reference's continuous actions, scaled by the bounds."""
         return self.evaluation.figures.distance
 
     @property
@@ -207,7 +207,9 @@ class Answer:
             raise Error("Ties are replayed in the environment, which a loaded result doesn't have.")
         with self.problem.simulator:
             others = list(itertools.islice(self.analysis.ties(self.run), whole("most", most, 0)))
-        return [Answer(self.problem, c, self.guarantee, self.analysis, self.reference) for c in others]
+        return [
+            Answer(self.problem, c, self.guarantee, self.analysis, self.reference) for c in others
+        ]
 
     # The policy
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from cfpdsl.answers.result import Result
 
 Contradiction = Literal["itself", "required", "first-letter"]
-"""The set contradicts itself, or `require=`; or it says of the first letter what only a step can."""
+"""The set contradicts itself, or `require=`; or it asks of the first letter what steps have."""
 
 
 @dataclass(frozen=True)

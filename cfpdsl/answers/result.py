@@ -56,7 +56,7 @@ class Result(Sequence[Answer]):
 
     @property
     def question(self) -> str:
-        """Which it answers: from one "start", in "hindsight" for one episode, or from all "starts"."""
+        """Which it answers: from one "start", in "hindsight", or from all "starts"."""
         return self.problem.question
 
     @property

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Protocol
 
@@ -66,8 +66,9 @@ class Meter:
     loop calls it only `if simulator.steps >= meter.due`.
     """
 
-    def __init__(self, budget: Budget, simulator: Stepping) -> None:
+    def __init__(self, budget: Budget, simulator: Stepping, whole: Meter | None = None) -> None:
         self.budget, self.simulator = budget, simulator
+        self._whole: Meter = whole._whole if whole else self
         self.stopped: Stop | None = None
         """The limit that ran out, or the interrupt."""
         self.due = 0
@@ -102,7 +103,21 @@ class Meter:
 
     @property
     def interrupted(self) -> bool:
-        return self.stopped == INTERRUPTED
+        return self._whole.stopped == INTERRUPTED
+
+    def part(self, share: float = 1.0, steps: float = math.inf) -> Meter:
+        """A meter for one stage: at most this share of what is left, and so many steps.
+
+        It stops as any meter does, and names the whole call's limit. An interrupt stops them all.
+        """
+        steps = min(steps, share * self.steps_left)
+        seconds = share * self.seconds_left
+        budget = replace(
+            self.budget,
+            steps=None if steps == math.inf else max(int(steps), 1),
+            seconds=None if seconds == math.inf else max(seconds, 1e-9),
+        )
+        return Meter(budget, self.simulator, self)
 
     @contextmanager
     def running(self) -> Iterator[Meter]:
@@ -136,7 +151,7 @@ class Meter:
         except KeyboardInterrupt:
             if self.interrupted:
                 raise
-            self.stopped = INTERRUPTED
+            self.stopped = self._whole.stopped = INTERRUPTED
 
     @contextmanager
     def at_most(
@@ -176,18 +191,19 @@ class Meter:
         used: dict[Any, float] = {"states": states, "steps": self.steps + self.reserve}
         used |= {"memory": size, "seconds": now - self._began}
         shares = {name: x / (getattr(self.budget, name) or math.inf) for name, x in used.items()}
-        room: list[float] = []
+        room, whole = list[float](), self._whole
+        self.stopped = INTERRUPTED if self.interrupted else self.stopped
         if self._grace is None:
             for name, share in shares.items():
                 if share >= 1 and not self.stopped:
-                    self.stopped = Stop(name, getattr(self.budget, name))
+                    self.stopped = Stop(name, getattr(whole.budget, name))
             if self.stopped:
                 raise _Spent
             room = [self.steps_left, (self.budget.states or math.inf) - states]
-        elif self.interrupted or shares["seconds"] >= 1:
+        elif self.interrupted or whole.seconds_left <= 0:
             self._grace -= min(now - self._checked, 0.25)
             if self._grace <= 0:
-                self.stopped = self.stopped or Stop("seconds", self.budget.seconds)
+                self.stopped = self.stopped or Stop("seconds", whole.budget.seconds)
                 raise _Spent
         for block in self._blocks:
             if steps >= block.steps or now >= block.deadline:
@@ -197,10 +213,12 @@ class Meter:
         quick = now - self._checked < 0.01
         self._stride = min(2 * self._stride, 4096) if quick else self._stride // 2 + 1
         self._checked, self.due = now, steps + math.ceil(min([self._stride, *room]))
-        if now - self._began > 1 and sys.stderr is not None and sys.stderr.isatty():
-            self._show(min(1, max(shares.values())))
+        if now - whole._began > 1 and sys.stderr is not None and sys.stderr.isatty():
+            whole._show(self.status(), max(shares["states"], shares["memory"]))
 
-    def _show(self, share: float) -> None:
+    def _show(self, status: str, share: float) -> None:
+        limits = (self.steps, self.budget.steps), (self.elapsed, self.budget.seconds)
+        share = min(1, max(share, *(used / (limit or math.inf) for used, limit in limits)))
         if self._bar is None:
             from rich.console import Console
             from rich.progress import Progress
@@ -208,5 +226,5 @@ class Meter:
             self._bar = Progress(console=Console(stderr=True), transient=True)
             self._bar.add_task("", total=1)
             self._bar.start()
-        text = f"{self.status()} (Ctrl-C to stop); budget used".replace("[", r"\[")
+        text = f"{status} (Ctrl-C to stop); budget used".replace("[", r"\[")
         self._bar.update(self._bar.task_ids[0], completed=share, description=text)

@@ -50,7 +50,9 @@ class Reader:
         numbers = valuation.numbers() if valuation.labels else dict(valuation.values)
         if self.reads_reward and reward is not None:
             if np.size(reward) != 1:
-                raise Error("The rewards are vectors. Compare one component, as in `reward[0] > 0`.")
+                raise Error(
+                    "The rewards are vectors. Compare one component, as in `reward[0] > 0`."
+                )
             numbers["reward"] = float(reward)
             if reward != reward:
                 raise Error("A reward is NaN, so it can't be compared with a number.")

@@ -214,9 +214,14 @@ class Monitor:
                 most = max(*(paid for _, paid in machine.outcomes), *machine.end_rewards)
                 ceilings.append(0.0 if most <= 0 else math.inf)
         return Tables(
-            *(order, numbers, np.array(delta, np.int32), np.array(gains, float)),
-            *(np.array(ends, float), np.array(lost, np.int64), np.array(fails, np.int64)),
-            np.array(ceilings, float),
+            order,
+            numbers,
+            delta=np.array(delta, np.int32),
+            gains=np.array(gains, float),
+            last_gains=np.array(ends, float),
+            lost=np.array(lost, np.int64),
+            fails=np.array(fails, np.int64),
+            ceilings=np.array(ceilings, float),
         )
 
 

@@ -95,7 +95,7 @@ def task_of(
     objectives, required, goals = [], list(flattened(require)), []
     for pref in flattened(prefs):
         if _is_spec(pref):
-            if not (pref.prefs or pref.requires or pref.goal is not None or getattr(pref, "rules", ())):
+            if not (pref.prefs or pref.requires or pref.goal is not None or pref.rules):
                 raise Error("The spec is empty. Write a preference in it, such as `F(goal)`.")
             objectives += pref.prefs
             required += pref.requires

@@ -143,7 +143,9 @@ class Labeller:
     def prepare(self, atoms: Collection[Atom], actions: Actions) -> list[str]:
         """Refuse an atom that is known to be undefined. Gives the built-in variables new in use."""
         for atom in atoms:
-            if atom.kind == "did" and not (actions.continuous and actions.legal(atom.value) is not None):
+            if atom.kind == "did" and not (
+                actions.continuous and actions.legal(atom.value) is not None
+            ):
                 actions.index(atom.value)
             for name in atom.variables or ([atom.name] if atom.kind == "value" else []):
                 root = variable_path(name)[0] if atom.variables else name
@@ -215,7 +217,9 @@ class Labeller:
     def _check_variables(self, absent: list[str], seen: set[str], numeric: set[str]) -> None:
         for name in absent:
             if name in map(_name, seen):
-                raise Error(f"The label {name!r} gives no number, so it can't be compared with one.")
+                raise Error(
+                    f"The label {name!r} gives no number, so it can't be compared with one."
+                )
             if any(_slip(name, other) for other in numeric) and not self.declares(name):
                 raise self._undefined(name, numeric)
 
@@ -248,15 +252,17 @@ class Labeller:
         )
 
 
-def _parsed(text: str) -> Formula:
+def _parsed(text: str) -> Any:
     if text.isidentifier() and text not in ("true", "false"):  # spares loading the parser
-        return props(text)  # type: ignore[return-value]
+        return props(text)
     from cfpdsl.spec import parse
 
     return parse(text)
 
 
-def _holds(formula: Formula, known: dict[Valuation, bool], valuation: Valuation, step: Step) -> bool:
+def _holds(
+    formula: Formula, known: dict[Valuation, bool], valuation: Valuation, step: Step
+) -> bool:
     if any(atom.variables for atom in formula.atoms):
         paid = {} if type(step.reward) is np.ndarray else {"reward": step.reward}
         return formula.holds([dict.fromkeys(valuation.labels, True) | valuation.numbers() | paid])

@@ -34,7 +34,7 @@ class Masks:
         if not self.on:
             return None
         try:
-            mask = self._method() if self._method else info["action_mask"]
+            mask: Any = self._method() if self._method else info["action_mask"]
             return tuple(np.hstack(mask).astype(bool).tolist())
         except Exception as error:
             raise Error(

@@ -50,7 +50,9 @@ class Reference(Policy):
             return self._update(memory, step) if self._update else None
         except Exception as error:
             where = self.name(step.obs)
-            raise Error(f"The policy's `remember` failed in state {where}: {said(error)}") from error
+            raise Error(
+                f"The policy's `remember` failed in state {where}: {said(error)}"
+            ) from error
 
     def act(self, memory: Any, obs: Any, agent: Any = None) -> Any:
         try:

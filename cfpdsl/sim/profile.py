@@ -61,7 +61,7 @@ class Profile:
     stepper: Any = None
     """The object whose `step` goes with `snapshot` and `restore`."""
     stock: bool | None = None
-    """Whether the environment's class is a library's, so that its id and version say what it does."""
+    """Whether its class is a library's, so that its id and version say what it does."""
     dropped: str | None = None
     """A sentence that says why labels on offer can't be used, for errors about unknown names."""
 

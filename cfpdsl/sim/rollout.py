@@ -45,8 +45,8 @@ def rollout(
         policy = policy.draw(random.Random(f"{seed} {noise}"))
     agent, step = Agent(policy, simulator.reference, quiet=True), simulator.reset(seed, noise)
     described, located = labeller is None, labeller is None and simulator.profile.locate
-    actions: list[Any] = []
-    proposed, rewards, observations, valuations, words, cells, deviating = ([] for _ in range(7))  # type: ignore[var-annotated]
+    actions, proposed, rewards, deviating = (list[Any]() for _ in range(4))
+    observations, valuations, words, cells = (list[Any]() for _ in range(4))
     while True:
         observations.append(keep(step.obs))
         valuations.append(simulator.label(step, labeller))
@@ -78,8 +78,17 @@ def rollout(
     cut = step.truncated and len(actions) != simulator.limit
     end: End = "terminated" if step.terminated else "truncated" if cut else "horizon"
     return Episode(
-        *(tuple(actions), tuple(proposed), tuple(rewards), tuple(observations), tuple(valuations)),
-        *(tuple(words), tuple(cells) or None, end, tuple(deviating), seed, noise),
+        actions=tuple(actions),
+        proposed=tuple(proposed),
+        rewards=tuple(rewards),
+        observations=tuple(observations),
+        valuations=tuple(valuations),
+        words=tuple(words),
+        cells=tuple(cells) or None,
+        end=end,
+        deviating=tuple(deviating),
+        seed=seed,
+        noise=noise,
     )
 
 

@@ -138,7 +138,7 @@ class Simulator:
     def restart(self, seed: int) -> Step:
         """Go back to a seed's start. Once anything has drawn a number, each time has fresh draws.
 
-        `reset(seed)` alone would repeat them, and pass a stochastic environment off as deterministic.
+        The seed alone would repeat them, and pass a stochastic environment off as deterministic.
         """
         self._prepare()
         self.generators.preserve()
@@ -263,7 +263,7 @@ class Simulator:
             self._drew = self.generators.position() != self._mark
 
     def drew(self, search: bool = False) -> bool:
-        """Whether any generator in sight has advanced in an episode. `search` looks for new ones."""
+        """Whether a generator in sight has advanced in an episode. `search` looks for new ones."""
         self._watch()
         if search and not (self._drew or self.stock):
             self._drew = self.generators.find()
