@@ -130,3 +130,48 @@ def test_preferences_come_in_lists_and_by_name_as_in_a_query():
     env = WithPreferences(Cliffwalking(MAP), prefs, weights={"loot": 3})
     assert [machine.name for machine in env.machines] == ["G(safe)", "loot"]
     assert env.weights == (1, 3)
+
+
+def play(env, actions):
+    env.reset(seed=0)
+    return [env.step(action)[1:] for action in actions]
+
+
+def test_a_time_limit_outside_pays_as_one_inside_does():
+    limit, flat = gym.wrappers.TimeLimit, gym.wrappers.FlattenObservation
+    prefs = "G(F(treasure))", "F(G(safe))"
+    inside = WithPreferences(limit(Cliffwalking(MAP), 3), *prefs)
+    outside = limit(flat(WithPreferences(Cliffwalking(MAP), *prefs)), 3)
+    for _ in range(2):
+        steps = play(outside, [0, 0, 0])
+        assert steps == play(inside, [0, 0, 0])
+        assert steps[-1][-1]["satisfied"] == (False, True)
+        assert steps[-1][-1]["preference_rewards"] != (0, 0)
+
+
+def test_a_time_limit_that_may_count_other_steps_is_refused():
+    class Twice(gym.Wrapper):
+        def step(self, action):
+            self.env.step(action)
+            return self.env.step(action)
+
+    env = gym.wrappers.TimeLimit(Twice(WithPreferences(Cliffwalking(MAP), "F(treasure)")), 3)
+    with pytest.raises(Error, match="Put the TimeLimit inside"):
+        env.reset()
+
+
+def test_numbers_and_the_past():
+    texts = "G(obs[0] < 0.05)", "F(obs[2] > 0.1 & once(obs[3] < -0.2))", "F(previously(did(left)))"
+    env, seen = WithPreferences(gym.make("CartPole-v1"), *texts), set()
+    env.action_space.seed(0)
+    for seed in range(30):
+        run, actions, done = [env.reset(seed=seed)[0]["observation"]], [], False
+        while not done:
+            actions.append(env.action_space.sample())
+            obs, _, done, _, info = env.step(actions[-1])
+            run.append(obs["observation"])
+        x, _, angle, spin = np.array(run, float).T
+        swung = (angle > 0.1) & (np.minimum.accumulate(spin) < -0.2)
+        assert info["satisfied"] == ((x < 0.05).all(), swung.any(), 0 in actions[:-1])
+        seen.add(info["satisfied"][:2])
+    assert {verdicts[0] for verdicts in seen} == {verdicts[1] for verdicts in seen} == {True, False}

@@ -7,6 +7,7 @@ import re
 from array import array
 from collections.abc import Sequence
 from functools import cache
+from types import MappingProxyType
 from typing import Literal
 
 import numpy as np
@@ -75,6 +76,7 @@ class Cliffwalking(TableEnv):
     """
 
     action_names = ("up", "right", "down", "left")
+    grid_legend = MappingProxyType({"C": "cliff"})
 
     def __init__(
         self,

@@ -13,8 +13,10 @@ from functools import cache
 from math import cos, degrees
 from typing import Any
 
+from cfpdsl.core.ending import SURVIVE
+from cfpdsl.core.step import Cell
 from cfpdsl.envs.minigrid import minigrid_profile
-from cfpdsl.sim.profile import Cell, Profile, on_step
+from cfpdsl.sim.profile import Profile, on_step
 
 _STANDS = "RGYB"
 _Tests = dict[str, Callable[..., object]]
@@ -30,7 +32,7 @@ def ready(env: Any) -> Profile | None:
     if "minigrid.minigrid_env.MiniGridEnv" in names:
         return minigrid_profile(env)
     build = _PROFILES.get(names[0])
-    return build(env) if build else None
+    return replace(build(env), stock=True) if build else None
 
 
 def _saved(env: Any, *names: str) -> Profile:
@@ -81,12 +83,15 @@ def _grid(env: Any, rows: tuple[str, ...], hazard: str | None, actions: str) -> 
 def _cliff_walking(env: Any) -> Profile:
     # The cliff is no state: a step into it pays -100 and leads to the start.
     profile = _grid(env, ("." * 12,) * 3 + (f"S{'C' * 10}G",), None, "up right down left")
-    return replace(profile, step_labels={"cliff": on_step(lambda step: step.reward <= -100)})
+    fell = on_step(lambda step: step.reward <= -100)
+    return replace(
+        profile, step_labels={"cliff": fell}, failure="cliff", grid_legend={"C": "cliff"}
+    )
 
 
 def _frozen_lake(env: Any) -> Profile:
     rows = tuple(b"".join(row).decode().replace("F", ".").replace("H", "C") for row in env.desc)
-    return _grid(env, rows, "hole", "left down right up")
+    return replace(_grid(env, rows, "hole", "left down right up"), grid_legend={"C": "hole"})
 
 
 def _taxi(env: Any) -> Profile:
@@ -166,7 +171,7 @@ def _control(env: Any, words: str, tests: _Tests, *more_state: str) -> Profile:
         labels=labels,
         propositions=tuple(tests),
         state_key=lambda _: tuple(map(float, env.state)),
-        default_goal="goal" if "goal" in tests else None,
+        default_goal="goal" if "goal" in tests else SURVIVE,
         describe=lambda _: words.format(*env.state),
     )
 

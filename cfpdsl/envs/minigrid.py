@@ -7,13 +7,15 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from cfpdsl.sim.profile import Cell, Profile, on_step
+from cfpdsl.core.step import Cell
+from cfpdsl.sim.profile import Profile, on_step
 
 _FACING = ("east", "south", "west", "north")
 _COLOURS = ("red", "green", "blue", "purple", "yellow", "grey")
 _CARRIED = ("key", "ball", "box")
 _MARKS = {"wall": "#", "goal": "G", "lava": "C", "door": "d", "key": "k", "ball": "o", "box": "b"}
 _SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
+_KEYED = ("agent_pos", "agent_dir", "carrying", "grid", "mission", "instrs", "step_count")
 _FEW_DOORS = 2  # of more, a description leaves out those that are merely shut
 
 
@@ -42,11 +44,14 @@ def minigrid_profile(env: Any) -> Profile:
         action_names=names if len(names) == env.action_space.n else None,
         describe=view.describe,
         grid_map=view.grid_map,
+        grid_legend={"C": "lava"},
         locate=view.locate,
     )
-    if plain and type(env).__module__.startswith("minigrid.envs."):
-        return replace(profile, snapshot=view.snapshot, restore=view.restore, stepper=env)
-    return profile
+    if not type(env).__module__.startswith("minigrid.envs."):
+        return replace(profile, key_covers=_KEYED)
+    if plain:
+        profile = replace(profile, snapshot=view.snapshot, restore=view.restore, stepper=env)
+    return replace(profile, stock=True)
 
 
 class _View:
@@ -95,6 +100,7 @@ class _View:
         return (
             *self.locate(),
             int(env.agent_dir),
+            env.mission,
             _thing(env.carrying),
             bytes([thing is None for thing in cells]),
             tuple([(i, _thing(t)) for i, t in enumerate(cells) if t and t.type != "wall"]),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from types import MappingProxyType
 from typing import NamedTuple
 
 from cfpdsl.envs.table import PAPER_LIMIT, Reference, TableEnv
@@ -36,6 +37,9 @@ class Restaurant(TableEnv):
     """
 
     action_names = ("up", "right", "down", "left", "pickup", "deliver", "clear")
+    grid_legend = MappingProxyType(
+        {"k": "kitchen", "l": "left table", "b": "bin", "r": "right table"}
+    )
     propositions = (
         *(f"{s}{sign}{stage}" for sign in "=_" for s in _SIDES for stage in dict.fromkeys(_STAGES)),
         "goal",

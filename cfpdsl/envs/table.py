@@ -29,6 +29,7 @@ class TableEnv(gymnasium.Env[Any, Any]):
 
     metadata = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012
     action_names: tuple[str, ...]
+    default_goal = "goal"
 
     def __init__(
         self,
@@ -80,6 +81,10 @@ class TableEnv(gymnasium.Env[Any, Any]):
     def observe(self) -> int:
         """The current observation."""
         return self._state
+
+    def state_key(self, obs: int) -> int:
+        """The observation is the whole state."""
+        return obs
 
     def snapshot(self) -> int:
         """The state, without the clock."""

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from cfpdsl.core.actions import actions_of
+from cfpdsl.core.letters import Reader
+from cfpdsl.core.step import Step, Valuation
+from cfpdsl.core.task import flattened
 from cfpdsl.envs.known import ready
 from cfpdsl.errors import Error, did_you_mean
 from cfpdsl.ops import Return
-from cfpdsl.sim.labels import Labeller, Letter, step_labels
-from cfpdsl.sim.profile import Labels, Step, profile_of
-
-if TYPE_CHECKING:
-    from cfpdsl.rm import RewardMachine
+from cfpdsl.rm import RewardMachine, to_rm
+from cfpdsl.sim.environments import layers_of
+from cfpdsl.sim.labels import Labeller
+from cfpdsl.sim.profile import Labels, may_hold_state, profile_of
+from cfpdsl.sim.spaces import actions_of
 
 Weights = float | Iterable[float] | Mapping[str, float]
 
@@ -58,7 +61,6 @@ class WithPreferences(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Rec
         )
 
         self._atoms = list(dict.fromkeys(atom for m in self.machines for atom in m.atoms))
-        self._step_atoms = [atom for atom in self._atoms if atom.of_step]
         self._labels = labels
         self._connect()
 
@@ -71,19 +73,20 @@ class WithPreferences(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Rec
         self.observation_space = spaces.Dict(parts | {"machines": counts})
         self._states: Sequence[int] = ()
         self._owed: Sequence[float] = ()
-        self._first_letters: set[Letter] | None = set()
+        self._first_seen: set[Valuation] | None = set()
+        self._limits: list[Any] = []
+        self._time = 0
 
     def _connect(self) -> None:
         profile = profile_of(self.env, ready(self.env))
         self._labeller = Labeller(self._labels, profile)
-        self._actions: Any = None  # listed only for `did`, so that any action space will do
-        if any(atom.kind == "did" for atom in self._atoms):
-            self._actions = actions_of(self.env.action_space, profile.action_names, None)
-        self._labeller.check(self._atoms, self._actions)
+        actions = actions_of(self.env.action_space, profile.action_names, None)
+        self._labeller.prepare(self._atoms, actions)
+        self._reader = Reader(self._atoms, actions)
 
     # The labelling closes over the environment, so a copy must build its own.
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_labeller": None}
+        return vars(self) | {"_labeller": None, "_reader": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -94,7 +97,8 @@ class WithPreferences(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Rec
     ) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
         self._states = [machine.initial for machine in self.machines]
-        self._owed = self._read(self._labeller.of_state(obs))  # the first step pays it
+        self._limits, self._time = _limits_around(self), 0
+        self._owed = self._read(Step(obs, info=info))  # the first step pays it
         return self._observation(obs), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -106,26 +110,30 @@ class WithPreferences(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Rec
                 "This environment's reward is a vector. Make it one number first, as "
                 "`mo_gymnasium.wrappers.LinearReward` does."
             )
-        letter = self._labeller.of_step(Step(obs, action, reward, terminated, info))
-        move = self._actions.find(action) if self._actions else -1
-        letter = letter.union(step_labels(self._step_atoms, self._actions, move, reward))
-        paid = [now + owed for now, owed in zip(self._read(letter), self._owed)]
+        self._time += 1
+        truncated = truncated or any(self._time >= w._max_episode_steps for w in self._limits)
+        step = Step(obs, action, reward, terminated, info, truncated)
+        paid = [now + owed for now, owed in zip(self._read(step), self._owed)]
         self._owed = [0.0] * len(paid)
         info = dict(info)
         if terminated or truncated:
             ends = list(zip(self.machines, self._states))
             paid = [sum_ + machine.end_reward(state) for sum_, (machine, state) in zip(paid, ends)]
             info["satisfied"] = tuple(s in m.accepting if m.boolean else None for m, s in ends)
-            letters, self._first_letters = self._first_letters, None
-            if letters:  # the names that a function gives are known only now: refuse a misspelling
-                self._labeller.unseen(self._atoms, letters)
+            seen, self._first_seen = self._first_seen, None
+            if seen:  # the names that a function gives are known only now: refuse a misspelling
+                self._labeller.unseen(self._atoms, seen)
+                self._labeller = self._labeller.only(self._atoms)
         info |= {"env_reward": reward, "preference_rewards": tuple(paid)}
         total = float(reward) + sum(weight * part for weight, part in zip(self.weights, paid))
         return self._observation(obs), total, terminated, truncated, info
 
-    def _read(self, letter: Letter) -> Sequence[float]:
-        if self._first_letters is not None and len(self._first_letters) < 10_000:
-            self._first_letters.add(letter)
+    def _read(self, step: Step) -> Sequence[float]:
+        valuation = self._labeller.of_step(step)
+        self._labeller.check_numbers(valuation, self._time)
+        if self._first_seen is not None and len(self._first_seen) < 10_000:
+            self._first_seen.add(valuation)
+        letter = self._reader.letter(valuation, step.action, step.reward)
         moves = [machine.step(state, letter) for machine, state in zip(self.machines, self._states)]
         self._states, paid = zip(*moves)
         return paid
@@ -135,10 +143,29 @@ class WithPreferences(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Rec
         return parts | {"machines": np.array(self._states, np.int64)}
 
 
+def _limits_around(wrapper: WithPreferences) -> list[Any]:
+    """The `TimeLimit`s through which the wrapper is being reset.
+
+    They cut an episode without telling what they wrap, and no wrapper has a link outwards. So
+    they are found among the callers.
+    """
+    limits, frame = [], inspect.currentframe()
+    while frame := frame and frame.f_back:
+        caller = frame.f_locals.get("self") if frame.f_code.co_name == "reset" else None
+        if isinstance(caller, gymnasium.wrappers.TimeLimit) and wrapper in layers_of(caller):
+            layers = layers_of(caller)
+            if odd := next(filter(may_hold_state, layers[: layers.index(wrapper)]), None):
+                raise Error(
+                    f"A TimeLimit is outside WithPreferences, and {type(odd).__name__} between "
+                    "them may count steps differently, so the last step can't be told. Put the "
+                    "TimeLimit inside: `WithPreferences(TimeLimit(env, n), ...)`."
+                )
+            limits.append(caller)
+    return limits
+
+
 def _machines(prefs: Iterable[Any]) -> Iterator[RewardMachine]:
     """A spec gives its preferences, then its requirements. The return is in the reward already."""
-    from cfpdsl.core.task import flattened
-    from cfpdsl.rm import to_rm
     from cfpdsl.spec import Spec
 
     for pref in flattened(prefs):

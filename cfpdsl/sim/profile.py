@@ -155,6 +155,8 @@ def _offer(layer: Any, changed: Collection[str]) -> Profile:
         found["stepper"] = layer
     else:
         found |= {"snapshot": None, "restore": None}
+    if "state_key" in found and _depth(layer, "state_key") > moves:
+        found["key_covers"] = ()  # a subclass that moves in its own way may hold more
     if "obs" in changed:
         observe = _attribute(layer, "observe")
         found["step_labels"] = None
@@ -183,7 +185,10 @@ def _seen_through(changed: Collection[str], profile: Profile) -> Profile:
             "used, because a wrapper may change its rewards or actions. Pass them in `labels=`."
         )
         goal = None if profile.default_goal in profile.step_labels else profile.default_goal
-        profile = replace(profile, step_labels=None, default_goal=goal, dropped=why)
+        failure = None if profile.failure in profile.step_labels else profile.failure
+        profile = replace(
+            profile, step_labels=None, default_goal=goal, failure=failure, dropped=why
+        )
     if "obs" in changed and (key := profile.state_key):
         # The wrapper may remember things, such as earlier frames, that the policy acts on.
         profile = replace(profile, state_key=lambda obs: (key(obs), freeze(obs)))
@@ -231,6 +236,10 @@ def _fits(name: str, value: Any, layer: Any) -> bool:
         return _takes(value, 1)
     if name in ("default_goal", "failure"):
         return isinstance(value, str) or (name == "default_goal" and isinstance(value, Goal))
+    if name == "grid_legend":
+        return isinstance(value, Mapping) and all(
+            isinstance(text, str) for pair in value.items() for text in pair
+        )
     if name == "timed_rewards":
         return isinstance(value, bool)
     if name == "time_limit":
