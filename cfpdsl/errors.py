@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
@@ -23,6 +24,24 @@ class LimitError(Error):
 
 class CfpWarning(UserWarning):
     """Something that is legal, and probably not what was meant."""
+
+
+SPELLING: ContextVar[Callable[[str, Any], str | None]] = ContextVar("spelling")
+"""Set by the command line, which has options where Python has arguments."""
+
+
+def argument(name: str, value: Any = None, python: str | None = None) -> str:
+    """An argument as a message names it: `horizon=` or `horizon=9`, and in a shell `--horizon 9`.
+
+    A limit of the budget is named as "budget.steps". `python` is an example to give in Python only.
+    """
+    spell = SPELLING.get(None)
+    if option := spell and spell(name, value):
+        return option
+    shown = python or ("" if value is None else repr(value))
+    if name.startswith("budget."):
+        return f"Budget({name.partition('.')[2]}={'...' if value is None else f'{value:_.10g}'})"
+    return f"{name}={shown}"
 
 
 def whole(name: str, value: Any, least: int) -> int:
