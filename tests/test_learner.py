@@ -17,17 +17,16 @@ from tables import (
 
 from cfpdsl import RETURN, SURVIVE, TRUE, WX, Budget, Error, G, X, did, machine, props, reward, soft
 from cfpdsl.errors import LimitError
-from cfpdsl.learn.pareto import engine
+from cfpdsl.learn import jit
 
 pytestmark = pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")
 a, b, goal = props("a b goal")
 
 
 @pytest.fixture(params=["interpreted", "compiled"], autouse=True)
-def kernel(request, monkeypatch):
-    if request.param == "compiled":
-        engine.compiled()
-    monkeypatch.setattr(engine, "_credit", 10**9 if request.param == "interpreted" else 0)
+def kernel(request):
+    with jit.forced(request.param == "compiled"):
+        yield
 
 
 def random_case(rng):

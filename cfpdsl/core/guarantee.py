@@ -13,6 +13,7 @@ Reason = Literal[
     "interrupt",
     "max_deviations",
     "incomplete",  # the model is not whole
+    "ties",  # every answer is minimal, but a shorter run with as many deviations may exist
     "converged",  # a search no longer improved
     "online",  # the answers were learnt from `amount` steps of ε-greedy play
     "estimated",  # the model is estimated from `amount` steps

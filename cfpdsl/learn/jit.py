@@ -96,8 +96,8 @@ def _compile(function: Callable[..., Any], arguments: Sequence[Any], has_time: b
         def on_end(self, ended: Any) -> None:
             pass
 
-    signature, options = tuple(map(numba.typeof, arguments)), _OPTIONS | {"nogil": True}
-    cached: Any = numba.jit(function, **options)
+    signature = tuple(map(numba.typeof, arguments))
+    cached: Any = numba.jit(function, nogil=True, **_OPTIONS)
     with event.install_listener("numba:compile", CacheMiss()):
         for _ in range(2):
             try:
@@ -111,7 +111,7 @@ def _compile(function: Callable[..., Any], arguments: Sequence[Any], has_time: b
                         cached.recompile()  # which empties the cache
             if cached.signatures:
                 return cached
-        uncached: Any = numba.jit(function, **options)
+        uncached: Any = numba.jit(function, nogil=True, **_OPTIONS)
         uncached.compile(signature)
         return uncached
 

@@ -1,4 +1,4 @@
-"""Sets of undominated vectors, their backups, and the scores that choose among actions."""
+"""Sets of non-dominated vectors, their backups, and the scores that choose among actions."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import add, ge, mul
 
-from cfpdsl.learn.online.rewards import Paid, Vector
-from cfpdsl.learn.pareto.kernel import EPSILON
+from cfpdsl.core.monitor import EPSILON
+from cfpdsl.learn.online.rewards import Vector, VectorReward
 
 MOST_VECTORS = 16
 """Of those that a node keeps for their value. Past this, a vector must dominate one to get in."""
@@ -17,87 +17,89 @@ _SAMPLES = 2048
 
 
 @dataclass(eq=False, slots=True)
-class Way:
-    """A way to finish the task: a move, and the way that it was backed up from."""
+class QVector:
+    """The value of a run that finishes: its first action, and the vector it was backed up from."""
 
     value: Vector
     """The discounted rewards."""
-    tally: Vector
-    """The plain counts, as in `Paid`."""
-    move: int = -1
-    rest: Way | None = None
+    counts: Vector
+    """The undiscounted counts, as in `VectorReward`."""
+    action: int = -1
+    rest: QVector | None = None
 
-    def after(self, move: int, paid: Paid, discounts: Vector) -> Way:
-        """The backup: this way, with one step put before it."""
+    def after(self, action: int, paid: VectorReward, discounts: Vector) -> QVector:
+        """The backup: this vector, with one step put before it."""
         value = tuple(map(add, paid.value, map(mul, discounts, self.value)))
-        return Way(value, tuple(map(add, paid.tally, self.tally)), move, self)
+        return QVector(value, tuple(map(add, paid.counts, self.counts)), action, self)
 
     def track(self) -> Iterator[int]:
-        """The moves that earn the vector."""
-        way = self
-        while way.rest is not None:
-            yield way.move
-            way = way.rest
+        """The actions that earn the vector."""
+        vector = self
+        while vector.rest is not None:
+            yield vector.action
+            vector = vector.rest
 
 
-class Node:
-    """What is learnt of a state with one state of each machine."""
+class QSets:
+    """The Q-sets of a node: a state with one state of each machine."""
 
-    __slots__ = ("by_tally", "by_value", "qsets", "room", "scores", "sources", "ways")
+    __slots__ = ("by_counts", "by_value", "qsets", "room", "scores", "sources", "vectors")
 
-    def __init__(self, width: int, *ways: Way) -> None:
-        self.by_value, self.by_tally = list(ways), list(ways)
+    def __init__(self, width: int, *vectors: QVector) -> None:
+        self.by_value, self.by_counts = list(vectors), list(vectors)
         self.room: float = MOST_VECTORS
-        self.ways = ways
-        """Those that are undominated by value or by tally. A change makes a new tuple."""
-        self.qsets: list[dict[Way, Way]] = [{} for _ in range(width)]
-        """For each move, its Q-set, keyed by the ways that it was backed up from."""
-        self.sources: list[tuple[Way, ...]] = [()] * width
+        self.vectors = vectors
+        """Those that are non-dominated by value or by counts. A change makes a new tuple."""
+        self.qsets: list[dict[QVector, QVector]] = [{} for _ in range(width)]
+        """For each action, its Q-set, keyed by the vectors that it was backed up from."""
+        self.sources: list[tuple[QVector, ...]] = [()] * width
         self.scores: list[float | None] = [0.0] * width
 
-    def back_up(self, move: int, paid: Paid, after: Node, discounts: Vector, most: Vector) -> bool:
-        """Q(move) = reward + discount * ND(after), less the ways past `most` deviations or steps.
+    def back_up(
+        self, action: int, paid: VectorReward, after: QSets, discounts: Vector, most: Vector
+    ) -> bool:
+        """Q(action) = reward + discount * ND(after), within `most` deviations and steps.
 
         Says whether the node's own set has changed.
         """
-        old, qset, changed = self.qsets[move], {}, False
-        deviations, steps = -most[0] - paid.tally[0], 1 - most[1]
-        for rest in after.ways:
+        old, qset, changed = self.qsets[action], {}, False
+        deviations, steps = -most[0] - paid.counts[0], 1 - most[1]
+        for rest in after.vectors:
             if rest in old:
                 qset[rest] = old[rest]
-            elif rest.tally[0] >= deviations and rest.tally[1] >= steps:
-                way = qset[rest] = rest.after(move, paid, discounts)
-                changed |= self._admit(way)
-        self.qsets[move], self.sources[move], self.scores[move] = qset, after.ways, None
+            elif rest.counts[0] >= deviations and rest.counts[1] >= steps:
+                vector = qset[rest] = rest.after(action, paid, discounts)
+                changed |= self._admit(vector)
+        self.qsets[action], self.sources[action], self.scores[action] = qset, after.vectors, None
         if changed:
-            self.ways = tuple(dict.fromkeys(self.by_tally + self.by_value))
+            self.vectors = tuple(dict.fromkeys(self.by_counts + self.by_value))
         return changed
 
-    def _admit(self, way: Way) -> bool:
-        value, tally, admitted = way.value, way.tally, False
+    def _admit(self, vector: QVector) -> bool:
+        value, counts, admitted = vector.value, vector.counts, False
         slack = [x - EPSILON for x in value]
         if not any(all(map(ge, other.value, slack)) for other in self.by_value):
             kept = [other for other in self.by_value if not all(map(ge, value, other.value))]
             if len(kept) < self.room:
-                self.by_value, admitted = [*kept, way], True
-        slack = [x - EPSILON for x in tally]
-        if not any(all(map(ge, other.tally, slack)) for other in self.by_tally):
-            kept = [other for other in self.by_tally if not all(map(ge, tally, other.tally))]
-            self.by_tally, admitted = [*kept, way], True
+                self.by_value, admitted = [*kept, vector], True
+        slack = [x - EPSILON for x in counts]
+        if not any(all(map(ge, other.counts, slack)) for other in self.by_counts):
+            kept = [other for other in self.by_counts if not all(map(ge, counts, other.counts))]
+            self.by_counts, admitted = [*kept, vector], True
         return admitted
 
     def hypervolumes(self, floor: Vector) -> list[float]:
-        """For each move, the volume that its Q-set dominates."""
-        for move, score in enumerate(self.scores):
+        """For each action, the volume that its Q-set dominates."""
+        for action, score in enumerate(self.scores):
             if score is None:
-                values = [way.value for way in self.qsets[move].values()]
-                self.scores[move] = hypervolume(values, floor)
+                values = [vector.value for vector in self.qsets[action].values()]
+                self.scores[action] = hypervolume(values, floor)
         return self.scores  # type: ignore[return-value]
 
     def cardinalities(self) -> list[float]:
-        """For each move, how many of the node's undominated vectors its Q-set holds."""
-        best = {way.value for way in self.by_value}
-        return [len(best.intersection(way.value for way in q.values())) for q in self.qsets]
+        """For each action, how many of the node's non-dominated vectors its Q-set holds."""
+        best = {vector.value for vector in self.by_value}
+        return [len(best.intersection(vector.value for vector in q.values())) for q in self.qsets]
 
 
 def hypervolume(values: Sequence[Vector], floor: Vector) -> float:
@@ -110,13 +112,13 @@ def hypervolume(values: Sequence[Vector], floor: Vector) -> float:
     return float(moocore.hv_approx(values, ref=floor, maximise=True, nsamples=_SAMPLES))
 
 
-def answers(ways: Sequence[Way]) -> list[Way]:
-    """The shortest way to each undominated (deviations, scores)."""
-    kept: dict[Vector, Way] = {}
-    for way in sorted(ways, key=lambda way: way.tally[1], reverse=True):
-        kept.setdefault(tuple(round(x, 8) for x in (way.tally[0], *way.tally[2:])), way)
+def answers(vectors: Sequence[QVector]) -> list[QVector]:
+    """The vector with the fewest steps for each non-dominated (deviations, scores)."""
+    kept: dict[Vector, QVector] = {}
+    for vector in sorted(vectors, key=lambda vector: vector.counts[1], reverse=True):
+        kept.setdefault(tuple(round(x, 8) for x in (vector.counts[0], *vector.counts[2:])), vector)
     return [
-        way
-        for row, way in kept.items()
+        vector
+        for row, vector in kept.items()
         if not any(other != row and all(map(ge, other, row)) for other in kept)
     ]

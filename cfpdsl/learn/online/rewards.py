@@ -2,105 +2,111 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from operator import add
+from typing import Any, NamedTuple
 
-from cfpdsl.core.task import Objective, Task
+from cfpdsl.core.monitor import REQUIRED, Monitor, Sums, earned
+from cfpdsl.core.step import Letter
+from cfpdsl.core.task import Objective
 from cfpdsl.ops import Return
 from cfpdsl.rm import PolicyMachine
-from cfpdsl.sim.labels import Letter
 
 Vector = tuple[float, ...]
 LOST = -1
 """The joint of a run that has broken a required formula for good."""
 
 
-class Paid(NamedTuple):
+class Reading(NamedTuple):
+    """What the machines read of a step."""
+
+    letter: Letter
+    follows: bool
+    """Whether its action is the reference's."""
+    returns: Sums
+    """What it adds to each return; 0 for the other sums."""
+
+
+class VectorReward(NamedTuple):
     """What one step pays, in both of the ways that a run is measured. Higher is better."""
 
     value: Vector
     """The rewards: of the policy machine, then of each preference."""
-    tally: Vector
+    counts: Vector
     """Minus its deviations and steps; then each sum, or 1 for a formula that ends satisfied."""
 
 
 class Rewards:
-    """Steps all the machines together. A *joint* numbers one state of each, as they are met."""
+    """What each step pays in each of the monitor's joints."""
 
-    def __init__(self, task: Task, policy: PolicyMachine, gamma: float, first: Letter) -> None:
-        self.task, self.policy = task, policy
-        self.discounts = (gamma, *(gamma if _can_gain(p) else 1.0 for p in task.prefs))
+    def __init__(
+        self, monitor: Monitor, policy: PolicyMachine, gamma: float, first: Letter
+    ) -> None:
+        self.monitor, self.prefs, self.policy = monitor, monitor.task.prefs, policy
+        self.discounts = (gamma, *(gamma if _can_gain(p) else 1.0 for p in self.prefs))
         """By objective. A penalty is not discounted, or putting it off would count as a gain."""
-        self.rows: list[tuple[int, ...]] = []
-        self._joints: dict[tuple[int, ...], int] = {}
-        self._machines = task.machines
-        self._steps: dict[tuple[object, ...], tuple[int, Paid | None]] = {}
-        self.start, paid = self._read(tuple(m.initial for m in self._machines), first)
-        self.opening = (0.0, *self._by_preference(paid, 0.0))
+        self._steps: dict[tuple[int, Reading, bool], tuple[int, VectorReward | None]] = {}
+        start, gains = monitor.step(0, first)
+        self.start = LOST if monitor.lost[start] & REQUIRED else start
+        self.opening = (0.0, *self._values(0, first, gains, False))
         """What the first letter pays."""
 
     @property
     def names(self) -> list[str]:
         """A name for each objective. One that is already taken gets a prime."""
         names = ["policy"]
-        for pref in self.task.prefs:
+        for pref in self.prefs:
             name = pref.name
             while name in names:
                 name += "'"
             names.append(name)
         return names
 
-    def step(
-        self, joint: int, step: tuple[Letter, bool, float], last: bool
-    ) -> tuple[int, Paid | None]:
-        """The next joint and the pay, which is None if the run can't count."""
+    def returns(self, reward: Any) -> Sums:
+        summed = self.monitor.summed
+        return tuple(earned(pref, reward) if isinstance(pref, Return) else 0.0 for pref in summed)
+
+    def step(self, joint: int, step: Reading, last: bool) -> tuple[int, VectorReward | None]:
+        """The next joint and the reward, which is None if the run can't count."""
         key = joint, step, last
         if key not in self._steps:
-            self._steps[key] = self._step(joint, *step, last)
+            self._steps[key] = self._step(joint, step, last)
         return self._steps[key]
 
-    def _step(
-        self, joint: int, letter: Letter, follows: bool, reward: float, last: bool
-    ) -> tuple[int, Paid | None]:
-        after, paid = self._read(self.rows[joint], letter)
-        if after == LOST:
-            return after, None
-        states = list(zip(self._machines, self.rows[after]))
-        if last:
-            required = states[len(states) - len(self.task.required) :]
-            if not all(state in machine.accepting for machine, state in required):
-                return after, None
-            paid = [x + machine.end_reward(state) for x, (machine, state) in zip(paid, states)]
+    def _step(self, joint: int, step: Reading, last: bool) -> tuple[int, VectorReward | None]:
+        monitor = self.monitor
+        after, gains = monitor.step(joint, step.letter)
+        if (monitor.fails if last else monitor.lost)[after] & REQUIRED:
+            return LOST, None
+        ending = monitor.last_gains(after) if last else monitor.zero
+        gains = tuple(map(add, map(add, gains, step.returns), ending))
+        sums, failed = iter(gains), monitor.fails[after]
         scores = [
-            float(last and state in machine.accepting) if machine.boolean else x
-            for x, (machine, state) in zip(paid, states)
+            float(last and not failed >> i & 1) if pref.boolean else next(sums)
+            for i, pref in enumerate(self.prefs)
         ]
-        return after, Paid(
-            (float(self.policy.reward(follows, True)), *self._by_preference(paid, reward)),
-            (follows - 1.0, -1.0, *self._by_preference(scores, reward)),
-        )
+        own = float(self.policy.reward(step.follows, True))
+        value = own, *self._values(joint, step.letter, gains, last)
+        return after, VectorReward(value, (step.follows - 1.0, -1.0, *scores))
 
-    def _read(self, row: tuple[int, ...], letter: Letter) -> tuple[int, list[float]]:
-        moved = [machine.step(state, letter) for machine, state in zip(self._machines, row)]
-        row, paid = tuple(state for state, _ in moved), [x for _, x in moved]
-        required = zip(self.task.required[::-1], row[::-1])
-        if any(machine.verdict(state) is False for machine, state in required):
-            return LOST, paid
-        if row not in self._joints:
-            self._joints[row] = len(self.rows)
-            self.rows.append(row)
-        return self._joints[row], paid
+    def _values(self, joint: int, letter: Letter, gains: Sums, last: bool) -> Iterable[float]:
+        """Each preference's reward. The monitor doesn't tell what a formula's machine pays."""
+        sums, states = iter(gains), iter(self.monitor.rows[joint])
+        for pref in self.prefs:
+            if isinstance(pref, Return):
+                yield next(sums)
+            else:
+                state, paid = pref.step(next(states), letter)
+                yield paid + last * pref.end_reward(state) if pref.boolean else next(sums)
 
-    def _by_preference(self, by_machine: list[float], reward: float) -> list[float]:
-        numbers = iter(by_machine)
-        return [reward if isinstance(p, Return) else next(numbers) for p in self.task.prefs]
-
-    def floor(self, steps: int, lowest_reward: float) -> Vector:
+    def floor(self, steps: int, lowest: Sums) -> Vector:
         """A point 1 below the least that each objective can pay in so many steps."""
         spans = [steps if d == 1 else (1 - d**steps) / (1 - d) for d in self.discounts]
-        least = [self.policy.deviate * spans[0]]
-        for pref, span in zip(self.task.prefs, spans[1:]):
+        least, rewards = [self.policy.deviate * spans[0]], iter(lowest)
+        for pref, span in zip(self.prefs, spans[1:]):
+            reward = 0 if pref.boolean else next(rewards)
             if isinstance(pref, Return):
-                least.append(min(0, lowest_reward) * span)
+                least.append(reward * span)
                 continue
             step, end = min(0, *(x for _, x in pref.outcomes)), min(0, *pref.end_rewards)
             least.append(min(step, end) if pref.boolean else step * (span + 1) + end)

@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from cfpdsl.core.budget import Meter
-from cfpdsl.core.task import Task
-from cfpdsl.errors import Error, LimitError, did_you_mean
+from cfpdsl.core.guarantee import Stop
+from cfpdsl.core.problem import Problem, Solution, Solver
+from cfpdsl.errors import Error, LimitError, did_you_mean, whole
 from cfpdsl.learn.online.trainer import Trainer
 from cfpdsl.learn.pareto.front import Front
-from cfpdsl.model.explorer import Explorer
-from cfpdsl.sim.simulator import whole
+from cfpdsl.learn.pareto.solver import solution
+
+if TYPE_CHECKING:
+    from cfpdsl.model.deterministic import DeterministicModel
 
 MAX_PREFERENCES = 30
 SCORINGS = ("hypervolume", "cardinality")
@@ -23,10 +26,18 @@ SCORINGS = ("hypervolume", "cardinality")
 class Online:
     """Learns Q-sets from `steps` steps of ε-greedy play. The defaults are the paper's.
 
-    ε falls in a straight line from `epsilon` to `final_epsilon` over `decay_steps`. The policy
-    machine pays +1 for the reference's action and -`c` for another. A greedy step takes the action
-    with the best `scoring`, plus up to `optimism` for leading to something still to be learnt.
-    `seed` is the query's unless given. The answers are real runs, with no proof that they are best.
+    The answers are real runs, with no proof that they are best.
+
+    Args:
+        steps: The training steps.
+        gamma: The discount.
+        c: The policy machine pays +1 for the reference's action and -`c` for another.
+        epsilon: The probability of a random action, at first.
+        final_epsilon: The same, after it has fallen in a straight line.
+        decay_steps: The steps that this fall takes.
+        scoring: How a greedy step ranks the Q-sets.
+        optimism: The weight of the exploration bonus, where the best score counts 1.
+        seed: Fixes the training. It is the query's unless given.
     """
 
     steps: int = 20_000
@@ -61,22 +72,32 @@ class Online:
             )
 
     def epsilon_at(self, step: int) -> float:
-        """The chance of a random action, after this many steps."""
+        """The probability of a random action, after this many steps."""
         if step >= self.decay_steps:
             return self.final_epsilon
         return self.epsilon + (self.final_epsilon - self.epsilon) * step / self.decay_steps
 
-    def learn(self, explorer: Explorer, task: Task, meter: Meter) -> Front:
-        if len(task.prefs) > MAX_PREFERENCES:
+    def solver(self, model: DeterministicModel) -> Solver:
+        """The solver that takes its steps through this `model`."""
+        return _QLearning(self, model)
+
+
+@dataclass(frozen=True)
+class _QLearning:
+    options: Online
+    model: DeterministicModel
+
+    def solve(self, problem: Problem, meter: Meter) -> Solution:
+        if (count := len(problem.task.prefs)) > MAX_PREFERENCES:
             raise LimitError(
-                f"There are {len(task.prefs)} preferences, and `Online` takes {MAX_PREFERENCES} at "
+                f"There are {count} preferences, and `Online` takes {MAX_PREFERENCES} at "
                 "most. Leave out `learner=`, or join those that belong together with `&`."
             )
-        trainer = Trainer(self, explorer.probe, task, meter)
+        trainer = Trainer(self.options, self.model.recorder, problem, meter)
         with meter.spending():
             trainer.recall()
-            while trainer.steps < self.steps:
+            while trainer.steps < self.options.steps:
                 if not trainer.episode():
-                    return Front([])
-        stopped = f"it was learnt from {trainer.steps:,} steps of ε-greedy play"
-        return Front(trainer.plans(), -1, trainer.record(), stopped)
+                    return solution(self.model, problem, Front([]), meter)
+        front = Front(trainer.plans(), -1, Stop("online", trainer.steps))
+        return solution(self.model, problem, front, meter, trainer.record())

@@ -8,251 +8,258 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from cfpdsl.core.budget import Meter
-from cfpdsl.core.task import Task
+from cfpdsl.core.guarantee import Stop
+from cfpdsl.core.problem import Problem
 from cfpdsl.core.training import Training
-from cfpdsl.learn.online.qsets import Node, Way, answers, hypervolume
-from cfpdsl.learn.online.rewards import LOST, Rewards
+from cfpdsl.learn.online.qsets import QSets, QVector, answers, hypervolume
+from cfpdsl.learn.online.rewards import LOST, Reading, Rewards
+from cfpdsl.learn.pareto.edges import first_letter, letter_of, verdict_of
 from cfpdsl.learn.pareto.front import Plan
-from cfpdsl.model.recorder import Probe
-from cfpdsl.model.table import TERMINATED, UNKNOWN
-from cfpdsl.ops import Return
+from cfpdsl.model.recorder import Recorder
+from cfpdsl.model.table import MASKED, UNKNOWN
 from cfpdsl.rm import PolicyMachine
-from cfpdsl.sim.labels import Letter, step_labels
 
 if TYPE_CHECKING:
     from cfpdsl.learn.online.solver import Online
 
-_FADE = 0.8, 0.98
-"""The share of a hope that is left one step earlier: by a deviation, by the reference's move."""
+_DECAY = 0.8, 0.98
+"""The share of an exploration bonus that is left a step earlier: by a deviation, and otherwise."""
 _CURVE_POINTS = 200
 
 
 @dataclass(eq=False, slots=True)
-class Place:
+class KnownState:
     """A state; or, where the task is to survive, a state at a time."""
 
-    fades: list[float]
-    links: list[Link | None]
-    """By move."""
-    nodes: dict[int, Node] = field(default_factory=dict)
-    """For each joint in which the moves tried so far can arrive here."""
-    sources: list[Place] = field(default_factory=list)
+    allowed: list[int]
+    """The actions that are not masked."""
+    decays: list[float]
+    """By action; 0 for a masked one."""
+    transitions: list[KnownTransition | None]
+    """By action."""
+    nodes: dict[int, QSets] = field(default_factory=dict)
+    """For each joint in which the actions tried so far can arrive here."""
+    sources: list[KnownState] = field(default_factory=list)
     stale: bool = False
     """Whether it has a Q-set that a backup might change."""
-    hope: float = 1.0
-    """From 0 to 1: how near an untried move or a stale place is thought to be."""
+    bonus: float = 1.0
+    """The exploration bonus, from 0 to 1: how near an untried action or a stale state is."""
 
-    def hopes(self) -> list[float]:
-        """The hope of each move. This also brings the place's own up to date."""
-        hopes = [
-            fade if link is None else fade * link.to.hope if link.to and link.to is not self else 0
-            for fade, link in zip(self.fades, self.links)
+    def bonuses(self) -> list[float]:
+        """The bonus of each action. This also brings the state's own up to date."""
+        bonuses = [
+            decay
+            if transition is None
+            else decay * transition.to.bonus
+            if transition.to and transition.to is not self
+            else 0
+            for decay, transition in zip(self.decays, self.transitions)
         ]
-        self.hope = 1.0 if self.stale else max(hopes)
-        return hopes
+        self.bonus = 1.0 if self.stale else max(bonuses)
+        return bonuses
 
     def outdate(self) -> None:
-        self.stale, self.hope = True, 1.0
+        self.stale, self.bonus = True, 1.0
 
 
 @dataclass(eq=False, slots=True)
-class Link:
-    """A move that has been tried. It leads to no place if it ends the episode."""
+class KnownTransition:
+    """An action that has been tried. It leads to no state if it ends the episode."""
 
-    to: Place | None
+    to: KnownState | None
     finishes: bool
-    step: tuple[Letter, bool, float]
-    """What the machines read: the letter, whether it follows the reference, and the reward."""
+    step: Reading
 
 
 class Trainer:
-    def __init__(self, options: Online, probe: Probe, task: Task, meter: Meter) -> None:
-        self.options, self.probe, self.task, self.meter = options, probe, task, meter
-        self.table = table = probe.table
-        self.rng = random.Random(int(probe.world.seed if options.seed is None else options.seed))
-        first = table.letters[table.state_letter[probe.start]]
+    def __init__(self, options: Online, recorder: Recorder, problem: Problem, meter: Meter) -> None:
+        self.options, self.recorder, self.meter = options, recorder, meter
+        self.table, self.monitor, self.task = recorder.table, problem.monitor, problem.task
+        task, first = self.task, first_letter(self.table, self.monitor, recorder.start)
+        self.rng = random.Random(int(problem.seed if options.seed is None else options.seed))
         policy = PolicyMachine(1, -float(options.c))
-        self.rewards = Rewards(task, policy, float(options.gamma), first)
-        self.length = task.horizon or max(30, 3 * _reference_steps(probe))
+        self.rewards = Rewards(self.monitor, policy, float(options.gamma), first)
+        self.length = task.horizon or max(30, 3 * _reference_steps(recorder))
         """The most steps in an episode."""
         self.most = math.inf if task.max_deviations is None else task.max_deviations, self.length
         self.ticks = (task.horizon or task.ending.least) * (task.ending.kind == "survive")
-        self.of_step = [atom for atom in task.atoms if atom.of_step]
-        self.reads_return = any(isinstance(pref, Return) for pref in task.prefs)
-        self.lowest_reward = 0.0
-        self.floor = self.rewards.floor(self.length, 0.0)
+        self.lowest = self.monitor.zero
+        """For each return, the lowest reward seen, or 0."""
+        self.floor = self.rewards.floor(self.length, self.lowest)
         zeros = (0.0,) * len(self.floor)
-        self.end = Node(0, Way(zeros, (0.0, *zeros)))
+        self.end = QSets(0, QVector(zeros, (0.0, *zeros)))
         self.steps = self.episodes = self.bytes = 0
-        self.places: dict[tuple[int, int], Place] = {}
-        self.start = self._place(probe.start, 0)
+        self.states: dict[tuple[int, int], KnownState] = {}
+        self.start = self._state(recorder.start, 0)
         self.root = (
             None if self.rewards.start == LOST else self._node(self.start, self.rewards.start)
         )
         if self.root:
             self.root.room = math.inf
-        self.history: list[tuple[int, list[Way], list[Way]]] = [(0, [], [])]
-        """The root's ways by value and by tally, after each step that changed them."""
+        self.history: list[tuple[int, list[QVector], list[QVector]]] = [(0, [], [])]
+        """The root's vectors by value and by counts, after each step that changed them."""
 
     def recall(self) -> None:
         """Learn from the reference's own run, which every query begins with."""
-        table, state, visited = self.table, self.probe.start, [self.start]
+        table, state, visited = self.table, self.recorder.start, [self.start]
         for time in range(1, self.length + 1):
-            place, move = visited[-1], table.policy[state]
-            edge = state * table.width + move
-            link = place.links[move] or self._link(place, edge, time)
-            self._learn(place)
-            if link.to is None:
+            here, action = visited[-1], table.policy[state]
+            edge = state * table.width + action
+            transition = here.transitions[action] or self._transition(here, edge, time)
+            self._learn(here)
+            if transition.to is None:
                 break
             state = table.next[edge]
-            visited.append(link.to)
+            visited.append(transition.to)
         self._review(visited)
 
     def episode(self) -> bool:
         """Play one episode. False if it corrected the model, so that the query must begin anew."""
-        probe, table, options, rng = self.probe, self.table, self.options, self.rng
-        probe.restart()
-        place, joint, visited = self.start, self.rewards.start, list[Place]()
+        recorder, table, options, rng = self.recorder, self.table, self.options, self.rng
+        recorder.restart()
+        here, joint, visited = self.start, self.rewards.start, list[KnownState]()
         revisions = table.revisions
         for _ in range(min(self.length, options.steps - self.steps)):
-            if probe.steps >= self.meter.due:
+            if self.meter.simulator.steps >= self.meter.due:
                 self._check()
-            hopes = place.hopes()
+            bonuses = here.bonuses()
             if rng.random() < options.epsilon_at(self.steps):
-                move = rng.randrange(table.width)
+                action = rng.choice(here.allowed)
             else:
-                move = self._greedy(place.nodes.get(joint), hopes)
-            edge = probe.take(move)
+                action = self._greedy(here, here.nodes.get(joint), bonuses)
+            edge = recorder.take(action)
             self.steps += 1
             self.episodes += not visited
             if table.revisions != revisions:
                 return False
-            link = place.links[move] or self._link(place, edge, probe.time)
-            self._learn(place)
-            visited.append(place)
-            if link.to is None or probe.over:
+            transition = here.transitions[action] or self._transition(here, edge, recorder.time)
+            self._learn(here)
+            visited.append(here)
+            if transition.to is None or recorder.over:
                 break
             if joint != LOST:
-                joint = self.rewards.step(joint, link.step, False)[0]
-            place = link.to
+                joint = self.rewards.step(joint, transition.step, False)[0]
+            here = transition.to
         self._review(visited)
         return True
 
-    def _greedy(self, node: Node | None, hopes: list[float]) -> int:
-        """The move with the best sum of its score, as a share of the highest, and its hope."""
+    def _greedy(self, here: KnownState, node: QSets | None, bonuses: list[float]) -> int:
+        """The action with the best sum of its score, as a share of the highest, and its bonus."""
         optimism = self.options.optimism
-        totals = [optimism * hope for hope in hopes]
+        totals = [optimism * bonus for bonus in bonuses]
         if node is not None and sorted(totals)[-2:][0] >= max(totals) - 1:  # else no score matters
             by_volume = self.options.scoring == "hypervolume"
             scores = node.hypervolumes(self.floor) if by_volume else node.cardinalities()
             top = max(scores) or 1
             totals = [total + score / top for total, score in zip(totals, scores)]
-        best = max(totals)
-        if totals.count(best) == 1:
-            return totals.index(best)
-        return self.rng.choice([move for move, total in enumerate(totals) if total == best])
+        top = max(map(totals.__getitem__, here.allowed))
+        best = [action for action in here.allowed if totals[action] == top]
+        return best[0] if len(best) == 1 else self.rng.choice(best)
 
-    def _review(self, visited: list[Place]) -> None:
+    def _review(self, visited: list[KnownState]) -> None:
         """Go back over an episode, so that what its end taught reaches its start."""
-        for place in reversed(visited):
-            self._learn(place)
-            place.hopes()
+        for here in reversed(visited):
+            self._learn(here)
+            here.bonuses()
 
-    def _learn(self, place: Place) -> None:
-        """Back up the moves tried here, for each of the joints that share them."""
-        if not place.stale:
+    def _learn(self, here: KnownState) -> None:
+        """Back up the actions tried here, for each of the joints that share them."""
+        if not here.stale:
             return
-        place.stale, rewards, changed = False, self.rewards, False
+        here.stale, rewards, changed = False, self.rewards, False
         tried = [
-            (move, link)
-            for move, link in enumerate(place.links)
-            if link and (link.to or link.finishes)
+            (action, transition)
+            for action, transition in enumerate(here.transitions)
+            if transition and (transition.to or transition.finishes)
         ]
-        for joint, node in list(place.nodes.items()):
-            for move, link in tried:
-                onward, paid = rewards.step(joint, link.step, link.to is None)
+        for joint, node in list(here.nodes.items()):
+            for action, transition in tried:
+                onward, paid = rewards.step(joint, transition.step, transition.to is None)
                 if paid is None:
                     continue
-                after = self._node(link.to, onward) if link.to else self.end
-                if node.sources[move] is after.ways:
+                after = self._node(transition.to, onward) if transition.to else self.end
+                if node.sources[action] is after.vectors:
                     continue
-                held = len(node.qsets[move])
-                if node.back_up(move, paid, after, rewards.discounts, self.most):
+                held = len(node.qsets[action])
+                if node.back_up(action, paid, after, rewards.discounts, self.most):
                     changed = True
                     if node is self.root:
-                        self.history.append((self.steps, node.by_value, node.by_tally))
-                self.bytes += (len(node.qsets[move]) - held) * (300 + 64 * len(self.floor))
-                if self.steps and self.meter.elapsed > (self.meter.budget.seconds or math.inf):
+                        self.history.append((self.steps, node.by_value, node.by_counts))
+                self.bytes += (len(node.qsets[action]) - held) * (300 + 64 * len(self.floor))
+                if self.steps and (self.meter.seconds_left < 0 or self.meter.stopped):
                     self._check()
         if changed:
-            for source in place.sources:
+            for source in here.sources:
                 source.outdate()
 
     def _check(self) -> None:
         memory = self.meter.budget.memory
         if memory and self.bytes > memory:
-            self.meter.stopped = f"Budget(memory={memory:_.10g}) ran out"
+            self.meter.stopped = self.meter.stopped or Stop("memory", memory)
         self.meter.check()
 
-    def _node(self, place: Place, joint: int) -> Node:
-        if joint not in place.nodes:
-            place.nodes[joint] = Node(self.table.width)
-            place.outdate()
+    def _node(self, here: KnownState, joint: int) -> QSets:
+        if joint not in here.nodes:
+            here.nodes[joint] = QSets(self.table.width)
+            here.outdate()
             self.bytes += 600 + 100 * self.table.width
-        return place.nodes[joint]
+        return here.nodes[joint]
 
-    def _place(self, state: int, time: int) -> Place:
+    def _state(self, state: int, time: int) -> KnownState:
         key = state, min(time, self.ticks)
-        if key not in self.places:
-            advised, moves = self.table.policy[state], range(self.table.width)
-            self.places[key] = Place([_FADE[m == advised] for m in moves], [None] * len(moves))
-        return self.places[key]
+        if key not in self.states:
+            table, usual = self.table, self.table.policy[state]
+            ends = table.end[state * table.width : (state + 1) * table.width]
+            allowed = [action for action, end in enumerate(ends) if end != MASKED]
+            decays = [_DECAY[i == usual] * (end != MASKED) for i, end in enumerate(ends)]
+            self.states[key] = KnownState(allowed, decays, [None] * table.width)
+        return self.states[key]
 
-    def _link(self, place: Place, edge: int, time: int) -> Link:
-        table, ending = self.table, self.task.ending
-        state, move = divmod(edge, table.width)
-        reached, reward = table.next[edge], table.reward[edge]
-        letter = table.letters[table.letter[edge]]
-        if self.of_step:
-            letter = letter.union(step_labels(self.of_step, self.probe.world.actions, move, reward))
-        if self.reads_return and reward < self.lowest_reward:
-            self.lowest_reward, self.floor = reward, self.rewards.floor(self.length, reward)
-            for node in (node for known in self.places.values() for node in known.nodes.values()):
+    def _transition(self, here: KnownState, edge: int, time: int) -> KnownTransition:
+        table, monitor = self.table, self.monitor
+        state, action = divmod(edge, table.width)
+        letter = letter_of(table, monitor, edge)
+        returns = self.rewards.returns(table.paid_on(edge))
+        if (lowest := tuple(map(min, returns, self.lowest))) != self.lowest:
+            self.lowest, self.floor = lowest, self.rewards.floor(self.length, lowest)
+            for node in (node for known in self.states.values() for node in known.nodes.values()):
                 node.scores = [None] * table.width
         to, finishes = None, False
         if table.end[edge] or (self.ticks and time == self.task.horizon):
-            finishes = ending.is_met(time, table.end[edge] == TERMINATED, letter, reached, reward)
+            finishes = bool(verdict_of(table, monitor, edge, letter, time))
         else:
-            to = self._place(reached, time)
-            to.sources.append(place)
-        step = letter, move == table.policy[state], reward if self.reads_return else 0.0
-        link = place.links[move] = Link(to, finishes, step)
-        place.outdate()
-        return link
+            to = self._state(table.next[edge], time)
+            to.sources.append(here)
+        step = Reading(letter, action == table.policy[state], returns)
+        transition = here.transitions[action] = KnownTransition(to, finishes, step)
+        here.outdate()
+        return transition
 
     def plans(self) -> list[Plan]:
-        """Track each answer among the ways from the start."""
+        """Track each answer among the vectors from the start."""
         formulas = [pref.boolean for pref in self.task.prefs]
         plans = []
-        for way in answers(self.history[-1][2]):
-            scores = list(zip(formulas, way.tally[2:]))
+        for vector in answers(self.history[-1][2]):
+            scores = list(zip(formulas, vector.counts[2:]))
             failed = sum(1 << i for i, (formula, x) in enumerate(scores) if formula and not x)
             sums = tuple(x for formula, x in scores if not formula)
-            plans.append(Plan(list(way.track()), round(-way.tally[0]), failed, sums))
+            plans.append(Plan(list(vector.track()), round(-vector.counts[0]), failed, sums))
         return plans
 
     def record(self) -> Training:
         names, opening = self.rewards.names, self.rewards.opening
 
-        def values(ways: list[Way]) -> list[tuple[float, ...]]:
-            return [tuple(x + y for x, y in zip(opening, way.value)) for way in ways]
+        def values(vectors: list[QVector]) -> list[tuple[float, ...]]:
+            return [tuple(x + y for x, y in zip(opening, vector.value)) for vector in vectors]
 
-        final = {way.tally for way in answers(self.history[-1][2])}
-        settled = next(t for t, _, ways in self.history if final <= {way.tally for way in ways})
+        final = {vector.counts for vector in answers(self.history[-1][2])}
+        settled = next(
+            t for t, _, vectors in self.history if final <= {vector.counts for vector in vectors}
+        )
         sets = {0: self.history[0][1]}
-        for (_, before, _), (step, ways, _) in zip(self.history, self.history[1:]):
-            if ways is not before:
-                sets[step] = ways
+        for (_, before, _), (step, vectors, _) in zip(self.history, self.history[1:]):
+            if vectors is not before:
+                sets[step] = vectors
         steps = list(sets)
         steps = sorted({0, *steps[:: -math.ceil(len(steps) / _CURVE_POINTS)]})
         return Training(
@@ -265,9 +272,9 @@ class Trainer:
         )
 
 
-def _reference_steps(probe: Probe) -> int:
+def _reference_steps(recorder: Recorder) -> int:
     """The length of the reference's run, or of its way into a loop and once round."""
-    table, state, seen = probe.table, probe.start, set()
+    table, state, seen = recorder.table, recorder.start, set()
     while state != UNKNOWN and state not in seen:
         seen.add(state)
         edge = state * table.width + table.policy[state]

@@ -3,34 +3,15 @@
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
-from weakref import WeakKeyDictionary
+from collections.abc import Sequence
+from operator import add
+from typing import NamedTuple
 
-from cfpdsl.answers.question import Question
-from cfpdsl.model.table import TERMINATED, UNKNOWN, Table
-from cfpdsl.ops import Return
-from cfpdsl.sim.labels import Letter, step_labels
-
-if TYPE_CHECKING:
-    from cfpdsl.answers.answer import Answer
-
-Joint = tuple[int, ...]
-Sums = tuple[float, ...]
-"""What each machine that counts or sums has paid; then the return, if that is an objective."""
-_STEPS: WeakKeyDictionary[Question, dict[tuple[Joint, Letter], tuple[Joint, Sums]]]
-_STEPS = WeakKeyDictionary()
-
-
-@dataclass(frozen=True)
-class Fallback:
-    finishes: bool
-    scores: tuple[float | None, ...]
-    """As an answer's. None where the table doesn't tell, or the run would never end."""
-    breaks: tuple[str, ...]
-    """The required formulas that it fails."""
+from cfpdsl.core.ending import Verdict
+from cfpdsl.core.monitor import Monitor, Outcome, Sums
+from cfpdsl.core.step import Letter
+from cfpdsl.learn.pareto.edges import first_letter, letter_of, verdict_of
+from cfpdsl.model.table import UNKNOWN, Table
 
 
 class _Tail(NamedTuple):
@@ -38,99 +19,65 @@ class _Tail(NamedTuple):
 
     steps: int
     sums: Sums
-    joint: Joint
+    joint: int
     edge: int
-    letter: Letter
-
-
-def fallbacks(answer: Answer) -> Iterator[Fallback | None]:
-    """One for each deviation, in its place; None where the reference's way on is not known."""
-    reader, run = _Reader(answer.question), answer.run
-    joint: Joint = tuple(machine.initial for machine in reader.machines)
-    sums, deviating = reader.nothing, set(run.deviating)
-    for step, letter in enumerate(answer.trace[:-1]):
-        joint, paid = reader.read(joint, letter, run.rewards[step - 1] if step else 0)
-        sums = _plus(sums, paid)
-        if step in deviating:
-            yield reader.fallback(run.states[step], joint, step, sums)
 
 
 def _plus(a: Sums, b: Sums) -> Sums:
-    return a and tuple(map(operator.add, a, b))
+    return a and tuple(map(add, a, b))
 
 
-class _Reader:
-    """All the machines of a question, stepped as one."""
+class Fallbacks:
+    """It keeps the reference's runs that it has followed, since many deviations share them."""
 
-    def __init__(self, question: Question) -> None:
-        self.question, self.machines = question, question.task.machines
-        self.of_step = [atom for atom in question.task.atoms if atom.of_step]
-        self.summed = [i for i, machine in enumerate(self.machines) if not machine.boolean]
-        self.returns = any(isinstance(pref, Return) for pref in question.task.prefs)
-        self.nothing: Sums = (0.0,) * (len(self.summed) + self.returns)
-        self._steps = _STEPS.setdefault(question, {})
-        self._tails: dict[tuple[int, Joint], _Tail] = {}  # those that end before any horizon
+    def __init__(self, table: Table, monitor: Monitor) -> None:
+        self.table, self.monitor = table, monitor
+        self._letters: dict[int, Letter] = {}
+        self._tails: dict[tuple[int, int], _Tail] = {}  # those that end before any horizon
 
-    def read(self, joint: Joint, letter: Letter, reward: float) -> tuple[Joint, Sums]:
-        if (known := self._steps.get((joint, letter))) is None:
-            moved = [machine.step(state, letter) for machine, state in zip(self.machines, joint)]
-            known = tuple(state for state, _ in moved), tuple(moved[i][1] for i in self.summed)
-            self._steps[joint, letter] = known
-        return (known[0], (*known[1], float(reward))) if self.returns else known
+    def along(self, edges: Sequence[int], deviating: Sequence[int]) -> list[Outcome | None]:
+        """The outcome in place of each deviation of a run; None where the table doesn't tell."""
+        table, monitor, steps = self.table, self.monitor, set(deviating)
+        joint, sums = monitor.step(0, first_letter(table, monitor, edges[0] // table.width))
+        outcomes = []
+        for step, edge in enumerate(edges):
+            if step in steps:
+                outcomes.append(self._outcome(edge // table.width, joint, step, sums))
+            joint, gains = self._step(joint, edge)
+            sums = _plus(sums, gains)
+        return outcomes
 
-    def fallback(self, state: int, joint: Joint, time: int, sums: Sums) -> Fallback | None:
-        table, task = self.question.table, self.question.task
-        if table is None:
-            return None
-        tail = self._tail(table, state, joint, task.horizon and task.horizon - time)
-        if not isinstance(tail, _Tail):
-            return tail
-        edge = tail.edge
-        last = table.end[edge] == TERMINATED, tail.letter, table.next[edge], table.reward[edge]
-        sums = _plus(sums, tail.sums)
-        totals, earned = iter(sums), sums[-1] if self.returns else math.nan
-        scores = (
-            float(at in machine.accepting)
-            if machine.boolean
-            else next(totals) + machine.end_reward(at)
-            for machine, at in zip(self.machines, tail.joint)
-        )
-        returned = None if math.isnan(earned) else earned
-        return Fallback(
-            task.ending.is_met(time + tail.steps, *last),
-            tuple(returned if isinstance(pref, Return) else next(scores) for pref in task.prefs),
-            tuple(machine.name for machine in task.required if not next(scores)),
-        )
+    def _step(self, joint: int, edge: int) -> tuple[int, Sums]:
+        table = self.table
+        if edge not in self._letters:
+            self._letters[edge] = letter_of(table, self.monitor, edge)
+        reward = table.paid_on(edge) * (math.nan if edge in table.unsteady else 1)
+        return self.monitor.step(joint, self._letters[edge], reward)
 
-    def _tail(
-        self, table: Table, state: int, joint: Joint, left: int | None
-    ) -> _Tail | Fallback | None:
-        """With `left` steps to the horizon. A run that never ends has only a `Fallback`."""
-        trail: list[tuple[tuple[int, Joint], Sums]] = []
+    def _outcome(self, state: int, joint: int, time: int, sums: Sums) -> Outcome | None:
+        table, monitor, horizon = self.table, self.monitor, self.monitor.task.horizon
+        left = horizon and horizon - time
+        trail: list[tuple[tuple[int, int], Sums]] = []
         passed = set()
         while True:
             tail = self._tails.get(node := (state, joint))
             if tail and (left is None or len(trail) + tail.steps <= left):
                 break
-            if left is None and state in passed:
-                return Fallback(False, (None,) * len(self.question.task.prefs), ())
+            if left is None and state in passed:  # it never ends
+                return Outcome((math.nan,) * len(monitor.task.prefs), 0, Verdict.FAILS)
             passed.add(state)
-            move = table.policy[state]
-            if move == UNKNOWN or table.next[edge := state * table.width + move] == UNKNOWN:
+            action = table.policy[state]
+            if action == UNKNOWN or table.next[edge := state * table.width + action] == UNKNOWN:
                 return None
-            letter, reward = table.letters[table.letter[edge]], table.reward[edge]
-            if self.of_step:
-                letter = letter.union(
-                    step_labels(self.of_step, self.question.actions, move, reward)
-                )
-            joint, paid = self.read(joint, letter, math.nan if edge in table.unsteady else reward)
+            joint, gains = self._step(joint, edge)
             state = table.next[edge]
-            trail.append((node, paid))
+            trail.append((node, gains))
             if table.end[edge] or len(trail) == left:
-                tail = _Tail(0, self.nothing, joint, edge, letter)
+                tail = _Tail(0, monitor.zero, joint, edge)
                 break
-        for node, paid in reversed(trail):
-            tail = _Tail(tail.steps + 1, _plus(paid, tail.sums), *tail[2:])
+        for node, gains in reversed(trail):
+            tail = _Tail(tail.steps + 1, _plus(gains, tail.sums), tail.joint, tail.edge)
             if table.end[tail.edge]:
                 self._tails[node] = tail
-        return tail
+        verdict = verdict_of(table, monitor, tail.edge, self._letters[tail.edge], time + tail.steps)
+        return monitor.outcome(tail.joint, _plus(sums, tail.sums), verdict)

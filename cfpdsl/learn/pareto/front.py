@@ -1,42 +1,51 @@
-"""What a learner hands back."""
+"""A Pareto front of runs in a table, and how far it is proven."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
-from cfpdsl.core.budget import Meter
-from cfpdsl.core.task import Task
-from cfpdsl.model.explorer import Explorer
-from cfpdsl.model.table import FAR
+import numpy as np
+
+from cfpdsl.core.guarantee import Stop
+from cfpdsl.core.monitor import EPSILON, Sums
+from cfpdsl.core.task import FAR
 
 
 class Plan(NamedTuple):
     """A run in the table that finishes the task."""
 
-    moves: list[int]
+    actions: list[int]
+    """Their indices."""
     deviations: int
     failed: int
     """Bit i is set if preference i is a formula that the run doesn't satisfy."""
-    sums: tuple[float, ...] = ()
+    sums: Sums = ()
     """What the run gains on each other preference, after its first letter."""
 
 
-@dataclass(frozen=True)
-class Front:
+class Front(NamedTuple):
     plans: list[Plan]
-    """Undominated, in any order."""
+    """Non-dominated, in any order."""
     proven: int = -1
     """The front is right up to this many deviations; FAR if it is right throughout."""
-    record: Any = None
-    """What the learner keeps of its training, for `result.training`."""
-    stopped: str = "the learner proves nothing"
-    """Why it is not exact, unless the budget is why."""
+    stop: Stop | None = None
+    """Why it is not exact."""
+    swept: int = FAR
+    """It has the table's runs up to this many deviations: FAR, unless the sweep was stopped."""
 
     @property
     def exact(self) -> bool:
         return self.proven == FAR
 
-
-class Learner(Protocol):
-    def learn(self, explorer: Explorer, task: Task, meter: Meter) -> Front: ...
+    def extended(self, other: Front) -> Front:
+        """With the other's runs that lie past those swept, and that none of these dominates."""
+        plans = list(self.plans)
+        failed = np.array([plan.failed for plan in plans], np.int64)
+        sums = np.array([plan.sums for plan in plans])
+        deviations = np.array([plan.deviations for plan in plans])
+        for plan in other.plans:
+            if plan.deviations > self.swept:
+                rivals = (failed & ~plan.failed == 0) & (deviations <= plan.deviations)
+                if not (rivals.any() and (sums[rivals] + EPSILON >= plan.sums).all(axis=1).any()):
+                    plans.append(plan)
+        return self._replace(plans=plans, proven=max(self.proven, other.proven))

@@ -1,361 +1,317 @@
-"""PQL-RM's Pareto backups over the product of a table and its machines.
+"""Multi-objective label-setting over the product: the fixed point of PQL-RM's backups.
 
-A *node* is a state with a *joint*, one state of every machine. A *label* is a non-dominated way to
-arrive at a node: (deviations, steps, sums). `sweep` finds every label, best first, and keeps each
-edge that arrives with exactly a label's vector. `track` backs one answer's vector up those edges,
-which gives the Q-sets that hold it and no others, and follows it from the start.
-
-These functions use only numbers and flat arrays, so the same code runs interpreted or compiled.
+`sweep` finds every label, best first, and keeps each edge that arrives with exactly a label's
+vector. `track` backs one answer's vector up those edges, which gives the Q-sets that hold it and no
+others, and follows it from the start. `layout` describes the arrays.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from cfpdsl.core.monitor import EPSILON, REQUIRED
+from cfpdsl.core.task import FAR
+from cfpdsl.learn.pareto.layout import Array, Arrivals, Automata, Graph, Labels, Rules, Store, Trail
+from cfpdsl.model.table import UNKNOWN
 
-from cfpdsl.model.table import FAR, UNKNOWN
-
-Array = Any
-
-DEAD = -2
-"""An edge that ends the episode without finishing the task; a label that was bettered."""
-DONE, FULL, UNBOUNDED, TOO_LONG = 0, 1, 2, 3
-REQUIRED = 1 << 62
-"""The bit of the formulas that every run must satisfy. Each preference has a lower one."""
-EPSILON = 1e-9
-STATE, JOINT, STEPS, ARRIVAL = 0, 1, 2, 3
-"""The fields of a label."""
-SOURCE, MOVE, OTHER = 0, 1, 2
-"""The fields of an arrival: the label it comes from, the move, the label's next arrival."""
-LOST, FAILS, OPEN, SETTLED = 0, 1, 2, 3
-"""The fields of a joint: the preferences that it has lost for good, and those that fail if the run
-ends here; the fewest deviations with which it meets an unknown; whether an answer outdoes it."""
+NONE, DOMINATED, BLOCKED = -1, -2, -2
+STATE = (1 << 32) - 1
+INDEX = (1 << 62) - 1
+"""`& INDEX` changes no index. It shows the compiler that one is not negative, which is faster."""
+PAUSED, DONE, FULL, UNBOUNDED, TOO_LONG = range(5)
+LABELS, ARRIVALS, JOINTS, ANSWERS, NODES, BOUNDING, INDEXED_LABELS, INDEXED_JOINTS = range(8)
+"""In `Store.at`, how many there are of each."""
+DEVIATIONS, LEVEL, OLDER, NEWER, OFFERED, FINAL, CLOSED, WORK = range(8, 16)
+"""The level in hand and its first label; the next label to deviate from, to follow the reference
+from, and to offer as an answer; the answers of finished levels; the next joint to close; and the
+work left in this call."""
 
 
-def sweep(
-    model: tuple[Array, ...], machines: tuple[Array, ...], rules: Array, store: tuple[Array, ...]
-) -> tuple[int, int, int, int]:
-    """Returns a status, and the numbers of labels, joints and answers in the store."""
-    leads, letter_of, policy, pays, to_go = model
-    _, _, _, gains, last_gains, _ = machines
-    labels, rivals, sums, arrivals, slots, rows, moves, joints, _, _, vector = store
-    start, start_time, width, letters, size, summed, dimensions = rules[0:7]
-    limit, ticks, least, may_time_out, most, known, pareto = rules[7:14]
-    end = len(policy)  # the state in which runs finish
-    several = pareto or dimensions > 0  # whether a node can have several labels
+def sweep(graph: Graph, automata: Automata, rules: Rules, store: Store) -> int:
+    """Go on until the work is spent, an array is full or the front is whole, and say which.
 
-    joint_count = add_joint(machines, rules, store, 0, 0)[1]
-    labels[STATE], labels[JOINT], labels[STEPS], labels[ARRIVAL] = start, 0, start_time, -1
-    rivals[0] = -1
-    for k in range(dimensions):
-        sums[k] = 0.0
-    count, nodes, arrived, answers = 1, 1, 0, 0
-    mask = rehash(labels, slots, count, min(1024, len(slots)), ticks, end)
-
-    # The labels with d deviations lie together, by steps. They come from those with d - 1 by a
-    # deviation, and from each other by the reference's move; merging the two keeps them sorted,
-    # so that a label is final when it is made.
-    deviations, older, level, newer = 0, 0, 0, 0
-    while True:
-        if older < level and (
-            newer == count or labels[4 * older + STEPS] <= labels[4 * newer + STEPS]
-        ):
-            source, deviate = older, True
-            older += 1
-        elif newer < count:
-            source, deviate = newer, False
-            newer += 1
+    The labels with d deviations come from those with d - 1 by a deviation, and from each other by
+    the reference's action. Merging the two keeps them sorted, so a label is final when it is made.
+    """
+    labels, joints, answers, at = store.labels, store.joints, store.answers, store.at
+    while at[WORK] > 0:
+        at[WORK] -= 1
+        older, level, newer, count = at[OLDER], at[LEVEL], at[NEWER], at[LABELS]
+        room = min(
+            len(labels.node) - count,
+            len(store.arrivals.source) - at[ARRIVALS],
+            len(joints.lost) - at[JOINTS],
+        )
+        if at[INDEXED_JOINTS] < max(at[JOINTS], 1):
+            index_joint(automata, rules, store)
+        elif at[INDEXED_LABELS] < count:
+            label = at[INDEXED_LABELS]
+            slot = find(graph, rules, store, labels.node[label], labels.steps[label])
+            store.label_index[slot] = at[INDEXED_LABELS] = label + 1
+        elif room < graph.width or at[ANSWERS] == len(answers.label):
+            return FULL
+        elif older < level or newer < count:
+            while (older < level or newer < at[LABELS]) and room >= graph.width and at[WORK] >= 0:
+                deviate = older < level and (
+                    newer == at[LABELS] or labels.steps[older] <= labels.steps[newer]
+                )
+                source = (older if deviate else newer) & INDEX
+                if rules.horizon == FAR and labels.steps[source] - rules.start_time > at[NODES]:
+                    return UNBOUNDED
+                older, newer, room = older + deviate, newer + 1 - deviate, room - graph.width
+                expand(graph, automata, rules, store, source, deviate)
+            at[OLDER], at[NEWER] = older, newer
+        elif at[OFFERED] < count:
+            offer(graph, automata, store)
+        elif at[LEVEL] < count:
+            for answer in range(at[FINAL], at[ANSWERS]):
+                if labels.steps[answers.label[answer]] > rules.longest:
+                    return TOO_LONG
+                if can_bound(automata, store, answer):
+                    answers.bounding[at[BOUNDING]] = answer
+                    at[BOUNDING] += 1
+            at[FINAL], at[OLDER], at[LEVEL] = at[ANSWERS], at[LEVEL], count
+            at[DEVIATIONS] += 1
+        elif at[CLOSED] < at[JOINTS]:
+            if joints.open[at[CLOSED]] < FAR:
+                is_bounded(store, at[CLOSED])
+            at[CLOSED] += 1
         else:
-            before = answers
-            answers = settle(machines, rules, store, level, count, deviations, answers, joint_count)
-            for answer in range(before, answers):
-                if labels[4 * store[9][4 * answer] + STEPS] > rules[15]:
-                    return TOO_LONG, count, joint_count, answers
-            if level == count:
-                return DONE, count, joint_count, answers
-            deviations, older, level = deviations + 1, level, count
+            return DONE
+    return PAUSED
+
+
+def expand(
+    graph: Graph, automata: Automata, rules: Rules, store: Store, source: int, deviate: bool
+) -> None:
+    """Extend a label by every deviation, or else by the reference's action."""
+    labels, joints, at, end = store.labels, store.joints, store.at, graph.end
+    state, joint = labels.node[source] & STATE, labels.node[source] >> 32 & STATE
+    if state == end or labels.arrival[source] == DOMINATED or is_bounded(store, joint):
+        return
+    steps, usual, dimensions = (
+        labels.steps[source] + 1,
+        graph.reference[state],
+        len(automata.ceiling),
+    )
+    if usual == UNKNOWN and not deviate:
+        return
+    for action in range(0 if deviate else usual, graph.width if deviate else usual + 1):
+        if deviate and action == usual:
             continue
-        state, joint = labels[4 * source + STATE], labels[4 * source + JOINT]
-        steps = labels[4 * source + STEPS] + 1
-        if state == end or joints[4 * joint + SETTLED] or labels[4 * source + ARRIVAL] == DEAD:
+        edge = (state * graph.width + action) & INDEX
+        to = graph.next[edge]
+        if to == UNKNOWN and rules.known < FAR:
+            joints.open[joint] = min(joints.open[joint], max(at[DEVIATIONS], rules.known + 1))
+        if to < 0 or (to == end and steps < rules.least):
             continue
-        if limit == FAR and steps - start_time > nodes + 1:
-            return UNBOUNDED, count, joint_count, answers
-        if count + width > len(rivals) or 3 * (arrived + width) > len(arrivals):
-            return FULL, count, joint_count, answers
-        if 2 * (nodes + width) > mask and mask + 1 < len(slots):
-            mask = rehash(labels, slots, count, min(8 * (mask + 1), len(slots)), ticks, end)
-
-        advised = policy[state]
-        if advised == UNKNOWN and not deviate:
+        if to >= end or (rules.survive and steps == rules.horizon):
+            to = end
+        elif rules.timed and steps + graph.to_go[to] > rules.horizon:
             continue
-        for move in range(0 if deviate else advised, width if deviate else advised + 1):
-            if deviate and move == advised:
-                continue
-            edge = state * width + move
-            to = leads[edge]
-            if to < 0:
-                if to == UNKNOWN and known < FAR:
-                    joints[4 * joint + OPEN] = min(
-                        joints[4 * joint + OPEN], max(deviations, known + 1)
-                    )
-                continue
-            if to == end:
-                if steps < least:
-                    continue
-            elif pareto and steps + to_go[to] > limit:
-                continue
-            elif steps == limit:
-                if not may_time_out:
-                    continue
-                to = end
-
-            letter = letter_of[edge]
-            after = moves[joint * letters + letter]
-            if after == UNKNOWN:
-                if 4 * (joint_count + 1) > len(joints):
-                    return FULL, count, joint_count, answers
-                step_machines(machines, rules, store, joint, letter, joint_count)
-                after, joint_count = add_joint(machines, rules, store, joint_count, answers)
-                moves[joint * letters + letter] = after
-            if joints[4 * after + SETTLED] or (to == end and joints[4 * after + FAILS] & REQUIRED):
-                continue
-            for k in range(dimensions):
-                vector[k] = sums[source * dimensions + k]
-                if k >= summed:
-                    vector[k] += pays[edge]
-                else:
-                    vector[k] += gains[rows[joint * size + k] * letters + letter]
-                    if to == end:
-                        vector[k] += last_gains[rows[after * size + k]]
-
-            slot = find(labels, slots, mask, to, after, steps, ticks, end)
-            label = first = slots[slot]
-            tie = False
-            while label >= 0:
-                behind = ahead = False  # of this label, in some sum
-                for k in range(dimensions):
-                    behind |= vector[k] < sums[label * dimensions + k] - EPSILON
-                    ahead |= vector[k] > sums[label * dimensions + k] + EPSILON
-                same = label >= level and labels[4 * label + STEPS] == steps
-                if not ahead and (not pareto or to == end or labels[4 * label + STEPS] <= steps):
-                    tie = same and not behind and labels[4 * label + ARRIVAL] != DEAD
-                    if tie or labels[4 * label + ARRIVAL] != DEAD:
-                        break
-                if same and not behind:
-                    labels[4 * label + ARRIVAL] = DEAD
-                label = rivals[label] if several else -1
-            if label < 0:
-                if deviations > most:
-                    joints[4 * after + OPEN] = min(joints[4 * after + OPEN], deviations)
-                    continue
-                label, count = count, count + 1
-                labels[4 * label + STATE], labels[4 * label + JOINT] = to, after
-                labels[4 * label + STEPS], labels[4 * label + ARRIVAL] = steps, -1
-                for k in range(dimensions):
-                    sums[label * dimensions + k] = vector[k]
-                if several:
-                    rivals[label] = first
-                slots[slot] = label
-                nodes += first < 0
-            elif not tie:
-                continue
-            arrivals[3 * arrived + SOURCE], arrivals[3 * arrived + MOVE] = source, move
-            arrivals[3 * arrived + OTHER] = labels[4 * label + ARRIVAL]
-            labels[4 * label + ARRIVAL] = arrived
-            arrived += 1
+        letter = graph.letter[edge]
+        after = joints.next[(joint * automata.letters + letter) & INDEX]
+        if after == UNKNOWN:
+            after = step_joint(automata, rules, store, joint, letter)
+        after &= INDEX
+        if (after != joint and is_bounded(store, after)) or (
+            to == end and joints.fails[after] & REQUIRED
+        ):
+            continue
+        for k in range(dimensions):  # into the first free label
+            if k < automata.summed:
+                here = joints.states[joint * automata.size + k]
+                gain = automata.reward[here * automata.letters + letter]
+                if to == end:
+                    gain += automata.end_reward[joints.states[after * automata.size + k]]
+            else:
+                gain = graph.returns[edge * (dimensions - automata.summed) + k - automata.summed]
+            labels.sums[at[LABELS] * dimensions + k] = labels.sums[source * dimensions + k] + gain
+        label = set_label(graph, rules, store, after << 32 | to, steps, dimensions)
+        if label >= 0:
+            arrival, arrivals = at[ARRIVALS] & INDEX, store.arrivals
+            arrivals.source[arrival], arrivals.action[arrival] = source, action
+            arrivals.other[arrival], labels.arrival[label] = labels.arrival[label], arrival
+            at[ARRIVALS] += 1
 
 
-def find(
-    labels: Array, slots: Array, mask: int, state: int, joint: int, steps: int, ticks: int, end: int
+def set_label(
+    graph: Graph, rules: Rules, store: Store, node: int, steps: int, dimensions: int
 ) -> int:
-    """The slot of a node. Where the time matters, up to `ticks`, it is part of the node."""
-    tick = min(steps, ticks)
-    layer = joint * (ticks + 1) + tick
-    slot = (layer * (end + 1) + state) & mask  # neighbouring states get neighbouring slots
-    label = slots[slot]
-    while label >= 0 and not (
-        labels[4 * label + STATE] == state
-        and labels[4 * label + JOINT] == joint
-        and min(labels[4 * label + STEPS], ticks) == tick
+    """The label, new or old, that has the sums in the first free one. NONE if it is dominated."""
+    labels, at = store.labels, store.at
+    slot, new = find(graph, rules, store, node, steps), at[LABELS] & INDEX
+    label = latest = store.label_index[slot] - 1
+    several = rules.timed or dimensions > 0  # or else a node has only one label
+    at[WORK] -= 1
+    while label >= 0:
+        ahead, behind = compare(labels.sums, new, label, dimensions)
+        same = label >= at[LEVEL] and labels.steps[label] == steps
+        later = rules.timed and node & STATE != graph.end and labels.steps[label] > steps
+        if not (ahead or later or (dimensions > 0 and labels.arrival[label] == DOMINATED)):
+            return label if same and not behind else NONE  # type: ignore[no-any-return]
+        if same and not behind:
+            labels.arrival[label] = DOMINATED
+        label = labels.rival[label] if several else NONE
+        at[WORK] -= 1
+    if at[DEVIATIONS] > rules.max_deviations:
+        store.joints.open[node >> 32] = min(store.joints.open[node >> 32], at[DEVIATIONS])
+        return NONE
+    labels.node[new], labels.steps[new], labels.arrival[new] = node, steps, NONE
+    if several:
+        labels.rival[new] = latest
+    store.label_index[slot] = at[INDEXED_LABELS] = at[LABELS] = new + 1
+    at[NODES] += latest == NONE
+    return new  # type: ignore[no-any-return]
+
+
+def compare(sums: Array, label: int, other: int, dimensions: int) -> tuple[bool, bool]:
+    """Whether a label is ahead of another in some sum, and whether it is behind in some."""
+    ahead = behind = False
+    for k in range(dimensions):
+        ahead |= sums[label * dimensions + k] > sums[other * dimensions + k] + EPSILON
+        behind |= sums[label * dimensions + k] < sums[other * dimensions + k] - EPSILON
+    return ahead, behind
+
+
+def find(graph: Graph, rules: Rules, store: Store, node: int, steps: int) -> int:
+    """A node's slot in the index. Neighbouring states get neighbouring slots."""
+    labels, index, tick = store.labels, store.label_index, min(steps, rules.ticks)
+    layer, mask = ((node >> 32) * (rules.ticks + 1) + tick) & 0xFFFFFFF, (len(index) - 1) & INDEX
+    slot = (layer * (graph.end + 1) + (node & STATE)) & mask
+    while index[slot] > 0 and (
+        labels.node[index[slot] - 1] != node
+        or (rules.ticks > 0 and min(labels.steps[index[slot] - 1], rules.ticks) != tick)
     ):
-        slot = (slot + ((((layer & 0xFFFFFFF) + 1) * 2654435761 >> 5) | 1)) & mask
-        label = slots[slot]
+        slot = (slot + ((layer + 1) * 2654435761 >> 5 | 1)) & mask
     return slot
 
 
-def rehash(labels: Array, slots: Array, count: int, size: int, ticks: int, end: int) -> int:
-    for slot in range(size):
-        slots[slot] = -1
-    for label in range(count):
-        state, joint = labels[4 * label + STATE], labels[4 * label + JOINT]
-        slots[
-            find(labels, slots, size - 1, state, joint, labels[4 * label + STEPS], ticks, end)
-        ] = label
-    return size - 1
-
-
-def step_machines(
-    machines: tuple[Array, ...],
-    rules: Array,
-    store: tuple[Array, ...],
-    joint: int,
-    letter: int,
-    spare: int,
-) -> None:
-    """Write the joint that follows on a letter into the spare row."""
-    delta, rows, letters, size = machines[0], store[5], rules[3], rules[4]
+def step_joint(automata: Automata, rules: Rules, store: Store, joint: int, letter: int) -> int:
+    """Work out the joint that follows on a letter, in the first free row."""
+    joints, size, free = store.joints, automata.size, store.at[JOINTS]
     for m in range(size):
-        rows[spare * size + m] = delta[rows[joint * size + m] * letters + letter]
+        here = joints.states[joint * size + m]
+        joints.states[free * size + m] = automata.next[here * automata.letters + letter]
+    after = joints.next[joint * automata.letters + letter] = index_joint(automata, rules, store)
+    return after
 
 
-def add_joint(
-    machines: tuple[Array, ...], rules: Array, store: tuple[Array, ...], count: int, answers: int
-) -> tuple[int, int]:
-    """The number of the joint in the first spare row, and the new count of joints."""
-    _, lost, fails, _, _, _ = machines
-    rows, moves, joints, index = store[5:9]
-    letters, size = rules[3], rules[4]
-    code = 0
+def index_joint(automata: Automata, rules: Rules, store: Store) -> int:
+    """The joint in the first row that is not in the index. A new one is added."""
+    joints, index, at, size = store.joints, store.joint_index, store.at, automata.size
+    new, states = at[INDEXED_JOINTS], joints.states
+    at[WORK] -= size
+    code = lost = fails = rank = 0
     for m in range(size):
-        code = ((code ^ (code >> 15)) * 1000003 + rows[count * size + m]) & 0xFFFFFFFF
-    slot = code % len(index)
+        state = states[new * size + m]
+        code = ((code ^ (code >> 15)) * 1000003 + state) & 0xFFFFFFFF
+        lost, fails = lost | automata.lost[state], fails | automata.fails[state]
+        rank += automata.rank[state]
+    slot = (code * 40503 >> 8) & (len(index) - 1)
     while index[slot]:
         joint, m = index[slot] - 1, 0
-        while m < size and rows[joint * size + m] == rows[count * size + m]:
+        while m < size and states[joint * size + m] == states[new * size + m]:
             m += 1
         if m == size:
-            return joint, count
-        slot = (slot + 1) % len(index)
-    index[slot] = count + 1
-    for letter in range(letters):
-        moves[count * letters + letter] = UNKNOWN
-    gone = failing = 0
-    for m in range(size):
-        gone |= lost[rows[count * size + m]]
-        failing |= fails[rows[count * size + m]]
-    joints[4 * count + LOST], joints[4 * count + FAILS], joints[4 * count + OPEN] = (
-        gone,
-        failing,
-        FAR,
-    )
-    joints[4 * count + SETTLED] = gone & REQUIRED
-    outdo(store, count, answers)
-    return count, count + 1
+            return joint  # type: ignore[no-any-return]
+        slot = (slot + 1) & (len(index) - 1)
+    index[slot] = at[INDEXED_JOINTS] = new + 1
+    if new == at[JOINTS]:  # and not an old one, entered into a new index
+        at[JOINTS] += 1
+        for letter in range(automata.letters):
+            joints.next[new * automata.letters + letter] = UNKNOWN
+        store.beam[rank % len(store.beam)] += 1
+        dropped = lost & REQUIRED != 0 or store.beam[rank % len(store.beam)] > rules.beam
+        joints.lost[new], joints.fails[new], joints.open[new] = lost, fails, FAR
+        joints.bound[new], joints.compared[new] = -1 if dropped else FAR, 0
+    return new  # type: ignore[no-any-return]
 
 
-def outdo(store: tuple[Array, ...], joint: int, answers: int) -> None:
-    """Settle a joint if an answer already has all that it can still reach."""
-    joints, found = store[7], store[9]
-    answer = found[4 * answers - 1] if answers else -1
-    while answer >= 0:
-        if not found[4 * answer + 2] & ~joints[4 * joint + LOST]:
-            joints[4 * joint + SETTLED] = 1
-            if joints[4 * joint + OPEN] > found[4 * answer + 1]:
-                joints[4 * joint + OPEN] = FAR
-        answer = found[4 * answer - 1] if answer else -1
+def is_bounded(store: Store, joint: int) -> bool:
+    """Whether an answer with fewer deviations has all that a run in this joint can still get."""
+    joints, answers = store.joints, store.answers
+    while joints.bound[joint] == FAR and joints.compared[joint] < store.at[BOUNDING]:
+        answer = answers.bounding[joints.compared[joint]]
+        if not answers.failed[answer] & ~joints.lost[joint]:
+            joints.bound[joint] = answers.deviations[answer]
+        joints.compared[joint] += 1
+        store.at[WORK] -= 1
+    return joints.bound[joint] < FAR  # type: ignore[no-any-return]
 
 
-def settle(
-    machines: tuple[Array, ...],
-    rules: Array,
-    store: tuple[Array, ...],
-    level: int,
-    count: int,
-    deviations: int,
-    answers: int,
-    joint_count: int,
-) -> int:
-    """Add the undominated runs that finish with these deviations to the answers.
-
-    An answer is (label, deviations, failed preferences, the latest answer up to it that can settle
-    a joint). Runs that tie in everything are all kept.
-    """
-    ceilings, dimensions, end = machines[5], rules[6], rules[14]
-    labels, sums, joints, found = store[0], store[2], store[7], store[9]
-    first = answers
-    for label in range(level, count):
-        if labels[4 * label + STATE] != end or labels[4 * label + ARRIVAL] == DEAD:
-            continue
-        failing = joints[4 * labels[4 * label + JOINT] + FAILS]
-        answer = answers - 1
-        while answer >= 0:
-            other, theirs = found[4 * answer], found[4 * answer + 2]
-            ahead, behind = (theirs & ~failing) != 0, (failing & ~theirs) != 0
-            for k in range(dimensions):
-                ahead |= sums[label * dimensions + k] > sums[other * dimensions + k] + EPSILON
-                behind |= sums[label * dimensions + k] < sums[other * dimensions + k] - EPSILON
-            if not ahead and (
-                behind or answer < first or labels[4 * other + STEPS] < labels[4 * label + STEPS]
-            ):
-                break
-            if ahead and not behind and answer >= first:
-                answers -= 1
-                for field in range(4):
-                    found[4 * answer + field] = found[4 * answers + field]
-            answer -= 1
-        if answer < 0:
-            found[4 * answers], found[4 * answers + 1] = label, deviations
-            found[4 * answers + 2] = failing
-            answers += 1
-
-    losable = 0
-    for lost in machines[1]:
-        losable |= lost
-    latest = found[4 * first - 1] if first else -1
-    for answer in range(first, answers):
-        can_settle = not found[4 * answer + 2] & ~losable
-        for k in range(dimensions):
-            can_settle &= sums[found[4 * answer] * dimensions + k] >= ceilings[k] - EPSILON
-        latest = found[4 * answer + 3] = answer if can_settle else latest
-    for joint in range(joint_count if latest >= first else 0):
-        if not joints[4 * joint + SETTLED]:
-            outdo(store, joint, answers)
-    return answers
+def can_bound(automata: Automata, store: Store, answer: int) -> bool:
+    """Whether an answer has the best of every sum, and fails only what can be lost for good."""
+    dimensions, label = len(automata.ceiling), store.answers.label[answer]
+    for k in range(dimensions):
+        if store.labels.sums[label * dimensions + k] < automata.ceiling[k] - EPSILON:
+            return False
+    return not store.answers.failed[answer] & ~automata.losable
 
 
-def track(
-    model: tuple[Array, ...],
-    labels: Array,
-    arrivals: Array,
-    width: int,
-    ends: Array,
-    work: tuple[Array, ...],
-) -> int:
-    """Write the moves of a run from the start to one of `ends` into the queue, and count them.
+def offer(graph: Graph, automata: Automata, store: Store) -> None:
+    """Make the level's next label an answer, if it finishes and no answer dominates it."""
+    labels, answers, at = store.labels, store.answers, store.at
+    label = at[OFFERED]
+    while labels.node[label] & STATE != graph.end and label + 1 < at[LABELS]:
+        label += 1
+    at[OFFERED] = label + 1
+    if labels.node[label] & STATE != graph.end or labels.arrival[label] == DOMINATED:
+        return
+    failed = store.joints.fails[labels.node[label] >> 32]
+    at[WORK] -= at[ANSWERS] // 4
+    for answer in range(at[ANSWERS] - 1, -1, -1):
+        other, theirs, final = answers.label[answer], answers.failed[answer], answer < at[FINAL]
+        ahead, behind = compare(labels.sums, label, other, len(automata.ceiling))
+        ahead, behind = ahead or theirs & ~failed != 0, behind or failed & ~theirs != 0
+        if not ahead and (behind or final or labels.steps[other] < labels.steps[label]):
+            return
+        if ahead and not behind and not final:
+            last = at[ANSWERS] = at[ANSWERS] - 1
+            answers.label[answer], answers.failed[answer] = (
+                answers.label[last],
+                answers.failed[last],
+            )
+    new = at[ANSWERS]
+    answers.label[new], answers.deviations[new], answers.failed[new] = label, at[DEVIATIONS], failed
+    at[ANSWERS] += 1
+
+
+def track(graph: Graph, labels: Labels, arrivals: Arrivals, trail: Trail, ends: int) -> int:
+    """Replace the `ends` labels in the queue with the actions of a run to one, and count them.
 
     Among runs that tie, it has the best return, and then follows the reference for longest.
     """
-    _, _, policy, pays, _ = model
-    queue, place, chosen, onward, worth = work
-    size = len(ends)
-    for i in range(size):
-        queue[i], place[ends[i]], worth[i] = ends[i], i + 1, 0.0
-    head = 0
+    queue, place, chosen, onward, total = trail
+    for i in range(ends):
+        place[queue[i]], total[i] = i + 1, 0.0
+    head, size = 0, ends
     while head < size:  # every arrival adds one step, so a label is complete before it is read
-        arrival = labels[4 * queue[head] + ARRIVAL]
+        arrival = labels.arrival[queue[head]]
         while arrival >= 0:
-            source, move = arrivals[3 * arrival + SOURCE], arrivals[3 * arrival + MOVE]
-            state = labels[4 * source + STATE]
-            value = worth[head] + pays[state * width + move]
+            source, action = arrivals.source[arrival], arrivals.action[arrival]
+            state = labels.node[source] & STATE
+            value, usual = (
+                total[head] + graph.reward[state * graph.width + action],
+                graph.reference[state],
+            )
             i = place[source] - 1
             if i < 0:
                 i, size = size, size + 1
                 queue[i], place[source] = source, size
-                chosen[i], onward[i], worth[i] = move, head, value
-            elif value > worth[i] + EPSILON or (
-                value >= worth[i] - EPSILON
-                and chosen[i] != policy[state]
-                and (move == policy[state] or move < chosen[i])
+                chosen[i], onward[i], total[i] = action, head, value
+            elif value > total[i] + EPSILON or (
+                value >= total[i] - EPSILON
+                and chosen[i] != usual
+                and (action == usual or action < chosen[i])
             ):
-                chosen[i], onward[i], worth[i] = move, head, value
-            arrival = arrivals[3 * arrival + OTHER]
+                chosen[i], onward[i], total[i] = action, head, value
+            arrival = arrivals.other[arrival]
         head += 1
     i, steps = place[0] - 1, 0
     for j in range(size):
         place[queue[j]] = 0
-    while i >= len(ends):
+    while i >= ends:
         queue[steps], i, steps = chosen[i], onward[i], steps + 1
     return steps
 
 
-HELPERS = (find, rehash, step_machines, add_joint, outdo, settle)
+HELPERS = (expand, set_label, compare, find, step_joint, index_joint, is_bounded, can_bound, offer)

@@ -2,222 +2,194 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from operator import add
+from typing import Any, NamedTuple
 
-from cfpdsl.core.values import brief, freeze
-from cfpdsl.errors import CfpWarning, Error
+from cfpdsl.core.episode import Episode
+from cfpdsl.core.monitor import Monitor, Row, Sums
+from cfpdsl.core.policy import Script
+from cfpdsl.core.problem import Problem
+from cfpdsl.core.step import Letter, Step, Valuation
+from cfpdsl.core.task import FAR
+from cfpdsl.core.values import freeze, keep, same
+from cfpdsl.learn.pareto.edges import edges_of, first_letter, letter_of
 from cfpdsl.learn.pareto.front import Plan
-from cfpdsl.learn.pareto.product import Product, Row
-from cfpdsl.model.table import FAR, UNKNOWN
-from cfpdsl.ops import Return
-from cfpdsl.sim.labels import Letter, step_labels
-
-if TYPE_CHECKING:
-    from cfpdsl.answers.answer import Answer
+from cfpdsl.learn.pareto.product import LazyProduct
+from cfpdsl.model.table import UNKNOWN, Table
 
 OFF = -1
 
 
-class Memory(NamedTuple):
+class Whereabouts(NamedTuple):
+    """A `TablePolicy`'s memory."""
+
     place: int
     """How far along the answer's run the agent is, or OFF."""
     state: int
     """The table's state, or UNKNOWN."""
     row: Row
     """The states of the machines that the agent cares about."""
-    sums: tuple[float, ...]
+    sums: Sums
     clock: int
     """The time, where the task depends on it; else 0."""
     inner: Any
-    """The reference's own memory."""
+    """The live reference's own memory, which is part of a table's state."""
 
 
-class Pilot:
-    """An answer's policy, with its memory declared.
+class TablePolicy(Script):
+    """Keeps to a run of a table from `start`, and off that run plans again.
 
-    Off its run it plans again: as many of the answer's preferences as can still be met, with sums
-    as near to the answer's as can be, and then the fewest deviations.
+    It then aims for as many of the run's preferences as can still be met, with sums as near to the
+    run's as can be, and then for the fewest deviations. `memory` bounds the bytes of a sweep.
     """
 
-    def __init__(self, answer: Answer, reference: Any = None) -> None:
-        question = answer.question
-        self._question, self._run, self._table = question, answer.run, question.table
-        self._world, self._actions = question.world, question.actions
-        self._reference = question.policy(reference)
-        wanted = [
-            (pref, score)
-            for pref, score in zip(question.task.prefs, answer.scores)
-            if score or not pref.boolean
-        ]
-        self._task = replace(question.task, prefs=tuple(p for p, _ in wanted), max_deviations=None)
-        self._aims = [score for p, score in wanted if not p.boolean]
-        self._timed = bool(self._aims) or self._task.ending.kind == "survive"
+    episode: Episode
+
+    def __init__(
+        self,
+        problem: Problem,
+        table: Table,
+        episode: Episode,
+        start: int = 0,
+        memory: float | None = None,
+    ) -> None:
+        super().__init__(episode.overrides, episode)
+        self.problem, self.table, self.start, self._bytes = problem, table, start, memory
         self._plans: dict[Hashable, tuple[int, int, bool]] = {}
 
-    def remember(self, memory: Memory | None, action: Any, obs: Any) -> Memory:
-        reference, run, machines = self._reference, self._run, self._task.machines
-        inner = None
-        if reference and reference.remember:
-            inner = reference.remember(memory and memory.inner, action, obs)
-        move = None if memory is None else self._actions.find(action)
+    @cached_property
+    def _scores(self) -> list[tuple[Any, float]]:
+        """The run's score on each preference that it satisfies or sums."""
+        scores = zip(self.problem.task.prefs, self.problem.monitor.judge(self.episode).scores)
+        return [(pref, score) for pref, score in scores if score or not pref.boolean]
+
+    @cached_property
+    def _monitor(self) -> Monitor:
+        prefs = tuple(pref for pref, _ in self._scores)
+        task = replace(self.problem.task, prefs=prefs, max_deviations=None)
+        return Monitor(task, self.problem.actions)
+
+    @cached_property
+    def _run(self) -> tuple[list[int], list[int], list[Letter]]:
+        """The run's action indices, states and letters."""
+        indices = [self.problem.actions.index(action) for action in self.episode.actions]
+        states = map(self.table.next.__getitem__, edges_of(self.table, self.start, indices))
+        return indices, [self.start, *states], self._monitor.reader.letters(self.episode)
+
+    def remember(self, memory: Whereabouts | None, step: Step) -> Whereabouts:
+        monitor, simulator, episode = self._monitor, self.problem.simulator, self.episode
+        indices, states, letters = self._run
+        inner = simulator and simulator.reference.remember(memory and memory.inner, step)
+        action = None if memory is None else self.problem.actions.find(step.action)
         place = 0 if memory is None else memory.place + 1
-        on_run = memory is None or (0 < place <= len(run) and move == run.moves[place - 1])
-        if on_run and freeze(obs) == freeze(run.observations[place]):
-            state, letter = run.states[place], run.letters[place]
-            reward = run.rewards[place - 1] if place else 0
+        on_run = memory is None or (0 < place <= len(episode) and action == indices[place - 1])
+        if on_run and same(step.obs, episode.observations[place]):
+            state, letter = states[place], letters[place]
+            reward = episode.rewards[place - 1] if place else None
         else:
-            place, state = OFF, self._locate(memory, move, obs, inner)
-            letter, move, reward = self._read(memory, move, state, obs)
-        if move is not None:
-            letter = letter.union(step_labels(self._task.atoms, self._actions, move, reward))
-        row = memory.row if memory else [machine.initial for machine in machines]
-        stepped = [machine.step(at, letter) for machine, at in zip(machines, row)]
-        paid = iter(paid for machine, (_, paid) in zip(machines, stepped) if not machine.boolean)
-        gains = [
-            reward if isinstance(pref, Return) else next(paid)
-            for pref in self._task.prefs
-            if not pref.boolean
-        ]
-        return Memory(
+            place, state = OFF, self._locate(memory, action, step.obs, inner)
+            letter, reward = self._read(memory, action, state, step)
+        joint, gains = monitor.step(monitor.joint(memory.row) if memory else 0, letter, reward)
+        timed = bool(monitor.summed) or monitor.task.ending.kind == "survive"
+        return Whereabouts(
             place,
             state,
-            tuple(at for at, _ in stepped),
-            tuple(map(sum, zip(gains, memory.sums))) if memory else tuple(gains),
-            memory.clock + 1 if memory and self._timed else 0,
+            monitor.rows[joint],
+            tuple(map(add, gains, memory.sums)) if memory else gains,
+            memory.clock + 1 if memory and timed else 0,
             inner,
         )
 
-    def act(self, memory: Memory, obs: Any) -> Any:
-        return self.decide(memory, obs, memory.clock)[0]
-
-    def decide(self, memory: Memory, obs: Any, time: int) -> tuple[Any, str | None]:
-        """The action, and a caveat if it is not known to be the best."""
-        values = self._actions.values
-        if OFF < memory.place < len(self._run):
-            return values[self._run.moves[memory.place]], None
-        caveat = "has never seen this state"
-        if self._table and memory.state != UNKNOWN and self._table.policy[memory.state] != UNKNOWN:
-            move, _, sure = self._plan(memory, time)
-            if move != UNKNOWN:
-                doubt = None if sure else "takes the best of the runs that were explored"
-                return values[move], doubt
+    def act(self, memory: Whereabouts, obs: Any, agent: Any = None) -> Any:
+        if OFF < memory.place < len(self.episode):
+            return keep(self.episode.actions[memory.place])
+        values, caveat, action = self.problem.actions.values, "has never seen this state", None
+        if memory.state != UNKNOWN and self.table.policy[memory.state] != UNKNOWN:
+            index, _, sure = self._plan(memory, max(agent.time, memory.clock))
+            if index != UNKNOWN:
+                if not sure:
+                    agent.warn("takes the best of the runs that were explored")
+                return values[index]
             caveat = "knows no way to finish the task"
-            if self._reference is None:
-                move = self._table.policy[memory.state]
-                return values[move], f"{caveat}, so it follows the reference"
-        if self._reference is None:
-            raise Error(
-                f"The agent has left its run, in state {brief(obs)}, and a loaded answer doesn't "
-                "have the reference to fall back on. Pass it: `answer.start(reference=policy)`."
-            )
-        action = self._reference(memory.inner, obs)
-        return values[self._actions.move(action)], f"{caveat}, so it follows the reference"
+            if agent.reference is None:
+                action = values[self.table.policy[memory.state]]
+        action = agent.proposed if action is None else action
+        agent.warn(f"{caveat}, so it follows the reference")
+        return action
 
-    def _locate(self, memory: Memory | None, move: int | None, obs: Any, inner: Any) -> int:
+    def _locate(self, memory: Whereabouts | None, action: int | None, obs: Any, inner: Any) -> int:
         """The table's state for an observation."""
-        table, world, seen = self._table, self._world, freeze(obs)
-        if table is None:
-            return UNKNOWN
+        table, simulator, seen = self.table, self.problem.simulator, freeze(obs)
+
+        def remembers(state: int) -> bool:
+            return simulator is None or freeze(table.memory[state]) == freeze(inner)
+
         # A key may read another object than the one that the agent is in, so it is asked last.
-        likely = []
-        if memory and memory.state != UNKNOWN and move is not None:
+        if memory and memory.state != UNKNOWN and action is not None:
             row = table.next[memory.state * table.width : (memory.state + 1) * table.width]
-            likely = [row[move], *row]
-        for state in likely:
-            if (
-                state != UNKNOWN
-                and freeze(table.obs[state]) == seen
-                and table.memory[state] == inner
-            ):
-                return state
-        alike = [state for state in self._by_obs.get(seen, ()) if table.memory[state] == inner]
-        if len(alike) == 1 and not (world and world.state):
+            for state in (row[action], *row):
+                if state != UNKNOWN and freeze(table.obs[state]) == seen and remembers(state):
+                    return state
+        alike = list(filter(remembers, self._by_obs.get(seen, ())))
+        if len(alike) == 1 and not (simulator and simulator.state):
             return alike[0]
-        if world is None:
+        if simulator is None:
             return UNKNOWN
-        keyed = table.index.get(world.full_key(obs, inner), UNKNOWN)
-        return keyed if world.state or keyed in alike else UNKNOWN
+        keyed = table.index.get(simulator.full_key(obs, inner), UNKNOWN)
+        return keyed if simulator.state or keyed in alike else UNKNOWN
 
     @cached_property
     def _by_obs(self) -> dict[Hashable, list[int]]:
         states: dict[Hashable, list[int]] = {}
-        for state, obs in enumerate(self._table.obs if self._table else ()):
+        for state, obs in enumerate(self.table.obs):
             states.setdefault(freeze(obs), []).append(state)
         return states
 
     def _read(
-        self, memory: Memory | None, move: int | None, state: int, obs: Any
-    ) -> tuple[Letter, int | None, float]:
-        """The letter, move and reward of the step just taken, which may not be the one chosen."""
-        table = self._table
-        if table is None or state == UNKNOWN:
-            return self._world.labeller.of_state(obs) if self._world else frozenset(), move, 0
-        if memory and memory.state != UNKNOWN and move is not None:
-            for taken in (move, *range(table.width)):
+        self, memory: Whereabouts | None, action: int | None, state: int, step: Step
+    ) -> tuple[Letter, Any]:
+        """The letter and reward of the step just taken, whose action may not be the one chosen."""
+        table, monitor, simulator = self.table, self._monitor, self.problem.simulator
+        if state != UNKNOWN and memory is None:
+            return first_letter(table, monitor, state), None
+        if state != UNKNOWN and memory and memory.state != UNKNOWN and action is not None:
+            for taken in (action, *range(table.width)):
                 edge = memory.state * table.width + taken
                 if table.next[edge] == state:
-                    reward = table.reward[edge]
-                    return table.letters[table.letter[edge]], taken, reward
-        return table.letters[table.state_letter[state]], move, 0
+                    return letter_of(table, monitor, edge), table.paid_on(edge)
+        if state != UNKNOWN:
+            valuation = table.valuations[table.state_valuation[state]]
+        else:
+            valuation = simulator.labeller.of_state(step.obs) if simulator else Valuation()
+        return monitor.letter(step.valuation or valuation, step.action, step.reward), step.reward
 
     @cached_property
-    def _product(self) -> Product:
-        return self._question.product(self._task)
+    def _product(self) -> LazyProduct:
+        return LazyProduct(self.table, self._monitor, self._bytes)
 
-    def _plan(self, memory: Memory, time: int) -> tuple[int, int, bool]:
-        """The next move, the steps to go, and whether nothing unexplored could be better."""
-        left = (self._task.horizon or FAR) - time
+    def _plan(self, memory: Whereabouts, time: int) -> tuple[int, int, bool]:
+        """The next action, the steps to go, and whether nothing unexplored could be better."""
+        left = (self.problem.task.horizon or FAR) - time
         if left <= 0:
             return UNKNOWN, 0, False
+        if "_product" in vars(self) and self._product.graph.end <= memory.state:
+            del self._product  # a later query has added states
         node = memory.state, memory.row, memory.sums, memory.clock
         for key, at in ((node, memory.clock), ((node, time), time)):
             if key not in self._plans:
-                front = self._product.front(memory.state, -1, memory.row, at)
+                front = self._product.front(memory.state, row=memory.row, time=at)
                 best = min(front.plans, key=lambda plan: self._rank(plan, memory), default=None)
-                sure = front.exact
-                self._plans[key] = (
-                    (best.moves[0], len(best.moves), sure) if best else (UNKNOWN, 0, sure)
-                )
+                first, steps = (best.actions[0], len(best.actions)) if best else (UNKNOWN, 0)
+                self._plans[key] = first, steps, front.exact
             if self._plans[key][1] <= left:
                 break
         return self._plans[key]
 
-    def _rank(self, plan: Plan, memory: Memory) -> tuple[Any, ...]:
-        short = sum(max(0, aim - a - b) for aim, a, b in zip(self._aims, memory.sums, plan.sums))
-        return (
-            plan.failed.bit_count(),
-            round(short, 8),
-            plan.deviations,
-            len(plan.moves),
-            plan.moves,
-        )
-
-
-class Agent:
-    """A policy for one episode: call it with each observation, from the one at reset."""
-
-    def __init__(self, pilot: Pilot) -> None:
-        self._pilot = pilot
-        self._memory: Memory | None = None
-        self._action: Any = None
-        self._time = 0
-        self._warned = False
-
-    def __call__(self, obs: Any) -> Any:
-        self._memory = self._pilot.remember(self._memory, self._action, obs)
-        self._action, caveat = self._pilot.decide(self._memory, obs, self._time)
-        self._time += 1
-        self._warn(obs, caveat)
-        return self._action
-
-    def _warn(self, obs: Any, caveat: str | None) -> None:
-        if caveat and not self._warned:
-            self._warned = True
-            warnings.warn(f"In state {brief(obs)} the agent {caveat}.", CfpWarning, stacklevel=3)
-
-    def as_policy(self) -> Pilot:
-        return self._pilot
+    def _rank(self, plan: Plan, memory: Whereabouts) -> tuple[Any, ...]:
+        aims = [score for pref, score in self._scores if not pref.boolean]
+        short = sum(max(0, aim - a - b) for aim, a, b in zip(aims, memory.sums, plan.sums))
+        misses = plan.failed.bit_count(), round(short, 8)
+        return *misses, plan.deviations, len(plan.actions), plan.actions

@@ -1,233 +1,240 @@
-"""A table and a task's machines, as the arrays that the kernel reads."""
+"""A table times a task's machines: the arrays that the kernel reads, and the fronts it finds."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cfpdsl.core.actions import Actions
-from cfpdsl.core.task import Request, Task
-from cfpdsl.learn.pareto import engine, kernel
+from cfpdsl.core.budget import Meter
+from cfpdsl.core.ending import Verdict
+from cfpdsl.core.guarantee import Stop
+from cfpdsl.core.monitor import Monitor, Row, Tables, earned
+from cfpdsl.core.task import FAR
+from cfpdsl.errors import Error
+from cfpdsl.learn.pareto import kernel
+from cfpdsl.learn.pareto.edges import edges_of, first_letter, verdict_of
 from cfpdsl.learn.pareto.front import Front, Plan
-from cfpdsl.model.table import FAR, TERMINATED, UNKNOWN, Table
-from cfpdsl.ops import Atom, Return
-from cfpdsl.rm import RewardMachine
-from cfpdsl.sim.labels import OWN_GOAL, Letter, step_labels
+from cfpdsl.learn.pareto.layout import Automata, Graph, Rules
+from cfpdsl.learn.pareto.sweep import Sweep
+from cfpdsl.model.table import MASKED, UNKNOWN, Table
+from cfpdsl.ops import Return
 
-Row = tuple[int, ...]
-"""A state of each of a task's machines."""
-
-
-def alphabet(
-    letters: Sequence[Letter],
-    letter: Any,
-    reward: Any,
-    atoms: Sequence[Atom],
-    actions: Actions,
-    move: Any = None,
-) -> tuple[list[Letter], Any]:
-    """The letters that the atoms can tell apart, and which of them each edge has.
-
-    `letter`, `reward` and `move` are arrays by edge; by default, moves repeat in order.
-    """
-    read = frozenset(atom.label for atom in atoms) | {OWN_GOAL}
-    numbers: dict[Letter, int] = {}
-    projected = [numbers.setdefault(read & labels, len(numbers)) for labels in letters]
-    plain, number = list(numbers), np.array(projected, np.int32)[letter]
-    of_step = [atom for atom in atoms if atom.of_step]
-    if not of_step:
-        return plain, number
-    move = np.arange(len(letter)) % len(actions) if move is None else move
-    kind = number.astype(np.int64)
-    for atom in of_step:
-        holds = (
-            move == actions.move(atom.value)
-            if atom.kind == "did"
-            else atom.holds_for_reward(reward)
-        )
-        kind = np.cumsum(np.bincount(2 * kind + holds) > 0)[2 * kind + holds] - 1
-    example = np.zeros(kind.max() + 1, np.int64)
-    example[kind] = np.arange(len(kind))
-    return [
-        plain[number[edge]].union(step_labels(of_step, actions, move[edge], reward[edge]))
-        for edge in example
-    ], kind.astype(np.int32)
+_GRACE = 0.25  # the seconds for which a sweep may outlast the budget, or Ctrl-C
+_BEAM_NODES = 25_000  # the states times the joints that a beam follows at each rank
 
 
-class Machines:
-    """A request's machines over an alphabet, in one table whose rows are all their states."""
-
-    def __init__(self, request: Request, letters: Sequence[Letter], roots: Sequence[Row]) -> None:
-        bits = [1 << i for i, p in enumerate(request.prefs) if isinstance(p, RewardMachine)]
-        bits += [kernel.REQUIRED] * len(request.required)
-        machines = request.machines
-        self.order = sorted(range(len(machines)), key=lambda m: machines[m].boolean)
-        """The machines that sum come first."""
-        self.numbers: list[dict[int, int]] = []
-        delta: list[int] = []
-        gains: list[float] = []
-        last_gains: list[float] = []
-        lost: list[int] = []
-        fails, ceilings = [], []
-        for m in self.order:
-            machine, first = machines[m], len(gains)
-            numbers = _tabulate(
-                machine, letters, {row[m] for row in roots}, len(lost), delta, gains
-            )
-            self.numbers.append(numbers)
-            bit, accepting = bits[m] * machine.boolean, machine.accepting
-            lost += [bit * (machine.verdict(state) is False) for state in numbers]
-            fails += [bit * (state not in accepting) for state in numbers]
-            last_gains += map(machine.end_reward, numbers)
-            if not machine.boolean:
-                only_loses = max(gains[first:] + last_gains[-len(numbers) :]) <= 0
-                ceilings.append(0.0 if only_loses else math.inf)
-        self.summed = len(ceilings)
-        ceilings += [math.inf for pref in request.prefs if isinstance(pref, Return)]
-        self.arrays = (
-            np.array(delta, np.int32),
-            np.array(lost, np.int64),
-            np.array(fails, np.int64),
-            np.array(gains, float),
-            np.array(last_gains, float),
-            np.array(ceilings, float),
-        )
-
-    def covers(self, row: Row) -> bool:
-        return all(row[m] in numbers for m, numbers in zip(self.order, self.numbers))
-
-    def number(self, row: Row) -> list[int]:
-        """The table's row for each machine's state."""
-        return [numbers[row[m]] for m, numbers in zip(self.order, self.numbers)]
-
-
-def _tabulate(
-    machine: RewardMachine,
-    letters: Sequence[Letter],
-    roots: set[int],
-    first: int,
-    delta: list[int],
-    gains: list[float],
-) -> dict[int, int]:
-    """Append a row for each state that the letters can reach from the roots."""
-    read = frozenset(atom.label for atom in machine.atoms)
-    seen = [read & letter for letter in letters]
-    distinct = dict.fromkeys(seen)
-    states = sorted(roots)
-    numbers = {state: first + i for i, state in enumerate(states)}
-    for state in states:
-        after, paid = {}, {}
-        for letter in distinct:
-            to, paid[letter] = machine.step(state, letter)
-            if to not in numbers:
-                numbers[to] = first + len(states)
-                states.append(to)
-            after[letter] = numbers[to]
-        delta += map(after.__getitem__, seen)
-        gains += map(paid.__getitem__, seen)
-    return numbers
-
-
-class Product:
+class LazyProduct:
     """The table as it stands, times the task's machines. Only what is reachable gets built."""
 
-    def __init__(self, table: Table, actions: Actions, task: Task, memory: float | None) -> None:
-        self.table, self.task, self.memory = table, task, memory
-        leads, pays = np.array(table.next, np.int32), np.array(table.reward)
-        self.letters, self.letter_of = alphabet(
-            table.letters, np.array(table.letter, np.int32), pays, task.atoms, actions
+    def __init__(self, table: Table, monitor: Monitor, memory: float | None) -> None:
+        self.table, self.monitor, self.task, self.memory = table, monitor, monitor.task, memory
+        leads, reward = np.array(table.next, np.int32), np.array(table.reward)
+        self.letters, letter = monitor.reader.alphabet(
+            table.valuations, np.maximum(np.array(table.valuation, np.int32), 0), None, reward
         )
+        self._ambiguous: set[int] = set()
         end = np.array(table.end, np.int8)
-        last = np.flatnonzero((end != 0) & (leads != UNKNOWN))
-        ending, at_goal = task.ending, np.zeros(len(self.letters), bool)
-        if ending.kind == "goal":
-            for letter in set(self.letter_of[last].tolist()):
-                at_goal[letter] = ending.meets_goal(self.letters[letter])
-        finishes = ending.finishes(
-            end[last] == TERMINATED, at_goal[self.letter_of[last]], leads[last], pays[last]
+        last = np.flatnonzero((end != 0) & (end != MASKED) & (leads != UNKNOWN))
+        leads[last] = self._endings(last.tolist(), letter[last].tolist())
+        leads[end == MASKED] = kernel.BLOCKED
+        returns = self._returns(reward)
+        if table.unsteady or np.isnan(reward).any():
+            reward[:] = 0  # there it only breaks ties
+        reference = np.array(table.policy, np.int32)
+        self.graph = Graph(
+            width=table.width,
+            end=len(reference),
+            next=leads,
+            letter=letter,
+            reward=reward,
+            returns=returns,
+            reference=reference,
+            to_go=reference[:0],
         )
-        leads[last] = np.where(finishes, len(table), kernel.DEAD)
-        if table.unsteady or np.isnan(pays).any():
-            pays[:] = 0  # the return only breaks ties
-        self.leads = leads
-        """By edge: the next state; the number of states if it finishes; UNKNOWN; or DEAD."""
-        self.policy = np.array(table.policy, np.int32)
-        self._model = leads, self.letter_of, self.policy, pays
         self._roots: list[Row] = []
-        self._machines: Machines | None = None
+        self._tables: Tables | None = None
+
+    def _endings(self, edges: list[int], letters: list[int]) -> list[int]:
+        """What `Graph.next` holds for each of these edges, which end the episode."""
+        table, monitor, kind = self.table, self.monitor, self.task.ending.kind
+        known: dict[tuple[Any, ...], Verdict] = {}
+        leads = []
+        for edge, letter in zip(edges, letters):
+            key: tuple[Any, ...] = table.end[edge], letter
+            if kind != "goal":
+                key = *key, table.reward[edge], kind == "reference" and table.next[edge]
+            if key not in known:
+                known[key] = verdict_of(table, monitor, edge, self.letters[letter], FAR)
+            if known[key] == Verdict.FAILS:
+                leads.append(kernel.BLOCKED)
+                continue
+            if known[key] == Verdict.AMBIGUOUS:
+                self._ambiguous.add(edge)
+            at_once = kind == "survive" and verdict_of(table, monitor, edge, frozenset(), 0)
+            leads.append(len(table) + bool(at_once))
+        return leads
+
+    def _returns(self, reward: Any) -> Any:
+        table, prefs = self.table, [p for p in self.task.prefs if isinstance(p, Return)]
+        returns = np.zeros((len(reward), len(prefs)))
+        for k, pref in enumerate(prefs):
+            if pref.component is None and not np.isnan(reward).any():
+                returns[:, k] = reward
+            else:
+                edges = np.flatnonzero(np.array(table.next) != UNKNOWN).tolist()
+                returns[edges, k] = [earned(pref, table.paid_on(edge)) for edge in edges]
+        return returns.ravel()
 
     def first_row(self, state: int) -> Row:
         """The machines' states in an episode that begins in this state."""
-        letter = self.table.letters[self.table.state_letter[state]]
-        return tuple(machine.step(machine.initial, letter)[0] for machine in self.task.machines)
+        monitor = self.monitor
+        return monitor.rows[monitor.step(0, first_letter(self.table, monitor, state))[0]]
 
-    def front(self, state: int, known: int = -1, row: Row | None = None, time: int = 0) -> Front:
-        """The undominated runs from a node, given that all with `known` deviations are known."""
-        swept, groups = self._solve(state, known, row, time)
-        prefs = self.task.prefs
-        counted = [i for i, p in enumerate(prefs) if isinstance(p, RewardMachine) and not p.boolean]
-        counted += [i for i, p in enumerate(prefs) if isinstance(p, Return)]
-        order = sorted(range(len(counted)), key=counted.__getitem__)
-        plans = [
-            Plan(swept.track(ends), deviations, failed, tuple(sums[k] for k in order))
-            for (deviations, failed, sums), ends in groups.items()
-        ]
-        nearest = int(swept.joints[:, kernel.OPEN].min())
-        most = self.task.max_deviations
-        capped = most is not None and nearest > most
-        stopped = f"max_deviations={most} ends the search" if capped else "the model is not whole"
-        return Front(plans, FAR if nearest == FAR else nearest - 1, stopped=stopped)
+    def front(
+        self,
+        state: int,
+        known: int = -1,
+        meter: Meter | None = None,
+        *,
+        row: Row | None = None,
+        time: int = 0,
+    ) -> Front:
+        """The non-dominated runs from a node, given that all with `known` deviations are known.
+
+        Where the time or the memory runs out, a beam search adds runs to the finished levels'.
+        """
+        row = self.first_row(state) if row is None else row
+        front = self._front(self._solve(state, row, time, known, meter), meter)
+        if front.swept < FAR and not (meter and meter.interrupted):
+            width = min(max(_BEAM_NODES // len(self.table), 1), 64)
+            beam = self._front(self._solve(state, row, time, known, meter, width), meter)
+            return front.extended(beam._replace(proven=-1))
+        doubtful = self._ambiguous and any(
+            edges_of(self.table, state, plan.actions)[-1] in self._ambiguous for plan in front.plans
+        )
+        if doubtful:  # a run with a plain ending may do just as well
+            plain = self._front(self._without_ambiguous(state, row, time, known, meter), meter)
+            if _vectors(plain) == _vectors(front):
+                return front._replace(plans=plain.plans)
+        return front
+
+    def _without_ambiguous(
+        self, state: int, row: Row, time: int, known: int, meter: Meter | None
+    ) -> Sweep:
+        graph, leads = self.graph, self.graph.next.copy()
+        leads[list(self._ambiguous)] = kernel.BLOCKED
+        try:
+            self.graph = graph._replace(next=leads)
+            return self._solve(state, row, time, known, meter)
+        finally:
+            self.graph = graph
 
     def shortest(self, state: int) -> Front:
         """The front with steps in place of deviations. The product is good for nothing after."""
-        self.policy[:] = UNKNOWN
+        self.graph.reference[:] = UNKNOWN
         return self.front(state)
 
-    def ties(self, state: int, plan: Sequence[int]) -> Iterator[list[int]]:
+    def ties(self, state: int, actions: Sequence[int]) -> Iterator[list[int]]:
         """Every run that ties with a plan of the front from this start, the plan's own too."""
-        swept, groups = self._solve(state, -1, None, 0)
-        labels, arrivals = swept.labels, swept.arrivals
-        ends = next((ends for ends in groups.values() if swept.track(ends) == list(plan)), [])
-        stack: list[tuple[int, list[int]]] = [(end, []) for end in ends]
-        while stack:
-            label, moves = stack.pop()
-            arrival = labels[4 * label + kernel.ARRIVAL]
-            if arrival < 0:
-                yield moves
-            while arrival >= 0:
-                source, move, arrival = map(int, arrivals[3 * arrival : 3 * arrival + 3])
-                stack.append((source, [move, *moves]))
+        sweep = self._without_ambiguous(state, self.first_row(state), 0, -1, None)
+        for ends in sweep.answers().values():
+            if sweep.track(ends) == list(actions):
+                yield from sweep.runs(ends)
+
+    def _front(self, sweep: Sweep, meter: Meter | None) -> Front:
+        summed = self.monitor.summed
+        order = sorted(range(len(summed)), key=lambda k: isinstance(summed[k], Return))
+        places = [order.index(k) for k in range(len(summed))]
+        seconds = meter.seconds_left if meter else math.inf
+        plans = [
+            Plan(sweep.track(ends, seconds), deviations, failed, tuple(sums[k] for k in places))
+            for (deviations, failed, sums), ends in sweep.answers().items()
+        ]
+        nearest, most = sweep.nearest_open(), self.task.max_deviations
+        if nearest == FAR:
+            return Front(plans, FAR)
+        if sweep.status != kernel.DONE:
+            stop = Stop("memory", self.memory) if sweep.status == kernel.FULL else None
+            return Front(plans, nearest - 1, stop or (meter and meter.stopped), sweep.finished)
+        if most is not None and nearest > most:
+            return Front(plans, nearest - 1, Stop("max_deviations", most))
+        minimal = sweep.nearest_open(ties=False) == FAR
+        return Front(plans, nearest - 1, Stop("ties" if minimal else "incomplete"))
 
     def _solve(
-        self, state: int, known: int, row: Row | None, time: int
-    ) -> tuple[engine.Swept, dict[tuple[int, int, tuple[float, ...]], list[int]]]:
-        """Sweep, and group the labels that finish by their vectors."""
-        row, horizon = self.first_row(state) if row is None else row, self.task.horizon
-        swept = None
-        if self.task.ending.kind != "survive" and not (
-            horizon and not all(p.boolean for p in self.task.prefs)
-        ):
+        self, state: int, row: Row, time: int, known: int, meter: Meter | None, beam: int = FAR
+    ) -> Sweep:
+        task, ending, horizon = self.task, self.task.ending, self.task.horizon or FAR
+        survive = ending.kind == "survive"
+        rules = Rules(
+            start_time=time,
+            horizon=horizon,
+            longest=horizon,
+            least=ending.least,
+            survive=survive,
+            ticks=(task.horizon or ending.least) * survive,
+            timed=horizon < FAR and not survive,
+            max_deviations=FAR if task.max_deviations is None else task.max_deviations,
+            known=known,
+            beam=beam,
+        )
+        if rules.timed and not self.monitor.summed:
             # Most horizons don't bind, and without one a node needs only its cheapest label.
-            swept = self._sweep(state, row, time, known, None)
-        swept = swept or self._sweep(state, row, time, known, horizon)
-        assert swept is not None
-        groups: dict[tuple[int, int, tuple[float, ...]], list[int]] = {}
-        sums = swept.sums[swept.found[:, 0]].round(8).tolist()
-        for (label, deviations, failed, _), gained in zip(swept.found.tolist(), sums):
-            groups.setdefault((deviations, failed, tuple(gained)), []).append(label)
-        return swept, groups
+            sweep = self._sweep(state, row, rules._replace(horizon=FAR, timed=False), meter)
+            if sweep.status != kernel.TOO_LONG:
+                return sweep
+            del sweep
+        return self._sweep(state, row, rules, meter)
+
+    def _sweep(self, state: int, row: Row, rules: Rules, meter: Meter | None) -> Sweep:
+        if self._tables is None or not self._tables.covers(row):
+            self._roots.append(row)
+            self._tables = self.monitor.tables(self.letters, self._roots)
+        tables = self._tables
+        returns = len(self.monitor.summed) - len(tables.ceilings)
+        automata = Automata(
+            size=len(tables.order),
+            summed=len(tables.ceilings),
+            letters=len(self.letters),
+            next=tables.delta,
+            reward=tables.gains,
+            end_reward=tables.last_gains,
+            lost=tables.lost,
+            fails=tables.fails,
+            rank=_ranks(tables) if rules.beam < FAR else np.zeros_like(tables.lost),
+            losable=int(np.bitwise_or.reduce(tables.lost)),
+            ceiling=np.array([*tables.ceilings, *[math.inf] * returns]),
+        )
+        sweep = Sweep(
+            self.graph._replace(to_go=self._to_go) if rules.timed else self.graph,
+            automata,
+            rules,
+            state=state,
+            row=tables.number(row),
+            joints=math.prod(map(len, tables.numbers)),
+            memory=self.memory,
+        )
+        with meter.closing(_GRACE) if meter else nullcontext():
+            sweep.run(meter)
+        if sweep.status == kernel.UNBOUNDED:
+            raise Error(
+                "A run can loop and collect reward without end, so there is no best answer. "
+                "Pass `horizon=`."
+            )
+        return sweep
 
     @cached_property
     def _to_go(self) -> Any:
         """For each state, the fewest steps to finish or to an unknown edge."""
-        end = len(self.policy)
-        edges = np.flatnonzero(self.leads != kernel.DEAD)
-        targets = np.where(self.leads[edges] == UNKNOWN, end, self.leads[edges])
-        sources = edges[np.argsort(targets)] // self.table.width
+        leads, end = self.graph.next, self.graph.end
+        edges = np.flatnonzero(leads != kernel.BLOCKED)
+        targets = np.where(leads[edges] == UNKNOWN, end, leads[edges])
+        sources = edges[np.argsort(targets)] // self.graph.width
         counts = np.bincount(targets, minlength=end + 1)
         stops, to_go = np.cumsum(counts), np.full(end + 1, FAR, np.int32)
         level, steps = np.array([end]), 0
@@ -239,24 +246,15 @@ class Product:
             level, steps = np.unique(before[to_go[before] == FAR]), steps + 1
         return to_go
 
-    def _sweep(
-        self, state: int, row: Row, time: int, known: int, horizon: int | None
-    ) -> engine.Swept | None:
-        task = self.task
-        if self._machines is None or not self._machines.covers(row):
-            self._roots.append(row)
-            self._machines = Machines(task, self.letters, self._roots)
-        machines = self._machines
-        numbers = machines.number(row)
-        survive = task.ending.kind == "survive"
-        most = FAR if task.max_deviations is None else task.max_deviations
-        rules = [
-            *(state, time, self.table.width, len(self.letters), len(numbers)),
-            *(machines.summed, len(machines.arrays[5]), min(horizon or FAR, FAR)),
-            (horizon or task.ending.least) * survive,
-            *(task.ending.least, int(survive), min(most, FAR), known),
-            *(int(horizon is not None and not survive), len(self.policy), task.horizon or FAR),
-        ]
-        joints = math.prod(map(len, machines.numbers))
-        model = *self._model, self._to_go if horizon and not survive else self.policy[:0]
-        return engine.sweep(model, machines.arrays, numbers, rules, joints, self.memory)
+
+def _vectors(front: Front) -> set[tuple[Any, ...]]:
+    return {(len(plan.actions), *plan[1:]) for plan in front.plans}
+
+
+def _ranks(tables: Tables) -> Any:
+    """For each state, the fewest letters to acceptance; if there is no way, more than any sum."""
+    delta = tables.delta.reshape(len(tables.fails), -1)
+    ranks = np.where(tables.fails == 0, 0, FAR)
+    while ((nearer := np.minimum(ranks, ranks[delta].min(axis=1) + 1)) < ranks).any():
+        ranks = nearer
+    return np.minimum(ranks, len(ranks)).astype(np.int64)

@@ -1,150 +1,122 @@
-"""The default learner: explore by deviations, and back up to the fixed point."""
+"""The default solver: explore by deviations, and sweep until nothing unexplored can matter."""
 
 from __future__ import annotations
 
-import random
-from contextlib import suppress
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from cfpdsl.core.budget import Meter
+from cfpdsl.core.guarantee import Guarantee, Stop
+from cfpdsl.core.problem import Problem, Solution, Solver
 from cfpdsl.core.subsets import minimal_sets, satisfiable
-from cfpdsl.core.task import Task
-from cfpdsl.errors import Error
-from cfpdsl.learn.pareto.front import Front, Plan
-from cfpdsl.learn.pareto.product import Product
-from cfpdsl.model.explorer import Explorer
-from cfpdsl.model.table import FAR
+from cfpdsl.core.task import FAR, Task
+from cfpdsl.core.training import Training
+from cfpdsl.learn.pareto.analysis import TableAnalysis
+from cfpdsl.learn.pareto.front import Front
+from cfpdsl.learn.pareto.product import LazyProduct
 
-FIRST_LOOK = 2_500, 0.25
-"""The steps and seconds explored before the first sweep, so that a small model is known whole."""
+if TYPE_CHECKING:
+    from cfpdsl.model.deterministic import DeterministicModel
+
+TIE_STEPS = 50_000
+"""Once every answer is minimal, at least so many steps are spent on shorter runs that tie."""
+_FIRST_STEPS = 20_000  # that may pass before the first sweep, in the middle of a round
 
 
 @dataclass(frozen=True)
 class Exact:
-    """PQL-RM with directed exploration. It stops once nothing unexplored can change the front."""
+    """Multi-objective label-setting over the product, with exploration directed by deviations.
 
-    def learn(self, explorer: Explorer, task: Task, meter: Meter) -> Front:
-        most = FAR if task.max_deviations is None else task.max_deviations
-        table, front, solved = explorer.table, Front([]), 0
+    It finds the fixed point of PQL-RM's backups, and stops once nothing unexplored can change it.
+    """
 
-        def settled(growth: int) -> bool:
-            """Sweep again if the table has grown enough, and say whether the front is proven."""
-            nonlocal front, solved
-            if not front.exact and table.known > growth * solved:
-                front, solved = solve(explorer, task, meter), table.known
-            return front.exact
+    def solver(self, model: DeterministicModel, explore: bool = True) -> Solver:
+        """The solver for a model.
 
-        def deepen() -> None:
-            while not settled(2) and explorer.widen(task.horizon, most, meter):
-                pass
-
-        with meter.spending():
-            with meter.at_most(*FIRST_LOOK):
-                while explorer.widen(task.horizon, most, meter):
-                    pass
-            with meter.at_most(share=0.5):
-                deepen()
-            # Where runs seldom meet, the other half of the budget won't finish the round either.
-            branching = len(table) > 0.6 * table.known and explorer.known(task.horizon) < most
-            if branching and not settled(1):
-                with meter.at_most(share=0.95):
-                    _scout(explorer, task, meter, front)
-            deepen()
-        if not front.exact:
-            front = solve(explorer, task, meter)
-        if front.exact and all(plan.failed for plan in front.plans) and most == FAR:
-            look_beyond(explorer, task.horizon, meter)
-        return front
+        Args:
+            model: What is known of the environment.
+            explore: Whether to add to the model, or to solve it as it stands.
+        """
+        return LabelSetting(model, explore)
 
 
 @dataclass(frozen=True)
-class Known:
-    """The same backups on the table as it stands, with no step in the environment."""
+class LabelSetting:
+    model: DeterministicModel
+    explore: bool
 
-    def learn(self, explorer: Explorer, task: Task, meter: Meter) -> Front:
-        return solve(explorer, task, meter)
+    def solve(self, problem: Problem, meter: Meter) -> Solution:
+        front, task = self._front(problem, meter), problem.task
+        if self.explore:
+            front = self._deepen(problem, meter, front)
+            unmet = front.exact and all(plan.failed for plan in front.plans)
+            if unmet and task.max_deviations is None:
+                self.model.explorer.look_beyond(task.horizon, meter)
+        return solution(self.model, problem, front, meter)
 
+    def _deepen(self, problem: Problem, meter: Meter, front: Front) -> Front:
+        """Explore and sweep in turn, each time until the table has doubled."""
+        explorer, table, task = self.model.explorer, self.model.table, problem.task
+        most = FAR if task.max_deviations is None else task.max_deviations
+        more, last = True, math.inf
+        while more and not (front.exact or front.swept < FAR or meter.stopped):
+            if front.stop and front.stop.reason == "ties":
+                last = min(last, meter.steps + max(TIE_STEPS, 4 * meter.steps))
+            if meter.steps >= last:
+                break
+            edges, steps = table.known, min(max(_FIRST_STEPS, 3 * meter.steps), last - meter.steps)
+            with meter.spending(), meter.at_most(steps):
+                while more and table.known <= 2 * edges:
+                    more = explorer.widen(task.horizon, most, meter)
+            front = self._front(problem, meter).extended(front)
+        return front
 
-def solve(explorer: Explorer, task: Task, meter: Meter) -> Front:
-    product = Product(explorer.table, explorer.probe.world.actions, task, meter.budget.memory)
-    front = product.front(explorer.probe.start, explorer.known(task.horizon))
-    return (
-        replace(front, proven=FAR)
-        if not front.exact and _all_that_logic_allows(task, front)
-        else front
-    )
+    def _front(self, problem: Problem, meter: Meter) -> Front:
+        model, task = self.model, problem.task
+        product = LazyProduct(model.table, problem.monitor, meter.budget.memory)
+        front = product.front(model.recorder.start, model.explorer.known(task.horizon), meter)
+        furthest = max((plan.deviations for plan in front.plans), default=0)
+        if front.exact or front.swept < FAR or furthest > front.proven + 1:
+            return front
+        if not _all_that_logic_allows(task, front):
+            return front
+        if furthest <= front.proven or not front.plans:
+            return Front(front.plans, FAR)
+        return front._replace(stop=Stop("ties"))
 
 
 def _all_that_logic_allows(task: Task, front: Front) -> bool:
-    """Whether every set of preferences that no proven answer meets is a contradiction."""
-    machines = task.machines
-    if (
-        sum(machine.boolean for machine in machines) < len(task.prefs) + len(task.required)
-        or any(plan.deviations > front.proven for plan in front.plans)
-        or any(atom.domain for atom in task.atoms)  # the labels may not keep to declared values
-    ):
-        return False
+    """Whether every set of preferences that no answer meets is a contradiction."""
+    if not all(pref.boolean for pref in task.prefs) or any(atom.domain for atom in task.atoms):
+        return False  # the labels may not keep to declared values
     absent = minimal_sets(plan.failed for plan in front.plans)
-    return not any(satisfiable([*task.required, *(machines[i] for i in s)]) for s in absent)
+    return not any(satisfiable([*task.required, *(task.machines[i] for i in s)]) for s in absent)
 
 
-def look_beyond(explorer: Explorer, horizon: int | None, meter: Meter) -> None:
-    """Explore a little past the horizon, to be able to say what a longer one would allow."""
-    if (
-        explorer.looked
-        or not horizon
-        or explorer.known(horizon) < FAR
-        or explorer.known(None) == FAR
-    ):
-        return
-    explorer.looked, limits = True, (max(20_000, explorer.table.known), max(1, meter.elapsed))
-    # No answer lies out there, so the environment or the policy may well fail there.
-    with (
-        suppress(Error),
-        explorer.probe.world.unlimited(),
-        meter.spending(),
-        meter.at_most(*limits),
-    ):
-        explorer.explore(FAR, None, meter)
-    explorer.probe.over = True
-
-
-def _scout(explorer: Explorer, task: Task, meter: Meter, front: Front) -> None:
-    """Try runs with many deviations.
-
-    They prove nothing, but may satisfy what no nearer run does. Some hold one action for a while,
-    and the others leave out deviations of the runs found so far.
-    """
-    rng, table = random.Random(0), explorer.table
-    length = task.horizon or 2 * max((len(plan.moves) for plan in front.plans), default=250)
-    for _ in range(200):
-        found = [
-            _script(explorer, plan) for plan in front.plans if plan.deviations > front.proven + 1
-        ]
-        scripts = []
-        for i in range(32):
-            if found and (i % 4 or not all(plan.failed for plan in front.plans)):
-                steps = list(rng.choice(found).items())
-                keep, first = rng.uniform(0.3, 0.95), rng.randrange(len(steps))
-                if i % 2:
-                    scripts.append({t: move for t, move in steps if rng.random() < keep})
-                else:
-                    scripts.append(
-                        dict(steps[:first] + steps[first + 1 + rng.randrange(len(steps)) // 2 :])
-                    )
-            else:
-                first, move = int(length * rng.random() ** 3), rng.randrange(table.width)
-                last, rate = first + int(length ** rng.uniform(0.3, 1)), 50 ** -rng.random()
-                scripts.append({t: move for t in range(first, last + 1) if rng.random() < rate})
-        explorer.follow(scripts, length, meter)
-        front = solve(explorer, task, meter)
-
-
-def _script(explorer: Explorer, plan: Plan) -> dict[int, int]:
-    """A plan's deviations, by step."""
-    table, state, script = explorer.table, explorer.probe.start, {}
-    for step, move in enumerate(plan.moves):
-        if move != table.policy[state]:
-            script[step] = move
-        state = table.next[state * table.width + move]
-    return script
+def solution(
+    model: DeterministicModel,
+    problem: Problem,
+    front: Front,
+    meter: Meter,
+    training: Training | None = None,
+) -> Solution:
+    """Replay the plans while time allows: the one that meets most, and then the cheapest first."""
+    start, known = model.recorder.start, model.explorer.known(problem.task.horizon)
+    memory = meter.budget.memory
+    analysis = TableAnalysis(problem, model.table, start, known, memory, play=model.play)
+    plans, candidates = sorted(front.plans, key=lambda plan: plan.deviations), []
+    if plans:
+        best = min(range(len(plans)), key=lambda i: plans[i].failed.bit_count())
+        plans.insert(0, plans.pop(best))
+    with meter.closing(0.5):
+        for plan in plans:
+            candidates.append(analysis.candidate(plan.actions))
+            if meter.simulator.steps >= meter.due:
+                meter.check()
+    proven = min([front.proven, *(plan.deviations - 1 for plan in plans[len(candidates) :])])
+    analysis.affordable = front.swept == FAR and len(candidates) == len(plans)
+    if proven == FAR:
+        return Solution(candidates, Guarantee(), analysis, training=training)
+    stop = (front.swept < FAR and front.stop) or meter.stopped or front.stop
+    return Solution(candidates, Guarantee(proven, stop), analysis, training=training)

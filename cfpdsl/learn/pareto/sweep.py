@@ -1,0 +1,183 @@
+"""One run of the kernel, in slices of work, with more room each time that it runs out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cfpdsl.core.budget import Meter
+from cfpdsl.core.task import FAR
+from cfpdsl.learn.jit import Kernel
+from cfpdsl.learn.pareto import kernel
+from cfpdsl.learn.pareto.layout import (
+    Answers,
+    Arrivals,
+    Automata,
+    Graph,
+    Joints,
+    Labels,
+    Rules,
+    Store,
+    Trail,
+)
+
+SWEEP = Kernel(kernel.sweep, helpers=kernel.HELPERS, credit=400_000)
+TRACK = Kernel(kernel.track, credit=0)
+_INTERPRETED_SLICE, _COMPILED_SLICE = 1 << 13, 1 << 21  # each a few hundredths of a second
+_FIRST_LABELS, _FIRST_JOINTS, _MOST = 1 << 20, 1 << 14, 1 << 29
+Vector = tuple[int, int, tuple[float, ...]]
+"""Deviations, the mask of the failed preferences, and the sums."""
+
+
+class Sweep:
+    """It can be left between any two slices, and then holds the answers of the finished levels.
+
+    `joints` bounds how many joints there can be, and `memory` the bytes of its arrays.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        automata: Automata,
+        rules: Rules,
+        *,
+        state: int,
+        row: Sequence[int],
+        joints: int,
+        memory: float | None,
+    ) -> None:
+        self.graph, self.automata, self.rules = graph, automata, rules
+        self.status, self._memory = kernel.PAUSED, memory or math.inf
+        labels = min((graph.end + 1) * joints * (rules.ticks + 1), _FIRST_LABELS)
+        sizes = [labels, 2 * labels, min(joints, _FIRST_JOINTS), min(joints, _FIRST_JOINTS)]
+        share = min(1, self._memory / self._bytes(sizes))
+        self.store = store = self._allocate([int(share * size) for size in sizes])
+        store.joints.states[: automata.size] = row
+        first = store.labels
+        first.node[0], first.steps[0] = state, rules.start_time
+        first.arrival[0] = first.rival[0] = kernel.NONE
+        first.sums[: len(automata.ceiling)] = 0
+        store.at[kernel.LABELS] = store.at[kernel.NODES] = 1
+
+    def run(self, meter: Meter | None) -> None:
+        """Go on until the status is final. FULL then means that the memory has run out."""
+        work = len(self.graph.next)
+        while True:
+            seconds = meter.seconds_left if meter else math.inf
+            self.store.at[kernel.WORK] = _COMPILED_SLICE if SWEEP.compiled else _INTERPRETED_SLICE
+            problem = self.graph, self.automata, self.rules, self.store
+            status, work = SWEEP(*problem, work=work, seconds=seconds), _INTERPRETED_SLICE
+            del problem
+            if status != kernel.PAUSED and not (status == kernel.FULL and self._grow()):
+                self.status = status
+                return
+            if meter:
+                meter.check()
+
+    def _bytes(self, sizes: Sequence[float]) -> float:
+        """Of a store for so many labels, arrivals, joints and answers, with its indexes."""
+        size, _, letters = self.automata[:3]
+        each = 32 + 8 * len(self.automata.ceiling), 12, 40 + 4 * (size + letters), 20
+        return sum(count * cost for count, cost in zip(sizes, each))
+
+    def _allocate(self, sizes: Sequence[int]) -> Store:
+        """Memory that the kernel doesn't reach is never touched."""
+        labels, arrivals, joints, answers = (size + self.graph.width + 1 for size in sizes)
+        automata, small, large = self.automata, np.int32, np.int64
+        return Store(
+            Labels(
+                np.empty(labels, large),
+                *(np.empty(labels, small) for _ in range(3)),
+                np.empty(labels * len(automata.ceiling)),
+            ),
+            Arrivals(*(np.empty(arrivals, small) for _ in range(3))),
+            Joints(
+                *(np.empty(joints * row, small) for row in (automata.size, automata.letters)),
+                *np.empty((2, joints), large),
+                *np.empty((3, joints), small),
+            ),
+            Answers(*np.empty((4, answers), large)),
+            *(np.zeros(1 << (n + n // 2).bit_length(), small) for n in (labels, joints)),
+            np.zeros(1 if self.rules.beam == FAR else 1 << 16, small),
+            np.zeros(kernel.WORK + 1, large),
+        )
+
+    def _grow(self) -> bool:
+        """Move to a larger store, in proportion to what is used. False if none fits."""
+        old = self.store
+        used = [count + self.graph.width for count in old.at[:4].tolist()]
+        factor = min(8, self._memory / self._bytes(used), _MOST / max(used))
+        while factor > 1.2:
+            with suppress(MemoryError):
+                new = self._allocate([int(factor * count) for count in used])
+                break
+            factor /= 2
+        else:
+            return False
+        capacities = old.labels.node, old.arrivals.source, old.joints.lost, old.answers.label
+        for group, (count, capacity) in enumerate(zip(used, map(len, capacities))):
+            for source, target in zip(old[group], new[group]):
+                size = min(count, capacity) * (len(source) // capacity)
+                target[:size] = source[:size]
+        new.beam[:], new.at[:] = old.beam, old.at
+        new.at[kernel.INDEXED_LABELS] = new.at[kernel.INDEXED_JOINTS] = 0
+        self.store = new
+        return True
+
+    @property
+    def finished(self) -> int:
+        """The deviations of the last level that is finished."""
+        return int(self.store.at[kernel.DEVIATIONS]) - 1
+
+    def nearest_open(self, ties: bool = True) -> int:
+        """The fewest deviations of a run that was not followed and may count; FAR if there is none.
+
+        Without `ties`, one that can at best equal an answer's scores and deviations doesn't count.
+        """
+        joints = self.store.joints
+        opened = joints.open[: self.store.at[kernel.JOINTS]]
+        unswept = FAR if self.status == kernel.DONE else self.finished + 1
+        return int(opened.min(initial=unswept, where=opened < joints.bound[: len(opened)] + ties))
+
+    def answers(self) -> dict[Vector, list[int]]:
+        """The labels that finish with each vector of the front."""
+        store, dimensions = self.store, len(self.automata.ceiling)
+        ends, deviations, failed, _ = (part[: store.at[kernel.FINAL]] for part in store.answers)
+        sums = store.labels.sums[ends[:, None] * dimensions + np.arange(dimensions)].round(8)
+        groups: dict[Vector, list[int]] = {}
+        vectors = zip(deviations.tolist(), failed.tolist(), map(tuple, sums.tolist()))
+        for end, vector in zip(ends.tolist(), vectors):
+            groups.setdefault(vector, []).append(end)
+        return groups
+
+    @cached_property
+    def _trail(self) -> Trail:
+        count = self.store.at[kernel.LABELS] + 1
+        queue, action, onward = (np.empty(count, np.int32) for _ in range(3))
+        return Trail(queue, np.zeros(count, np.int32), action, onward, np.empty(count))
+
+    def track(self, ends: list[int], seconds: float = math.inf) -> list[int]:
+        """The action indices of the best run to one of these labels."""
+        store, trail = self.store, self._trail
+        trail.queue[: len(ends)] = ends
+        parts = self.graph, store.labels, store.arrivals, trail, len(ends)
+        steps = TRACK(*parts, work=SWEEP.compiled, seconds=seconds)
+        return trail.queue[:steps].tolist()  # type: ignore[no-any-return]
+
+    def runs(self, ends: list[int]) -> Iterator[list[int]]:
+        """The action indices of every run to one of these labels."""
+        labels, arrivals = self.store.labels, self.store.arrivals
+        stack: list[tuple[Any, list[int]]] = [(end, []) for end in ends]
+        while stack:
+            label, actions = stack.pop()
+            arrival = labels.arrival[label]
+            if arrival < 0:
+                yield actions
+            while arrival >= 0:
+                stack.append((arrivals.source[arrival], [int(arrivals.action[arrival]), *actions]))
+                arrival = arrivals.other[arrival]
