@@ -41,6 +41,8 @@ class Answer:
     analysis: Analysis = field(default_factory=Analysis)
     baseline: Answer | None = None
     """The reference as an answer; None in the reference itself."""
+    alone: bool = False
+    """Whether this is the reference, in a result where no answer deviates from it."""
 
     @property
     def policy(self) -> Policy:

@@ -212,9 +212,9 @@ class Diff:
         return draw_diff(self).saved(path)
 
     def _repr_html_(self) -> str:
-        from cfpdsl.show.markup import diff_html, for_notebook
+        from cfpdsl.show.diff import diff_html
 
-        return for_notebook(diff_html(self))
+        return diff_html(self)
 
     def __repr__(self) -> str:
         from cfpdsl.show.diff import diff_text

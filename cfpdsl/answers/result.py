@@ -33,7 +33,11 @@ class Result(Sequence[Answer]):
         self.guarantee, self.analysis = solution.guarantee, solution.analysis
         self.training = solution.training
         """What an online learner kept of its training."""
-        self.reference = Answer(problem, solution.reference, self.guarantee, self.analysis)
+        evaluations = (candidate.evaluation for candidate in solution.candidates)
+        alone = not any(each and each.figures.deviations for each in evaluations)
+        self.reference = Answer(
+            problem, solution.reference, self.guarantee, self.analysis, None, alone
+        )
         """The reference itself, whether or not it counts as an answer."""
         answers = (
             Answer(problem, candidate, self.guarantee, self.analysis, self.reference)
@@ -72,7 +76,7 @@ class Result(Sequence[Answer]):
     @property
     def stopped(self) -> str | None:
         """Why the result is not exact, in words."""
-        from cfpdsl.show.words import stopped_text
+        from cfpdsl.show.guarantees import stopped_text
 
         return None if self.exact else stopped_text(self.guarantee)
 
@@ -89,7 +93,7 @@ class Result(Sequence[Answer]):
     @property
     def rule(self) -> str:
         """What a run had to do to finish the task."""
-        from cfpdsl.show.words import rule_text
+        from cfpdsl.show.guarantees import rule_text
 
         return rule_text(self.problem.task.ending)
 

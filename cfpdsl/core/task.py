@@ -18,6 +18,8 @@ from cfpdsl.rm import RewardMachine, to_rm
 FAR = 2**30
 """More steps or deviations than any run has."""
 MAX_PREFERENCES = 62
+SLACK = 0.01
+"""Without `min_probability`, how far below the best probability an answer's may be."""
 Objective = RewardMachine | Return
 
 

@@ -11,8 +11,8 @@ from cfpdsl.show.svg import RULE, escape, path, text
 from cfpdsl.show.textmap import window
 
 if TYPE_CHECKING:
-    from cfpdsl.answers.question import Grid
-    from cfpdsl.core.episode import Run
+    from cfpdsl.core.episode import Episode
+    from cfpdsl.core.problem import Grid
 
 _UNIT = 40  # a cell's side, before scaling
 _FILLS = {"#": "#4a5461", "C": "#f6c5bf", "G": "#bfe8cb", "T": "#ffe58f", "S": "#dbe7fb"}
@@ -23,7 +23,7 @@ _LETTERED = 600  # with more marked cells than this, hazards go by their colour 
 class Board:
     """The part of a grid that some runs need, scaled to about `across` pixels at most."""
 
-    def __init__(self, grid: Grid, runs: Sequence[Run], across: float) -> None:
+    def __init__(self, grid: Grid, runs: Sequence[Episode], across: float) -> None:
         self.grid = grid
         self.rows, self.columns = window(grid, [c for run in runs for c in run.cells or ()], 60)
         cells = max(len(self.rows), len(self.columns), 1)
@@ -73,7 +73,7 @@ class Board:
             ]
         )
 
-    def track(self, run: Run, colour: str, lane: float = 0, spread: float = 4) -> str:
+    def track(self, run: Episode, colour: str, lane: float = 0, spread: float = 4) -> str:
         """A run's path, `lane` off the cells' centres. A ring is a deviation, a square the end.
 
         It keeps `spread` to its right, so that a way back doesn't cover the way there.
@@ -123,7 +123,7 @@ class Board:
             ]
         )
 
-    def _rings(self, run: Run, spots: Sequence[complex]) -> Iterator[str]:
+    def _rings(self, run: Episode, spots: Sequence[complex]) -> Iterator[str]:
         rings: dict[complex, list[str]] = {}
         for step in run.deviating:
             rings.setdefault(spots[step], []).append(str(step))

@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cfpdsl.answers.answer import Answer
-from cfpdsl.answers.words import amount
 from cfpdsl.errors import Error, LimitError, counted, did_you_mean
 from cfpdsl.show.board import Board
 from cfpdsl.show.chart import Line, Point, chart
-from cfpdsl.show.story import titles
+from cfpdsl.show.rundiff import titles
 from cfpdsl.show.svg import COLOURS, FAINT, Drawing, drawing, path, text, text_width
+from cfpdsl.show.words import amount
 
 if TYPE_CHECKING:
+    from cfpdsl.answers.curve import Curve
     from cfpdsl.answers.diff import Diff
     from cfpdsl.answers.result import Result
 
@@ -30,7 +31,7 @@ Titled = tuple[str, Answer]
 
 
 def on_grid(answer: Answer) -> bool:
-    return bool(answer.question.grid and answer.question.grid.rows and answer.run.cells)
+    return bool(answer.problem.grid and answer.problem.grid.rows and answer.run.cells)
 
 
 def numbered(result: Result) -> list[Titled]:
@@ -71,15 +72,19 @@ def _tangled(runs: Sequence[Titled]) -> bool:
 def _chosen(result: Result, one: Any) -> Titled:
     if isinstance(one, int | np.integer):
         return str(one % max(1, len(result))), result[int(one)]
-    if not isinstance(one, Answer) or one.question.grid != result.question.grid:
+    if not isinstance(one, Answer) or one.problem.grid != result.problem.grid:
         raise Error(f"`answers=` takes answers on this map, or their numbers, not {one!r}.")
     return next((str(n) for n, answer in enumerate(result) if answer == one), "other"), one
 
 
 def draw_diff(diff: Diff) -> Drawing:
     runs = list(zip(titles(diff), (diff.other, diff.answer)))
-    same_map = diff.answer.question.grid == diff.other.question.grid and on_grid(diff.other)
+    same_map = diff.answer.problem.grid == diff.other.problem.grid and on_grid(diff.other)
     return paths(runs, _tangled(runs)) if same_map else paths(runs[1:], False, first=1)
+
+
+def diff_svg(diff: Diff) -> str:
+    return draw_diff(diff).svg if on_grid(diff.answer) else ""
 
 
 def summary(title: str, answer: Answer) -> str:
@@ -93,10 +98,12 @@ def summary(title: str, answer: Answer) -> str:
 
 def achieved(answer: Answer, but: int | None = None) -> str:
     parts = []
-    for i, (name, met) in enumerate(zip(answer.question.names, answer.satisfied)):
+    for i, (name, met) in enumerate(zip(answer.problem.task.names, answer.satisfied)):
         if i != but and (met or met is None or answer.violations[i]):
             figure = (
-                counted(n, "violation") if (n := answer.violations[i]) else amount(answer.scores[i])
+                counted(round(n), "violation")
+                if (n := answer.violations[i])
+                else amount(answer.scores[i])
             )
             parts.append(name if met else f"{name} {figure}")
     return ", ".join(parts)
@@ -104,15 +111,15 @@ def achieved(answer: Answer, but: int | None = None) -> str:
 
 def paths(runs: Sequence[Titled], apart: bool, note: str = "", first: int = 0) -> Drawing:
     """The runs on one map over a legend, or each on its own map with the first run under it."""
-    question = runs[0][1].question
-    if question.grid is None or not all(on_grid(answer) for _, answer in runs):
+    problem = runs[0][1].problem
+    if problem.grid is None or not all(on_grid(answer) for _, answer in runs):
         raise Error(
-            f"{question.environment} has no map to draw on. Give it `grid_map()` and "
+            f"{problem.environment} has no map to draw on. Give it `grid_map()` and "
             "`locate(obs)`, or see the runs with `answer.diff()` or `result.to_html(path)`."
         )
     across = (2 if len(runs) in (2, 4) else min(3, len(runs))) if apart else 1
     board = Board(
-        question.grid, [answer.run for _, answer in runs], {1: 560, 2: 400, 3: 290}[across]
+        problem.grid, [answer.run for _, answer in runs], {1: 560, 2: 400, 3: 290}[across]
     )
     width, height, parts = _apart(board, runs, across) if apart else _together(board, runs, first)
     key = [
@@ -126,7 +133,7 @@ def paths(runs: Sequence[Titled], apart: bool, note: str = "", first: int = 0) -
         ),
     ]
     width = max(width, 140 + text_width(note))
-    return drawing(width, height + 28, f"Paths on the map of {question.environment}", parts + key)
+    return drawing(width, height + 28, f"Paths on the map of {problem.environment}", parts + key)
 
 
 def _together(board: Board, runs: Sequence[Titled], first: int) -> tuple[float, float, list[str]]:
@@ -183,8 +190,10 @@ def _wrapped(title: str, width: float) -> list[str]:
 
 def tradeoff(result: Result, y: str | None = None) -> Drawing:
     """Each answer's deviations against what they buy, with the best for each number of them."""
+    if y is None and result.random and 0 < len(result) <= 8 and not any(a.rules for a in result):
+        return plot_curves([(str(n), a.curve()) for n, a in enumerate(result)])
     names, shown = result.names, numbered(result)
-    prefs = result.question.task.prefs
+    prefs = result.problem.task.prefs
     if y is None:
         graded = [pref.name for pref in prefs if not pref.boolean]
         y = "probability" if result.random else graded[0] if graded else "met" if prefs else "steps"
@@ -223,3 +232,27 @@ def tradeoff(result: Result, y: str | None = None) -> Drawing:
             stairs += [*((point.x, level) for _, level in stairs[-1:]), (point.x, point.y)]
     lines = [Line(stairs)] * (not result.random)
     return chart(points, "expected " * result.random + "deviations", title, lines)
+
+
+_UNSEEN = 0.002  # a gain in probability that is too small to stretch the chart for
+
+
+def plot_curves(curves: Sequence[tuple[str, Curve]]) -> Drawing:
+    """A line for each curve, and a point with the given label for its answer."""
+    end = max((_reach(curve) for _, curve in curves), default=0)
+    lines, points = [], []
+    for number, (key, curve) in enumerate(curves):
+        colour = COLOURS[number % len(COLOURS)]
+        shown = [*(p for p in curve.points if p[0] < end), (end, curve.probability_at(end))]
+        aim = f"{key}: " * bool(key) + ", ".join(("finish", *curve.names))
+        lines.append(Line([(x, 100 * y) for x, y in shown], colour, aim))
+        if curve.chosen:
+            points.append(Point(curve.chosen[0], 100 * curve.chosen[1], key, colour, key))
+    estimated = " (lines are for the estimated model)" * any(c.estimated for _, c in curves)
+    return chart(points, f"expected deviations{estimated}", "success (%)", lines)
+
+
+def _reach(curve: Curve) -> float:
+    top = curve.points[-1][1]
+    flat = next(deviations for deviations, chance in curve.points if chance >= top - _UNSEEN)
+    return max(flat, curve.chosen[0] if curve.chosen else 0)

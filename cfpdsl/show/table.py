@@ -1,86 +1,145 @@
-"""A result as a table: an answer per row, a preference per column."""
+"""A result as a table: an answer per row, a preference per column, and what stands under it."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
-from cfpdsl.answers.words import amount
-from cfpdsl.errors import counted, printable
-from cfpdsl.show.text import table_text
+from cfpdsl.core.task import SLACK
+from cfpdsl.errors import counted, listing
+from cfpdsl.show import guarantees, words
+from cfpdsl.show.blocks import Block, Notes, Paragraph, Row, Table, as_text
+from cfpdsl.show.notes import notes
+from cfpdsl.show.patches import patch_blocks
+from cfpdsl.show.words import amount, figure, follows, number, percent
 
 if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
     from cfpdsl.answers.result import Result
 
-ENDS = {
-    "terminated": "terminates",
-    "truncated": "is truncated",
-    "horizon": "reaches the horizon",
-    "loops": "loops",
-}
+
+class Entry(NamedTuple):
+    """A row of a result. Every view calls it by the same key, and gives it the same colour."""
+
+    key: str
+    """"reference", or the answer's number."""
+    answer: Answer
+    position: int
+    """Among the rows. The reference is the first."""
 
 
-def result_table(result: Result) -> tuple[list[str], list[list[str]]]:
-    """The headers and the rows. The reference has a row even if its run is no answer."""
-    if result.random:
-        from cfpdsl.show.chance.table import chance_table
-
-        return chance_table(result)  # type: ignore[arg-type]
-    rows = [_row(str(number), answer) for number, answer in enumerate(result)]
-    if result and result[0].deviations == 0:
-        rows[0][0] = "0 (reference)"
-    else:
-        rows.insert(0, _row("reference*", result.reference))
-    return ["answer", *result.names, "deviations", "steps", "return", "ends"], rows
-
-
-def _row(title: str, answer: Answer) -> list[str]:
-    cells = map(_cell, answer.satisfied, answer.violations, answer.scores)
-    deviations = f"{answer.deviations}{'' if answer.proven else '?'}"
-    return [
-        title,
-        *cells,
-        deviations,
-        str(answer.steps),
-        amount(answer.total_reward),
-        ENDS[answer.run.end],
-    ]
-
-
-def _cell(met: bool | None, violations: int | None, score: float) -> str:
-    if violations:
-        return counted(violations, "violation")
-    return amount(score) if met is None else "yes" if met else "no"
-
-
-def result_footer(result: Result) -> list[str]:
-    """How sure the result is, which runs counted, and its notes."""
-    if result.random:
-        from cfpdsl.show.chance.table import chance_footer
-
-        return chance_footer(result)  # type: ignore[arg-type]
-    if result.exact_up_to is None:
-        sure = "Exact."
-    elif result.exact_up_to < 0:
-        sure = f"Not exact: {result.stopped}."
-    else:
-        sure = f"Exact only up to {counted(result.exact_up_to, 'deviation')}: {result.stopped}."
-    if not all(answer.proven for answer in result):
-        sure += " Answers marked ? are real runs, but better ones may exist."
-    task = result.question.task
-    required = "".join(f", and satisfy {machine.name}" for machine in task.required)
-    horizon = f"Horizon: {counted(task.horizon, 'step')}." if task.horizon else "No horizon."
-    lines = [f"{sure} {horizon}", f"Runs must {result.rule}{required}."]
-    if not result or result[0].deviations:
-        broken = [m.name for m in task.required if not m.holds(result.reference.trace)]
-        why = f"breaks {broken[0]}" if broken else "doesn't finish the task"
-        if broken or not result.reference.finishes:
-            lines.append(f"* The reference is no answer: it {why}.")
-    return lines + result.notes
+def entries(result: Result) -> list[Entry]:
+    """The reference, as its first answer if it has one, and then the other answers."""
+    rows = [(str(n), answer) for n, answer in enumerate(result)]
+    own = rows.pop(0)[1] if rows and follows(rows[0][1]) else result.reference
+    return [Entry(*row, i) for i, row in enumerate([("reference", own), *rows])]
 
 
 def result_text(result: Result) -> str:
-    headers, rows = result_table(result)
-    return "\n".join(
-        [table_text(headers, rows, result.names), "", *map(printable, result_footer(result))]
+    return as_text(result_blocks(result))
+
+
+def result_blocks(result: Result) -> Iterator[Block]:
+    yield Paragraph(nothing_found(result), "headline")
+    yield answers_table(result)
+    yield Notes(footer(result) + notes(result))
+    for n, answer in enumerate(result):
+        if answer.rules:
+            yield from patch_blocks(answer, f"Answer {n}")
+
+
+def nothing_found(result: Result) -> str:
+    """The headline, if something is amiss and no answer differs from the reference."""
+    if not all(map(follows, result)):
+        return ""
+    if not result:
+        return "No answer exists." if result.exact and not result.random else "No answer was found."
+    met = [any(answer.target[i] for answer in result) for i in range(len(result.names))]
+    verdicts = zip(result.names, result.reference.satisfied, met)
+    failed = [name for name, own, ever in verdicts if own is not None and not ever]
+    if not failed:
+        return ""
+    return f"No change to the reference was found that satisfies {' or '.join(failed)}."
+
+
+def answers_table(result: Result) -> Table:
+    """The reference has a row even if it is no answer."""
+    rows = []
+    for key, answer, position in entries(result):
+        title = key + " (no change)" * follows(answer)
+        if not position:
+            counts = bool(result) and result[0] is answer
+            title = "0 (reference)" if counts else "reference" + "*" * (not result.random)
+        columns = (_policy_columns if result.random else _run_columns)(result, answer)
+        rows.append(Row([title, *(cell for _, cell in columns)], key=key))
+    return Table(["answer", *(header for header, _ in columns)], rows, "answers", result.names)
+
+
+def _run_columns(result: Result, answer: Answer) -> list[tuple[str, str]]:
+    return [
+        *zip(result.names, map(_verdict, answer.satisfied, answer.violations, answer.scores)),
+        ("deviations", words.cost(answer)),
+        *[("distance", number(answer.distance))] * result.problem.actions.continuous,
+        ("steps", str(answer.steps)),
+        ("return", amount(answer.total_reward)),
+        ("ends", words.ENDS[answer.run.end]),
+    ]
+
+
+def _verdict(met: bool | None, violations: float | None, score: float) -> str:
+    if violations:
+        return counted(round(violations), "violation")
+    return amount(score) if met is None else "yes" if met else "no"
+
+
+def _policy_columns(result: Result, answer: Answer) -> list[tuple[str, str]]:
+    rates = (
+        number(score) if aimed is None else percent(rate) + "*" * aimed
+        for rate, score, aimed in zip(answer.probabilities, answer.scores, answer.satisfied)
     )
+    patches, best = any(a.rules for a in result), answer.best_probability
+    bounded = any(a.best_probability is not None for a in (result.reference, *result))
+    return [
+        *zip(result.names, rates),
+        ("finishes", percent(answer.finishes)),
+        ("success", figure(answer, "probability")),
+        ("reference", percent(answer.reference_probability)),
+        *[("best", "-" if best is None else percent(best))]
+        * (bounded and (patches or not result.sampled)),
+        *[("rules", str(len(answer.rules)))] * patches,
+        ("deviations", figure(answer, "deviations")),
+        *[("distance", number(answer.distance))] * result.problem.actions.continuous,
+        ("steps", number(answer.steps)),
+        ("return", number(answer.total_reward)),
+    ]
+
+
+def footer(result: Result) -> list[str]:
+    """How sure the result is, which question it answers, and which runs counted."""
+    problem, reference = result.problem, result.reference
+    sure = guarantees.certainty([reference, *result])
+    scope, must = guarantees.scope(problem), guarantees.must(problem)
+    if result.random:
+        starred = ", with each preference marked * satisfied" * any(a.mask for a in result)
+        success = f"{guarantees.randomness(reference)}{scope}, success is to {must}{starred}."
+        return [success, *_choice(result), sure]
+    lines = [sure, f"{scope}, runs must {must}.", *guarantees.hindsight(problem)]
+    if not (result and follows(result[0])):
+        breaks = problem.monitor.judge(reference.run).breaks
+        broken = [problem.task.required[k].name for k in breaks]
+        if broken or not reference.finishes:
+            why = f"breaks {listing(broken)}" if broken else "doesn't finish the task"
+            lines.append(f"* The reference is no answer: it {why}.")
+    return lines
+
+
+def _choice(result: Result) -> list[str]:
+    """How a policy was chosen for each target, where a model chose it."""
+    stop, least = result.guarantee.stop, result.problem.task.min_probability
+    if result.question == "starts" or (stop and stop.reason == "sampled") or not result:
+        return []
+    bound = (
+        f"of at least {100 * least:g}%" if least else f"within {100 * SLACK:g} point of the best"
+    )
+    hedge = " in the estimated model" * result.sampled
+    return [f"Each answer has the fewest expected deviations for a success rate {bound}{hedge}."]

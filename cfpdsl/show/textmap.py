@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from cfpdsl.errors import printable
 
 if TYPE_CHECKING:
-    from cfpdsl.answers.question import Grid
-    from cfpdsl.core.episode import Run
-    from cfpdsl.sim.profile import Cell
+    from cfpdsl.core.episode import Episode
+    from cfpdsl.core.problem import Grid
+    from cfpdsl.core.step import Cell
 
 _ARROWS = {(-1, 0): "^", (0, 1): ">", (1, 0): "v", (0, -1): "<"}
 _WIDTH, _HEIGHT = 100, 40  # in characters
@@ -31,7 +31,7 @@ def window(grid: Grid, cells: Sequence[Cell], most: int) -> tuple[range, range]:
     return side(len(grid.rows), rows), side(max(map(len, grid.rows), default=0), columns)
 
 
-def text_maps(grid: Grid, runs: Sequence[tuple[str, Run]]) -> list[str]:
+def text_maps(grid: Grid, runs: Sequence[tuple[str, Episode]]) -> list[str]:
     """Titled maps of the runs, then a key; nothing if they would be too large to read."""
     rows, columns = window(grid, [cell for _, run in runs for cell in run.cells or ()], _WHOLE)
     if not (rows and columns) or len(rows) > _HEIGHT or 3 * len(columns) > _WIDTH:
@@ -49,6 +49,8 @@ def text_maps(grid: Grid, runs: Sequence[tuple[str, Run]]) -> list[str]:
         groups.append([title, *_beside(maps)])
     meanings = {"*": "a deviation", "+": "left in several ways", "~": "a jump", "@": "the end"}
     key = ", ".join(f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in used)
+    shown = "".join(grid.rows[r][columns.start : columns.stop] for r in rows)
+    key += "".join(printable(f", {mark} {name}") for mark, name in grid.legend if mark in shown)
     if len(rows) < len(grid.rows) or len(columns) < len(grid.rows[0]):
         key += f"; only rows {rows[0]}-{rows[-1]} and columns {columns[0]}-{columns[-1]} are shown"
     return [*_beside(groups), f"({key})"]
@@ -75,7 +77,7 @@ def _legs(cells: Sequence[Cell]) -> list[range]:
     return [range(*ends) for ends in pairwise([*cuts, len(cells) - 1])]
 
 
-def _marks(run: Run, steps: range) -> dict[Cell, str]:
+def _marks(run: Episode, steps: range) -> dict[Cell, str]:
     """For each cell of these steps, how it is left, and a star if the run deviates there."""
     cells = run.cells or ()
     marks: dict[Cell, str] = {}
@@ -84,7 +86,7 @@ def _marks(run: Run, steps: range) -> dict[Cell, str]:
             arrow = _ARROWS.get((there[0] - here[0], there[1] - here[1]), "~")
             marks[here] = arrow if marks.get(here, arrow) == arrow else "+"
     marks[cells[steps.stop]] = "@"
-    for cell in {cells[step] for step in steps if run.moves[step] != run.advised[step]}:
+    for cell in {cells[step] for step in run.deviating if step in steps}:
         marks[cell] += "*"
     return marks
 
