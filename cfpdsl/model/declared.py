@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -16,16 +16,14 @@ import numpy as np
 
 from cfpdsl.core.values import brief, freeze
 from cfpdsl.errors import Error
-from cfpdsl.model.mdp import Outcome
-from cfpdsl.model.sampler import Sampler, Weighted
+from cfpdsl.model.sampler import Distribution, Sampler, Transition
 from cfpdsl.model.table import GOES_ON, TERMINATED, TRUNCATED, UNKNOWN
-from cfpdsl.sim.simulator import World
 
 Effect = tuple[Hashable, float, bool]
 """The model's name for the next state, the reward, and whether the episode terminates."""
 FALSE_ALARM = 1e-6
-"""The most that the chance can be of rejecting a true model, however often it is tested."""
-_MOST_TRIES = 2_000  # for an outcome that doesn't show up
+"""The most that the probability can be of rejecting a true model, however often it is tested."""
+_MOST_TRIES = 4_000  # for a transition that doesn't show up
 _FORM = "`model[state][action]` lists `(probability, next_state, reward, terminated)`"
 
 
@@ -42,68 +40,60 @@ def check_form(model: Any) -> None:
         )
 
 
-def declared(sampler: Sampler, given: Any) -> Declared | None:
+def declared(sampler: Sampler, given: Any) -> DeclaredModel | None:
     """The user's model, or else the environment's `P` if it has one."""
-    world = sampler.world
-    inner = world.layers[-1]
-    own = getattr(inner, "P", None)
+    own = getattr(sampler.simulator.layers[-1], "P", None)
     if given is False or (given is None and not isinstance(own, Mapping | list)):
         return None
-    model = own if given is None else given
-
-    def name(obs: Any) -> Hashable:
-        if model is own and hasattr(inner, "s"):
-            return freeze(inner.s)
-        return freeze(world.state(obs) if world.state and model is not own else obs)
-
-    title = "env.unwrapped.P" if given is None else "the model that was passed"
-    return Declared(sampler, model, name, title, model is own and _plays_p(world))
+    if given is None:
+        return DeclaredModel(sampler, own, "env.unwrapped.P")
+    return DeclaredModel(sampler, given, "the model that was passed")
 
 
-def _plays_p(world: World) -> bool:
-    """Whether this is one of Gymnasium's own environments, under no wrapper that changes it."""
-    inner = world.layers[-1]
-    stock = type(inner).__module__.startswith("gymnasium.") and "step" not in vars(inner)
-    return stock and world.profile.stepper is inner and not world.profile.redraw
-
-
-class Declared:
+class DeclaredModel:
     """Watches a sampler, and raises `Disagreement` at a step that the model rules out."""
 
-    def __init__(
-        self, sampler: Sampler, model: Any, name: Callable[[Any], Hashable], title: str, stock: bool
-    ) -> None:
-        self.sampler, self.title, self.stock = sampler, title, stock
-        self._model, self._name = model, name
-        sampler.restart()
-        self._names = {sampler.state: name(sampler.obs)}
+    def __init__(self, sampler: Sampler, model: Any, title: str) -> None:
+        simulator, inner = sampler.simulator, sampler.simulator.layers[-1]
+        self.sampler, self.title, self._model = sampler, title, model
+        self._own = model is getattr(inner, "P", None)
+        plain = simulator.profile.stepper is inner and "step" not in vars(inner)
+        self.stock = self._own and simulator.stock and plain and not simulator.profile.redraw
+        """Whether this is one of Gymnasium's own environments, which play `P` itself."""
+        self._names = {sampler.restart(): self._name()}
         self._listed: dict[int, dict[Effect, float]] = {}
-        self._seen: dict[int, dict[Effect, Outcome]] = defaultdict(dict)
+        self._seen: dict[int, dict[Effect, Transition]] = defaultdict(dict)
         # While every arrival at a name looks the same, one visit speaks for all the ways there.
-        world = sampler.world
-        self._alike = not (world.labeller.step_tests or world.policy.remember)
+        self._alike = not (simulator.labeller.reads_steps or simulator.reference.stateful)
         self._arrivals: dict[tuple[Hashable, bool], tuple[int, int]] = {}
-        self.patience = _MOST_TRIES
         self.quotas: dict[int, int] = {}
         """The tries that would settle a doubt about a pair."""
         sampler.watch = self._watch
+
+    def _name(self) -> Hashable:
+        """The model's name for the state that the environment is in."""
+        simulator = self.sampler.simulator
+        if self._own and hasattr(simulator.layers[-1], "s"):
+            return freeze(simulator.layers[-1].s)
+        obs = simulator.last.obs
+        return freeze(simulator.state(obs) if simulator.state and not self._own else obs)
 
     def listed(self, pair: int) -> dict[Effect, float]:
         """The model's effects for a pair, with duplicates summed."""
         if pair in self._listed:
             return self._listed[pair]
-        state, move = divmod(pair, self.sampler.table.width)
-        name, action = self._names[state], self.sampler.world.actions.plain[move]
+        state, index = divmod(pair, self.sampler.table.width)
+        name, action = self._names[state], self.sampler.simulator.actions.plain[index]
         effects: dict[Effect, float] = {}
         try:
             model = self._model
             entries = model(name, action) if callable(model) else model[name][action]
-            for chance, after, reward, terminated in entries:
-                if not chance >= 0:
-                    raise ValueError(f"{chance} is no probability")
-                if chance:
+            for p, after, reward, terminated in entries:
+                if not p >= 0:
+                    raise ValueError(f"{p} is no probability")
+                if p:
                     effect = freeze(after), _rounded(float(reward)), bool(terminated)
-                    effects[effect] = effects.get(effect, 0) + float(chance)
+                    effects[effect] = effects.get(effect, 0) + float(p)
         except Exception as error:
             raise Disagreement(
                 f"it can't be read for {self.sampler.place(pair)} "
@@ -112,17 +102,17 @@ class Declared:
         total = sum(effects.values())
         if not abs(total - 1) <= 1e-6:
             raise Disagreement(f"its probabilities for {self.sampler.place(pair)} sum to {total:g}")
-        self._listed[pair] = {effect: chance / total for effect, chance in effects.items()}
+        self._listed[pair] = {effect: p / total for effect, p in effects.items()}
         return self._listed[pair]
 
-    def _watch(self, pair: int, outcome: Outcome) -> None:
-        after, letter, reward, end = outcome
-        name = self._name(self.sampler.obs)
+    def _watch(self, pair: int, transition: Transition) -> None:
+        after, valuation, reward, end = transition
+        name = self._name()
         if self._names.setdefault(after, name) != name:
             raise Disagreement(f"its states {self._names[after]} and {name} have one state key")
         effect = name, _rounded(reward), end == TERMINATED
         known = self._seen[pair].get(effect)
-        if known == outcome:
+        if known == transition:
             return
         if known or end == TRUNCATED or effect not in self.listed(pair):
             verb = {TERMINATED: "terminated in", TRUNCATED: "was truncated in"}.get(end, "led to")
@@ -130,32 +120,31 @@ class Declared:
             raise Disagreement(
                 f"{self.sampler.place(pair)} {verb} {brief(name)} with reward {reward:g}, {fault}"
             )
-        self._seen[pair][effect] = outcome
-        if self._arrivals.setdefault((name, effect[2]), (after, letter)) != (after, letter):
+        self._seen[pair][effect] = transition
+        if self._arrivals.setdefault((name, effect[2]), (after, valuation)) != (after, valuation):
             self._alike = False
 
-    def outcomes(self, pair: int) -> Weighted:
+    def distribution(self, pair: int) -> Distribution:
         seen = self._seen[pair]
         return [
-            (chance, seen.get(effect) or self._unseen(effect))
-            for effect, chance in self.listed(pair).items()
+            (p, seen.get(effect) or self._unseen(effect)) for effect, p in self.listed(pair).items()
         ]
 
-    def _unseen(self, effect: Effect) -> Outcome:
+    def _unseen(self, effect: Effect) -> Transition:
         name, reward, terminated = effect
         arrival = self._arrivals.get((name, terminated)) if self._alike else None
-        return Outcome(*(arrival or (UNKNOWN, 0)), reward, TERMINATED if terminated else GOES_ON)
+        return Transition(*(arrival or (UNKNOWN, 0)), reward, TERMINATED if terminated else GOES_ON)
 
     def missing(self, pair: int) -> bool:
         seen, tries, listed = self._seen[pair], self.sampler.tries[pair], self.listed(pair)
         if tries < self.quotas.get(pair, 0):
             return True
-        if len(seen) == len(listed) or tries >= self.patience:
+        if len(seen) == len(listed) or tries >= _MOST_TRIES:
             return False
         arrivals = self._arrivals if self.stock and self._alike else ()
         return any(
-            effect not in seen and (effect[0], effect[2]) not in arrivals and tries * chance < 50
-            for effect, chance in listed.items()
+            effect not in seen and (effect[0], effect[2]) not in arrivals and tries * p < 50
+            for effect, p in listed.items()
         )
 
     def test(self) -> set[int]:
@@ -167,42 +156,43 @@ class Declared:
         width = self.sampler.table.width
         for pair, counts in self.sampler.counts.items():
             seen, listed = self._seen[pair], self.listed(pair)
-            chances = tuple(listed.values())
+            probabilities = tuple(listed.values())
             tally = [counts[seen[effect]] if effect in seen else 0 for effect in listed]
-            for pool in (pair, chances, (pair % width, chances)) if len(tally) > 1 else ():
+            alike = pair, probabilities, (pair % width, probabilities)
+            for pool in alike if len(tally) > 1 else ():
                 pools[pool][pair] = tally
         bar, odd = math.log(max(len(pools), 1) / FALSE_ALARM), set[int]()
         for tallies in pools.values():
             pair, total = next(iter(tallies)), tuple(map(sum, zip(*tallies.values())))
-            chances = tuple(self.listed(pair).values())
-            if _surprise(total, chances) > bar:
-                where = self.sampler.place(pair) + " and moves like it" * (len(tallies) > 1)
+            probabilities = tuple(self.listed(pair).values())
+            if _surprise(total, probabilities) > bar:
+                where = self.sampler.place(pair) + " and others like it" * (len(tallies) > 1)
                 shares = ", ".join(f"{count / sum(total):.3f}" for count in total)
                 raise Disagreement(
                     f"in {sum(total):,} tries of {where}, the outcomes had shares of {shares}, "
-                    f"where it says {', '.join(f'{chance:.3f}' for chance in chances)}"
+                    f"where it says {', '.join(f'{p:.3f}' for p in probabilities)}"
                 )
-            if _is_odd(total, chances):
+            if _is_odd(total, probabilities):
                 odd.update(tallies)
         return odd
 
 
 @lru_cache(maxsize=4096)
-def _is_odd(tally: tuple[int, ...], chances: tuple[float, ...]) -> bool:
+def _is_odd(tally: tuple[int, ...], probabilities: tuple[float, ...]) -> bool:
     """A G-test, which true probabilities fail about once in a hundred."""
-    fit = sum(n * math.log(n / (chance * sum(tally))) for n, chance in zip(tally, chances) if n)
+    fit = sum(n * math.log(n / (p * sum(tally))) for n, p in zip(tally, probabilities) if n)
     return fit > len(tally) + 1.5
 
 
 @lru_cache(maxsize=4096)
-def _surprise(tally: tuple[int, ...], chances: tuple[float, ...]) -> float:
+def _surprise(tally: tuple[int, ...], probabilities: tuple[float, ...]) -> float:
     """The log of how much likelier the counts are under unknown probabilities than under these.
 
-    Under these the ratio is a martingale, so it ever passes x with a chance of at most 1/x.
+    Under these the ratio is a martingale, so it ever passes x with a probability of at most 1/x.
     """
     anyhow = sum(math.lgamma(count + 1) for count in tally) + math.lgamma(len(tally))
     anyhow -= math.lgamma(sum(tally) + len(tally))
-    return anyhow - sum(count * math.log(chance) for count, chance in zip(tally, chances))
+    return anyhow - sum(count * math.log(p) for count, p in zip(tally, probabilities))
 
 
 @lru_cache(maxsize=4096)

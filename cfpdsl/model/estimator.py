@@ -1,186 +1,208 @@
-"""Learns a random environment: from a declared model if that holds up, and else from samples."""
+"""Learns a stochastic environment: from a declared model if that holds up, else from samples."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
-from cfpdsl.core.budget import Budget, Meter
+import numpy as np
+
+from cfpdsl.core.budget import Meter
+from cfpdsl.core.guarantee import Guarantee, Stop
 from cfpdsl.errors import Error
-from cfpdsl.model.declared import Declared, Disagreement, check_form, declared
-from cfpdsl.model.gather import Source, gather, within
+from cfpdsl.model.declared import DeclaredModel, Disagreement, check_form, declared
+from cfpdsl.model.gather import Distributions, gather, within
 from cfpdsl.model.mdp import Mdp
-from cfpdsl.model.sampler import Sampler, endless
-from cfpdsl.model.table import UNKNOWN, Table
-from cfpdsl.sim.simulator import World
+from cfpdsl.model.sampler import Sampler, too_many
+from cfpdsl.model.table import GOES_ON, TERMINATED, UNKNOWN, Table
+from cfpdsl.sim.masks import MasksNeeded
+from cfpdsl.sim.simulator import Simulator
 
 SAMPLES = 100_000
 """The steps that estimate a model, unless `Budget(steps=)` is given: then half of what is left."""
-_ENOUGH_TRIES = 4096  # of each move, by default
+_ENOUGH_TRIES = 4096  # of each pair, by default
 _CHECKS, _STOCK_CHECKS = 40_000, 2_000  # the steps that test a declared model
-_RARE_CHECKS = 500  # more of them, with loaded dice
 _FIRST_EPISODES, _RETESTS = 5, 4
+_NOVEL_STEPS = 300  # nearly all with a real number never seen before, which shows a continuum
+_SHARE = 1 / 3  # of the time that is left, for one stage of sampling
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What a model rests on."""
+class StochasticModel:
+    """What is known of an environment from a seed's start. Use it inside `with simulator:`.
 
-    source: str | None
-    """The name of the declared model, or None if it was estimated."""
-    steps: int
-    doubt: str | None = None
-    """Why figures that are computed from it would not be exact."""
-    rejected: str | None = None
-    """Why the environment's own model was not used."""
+    `given` is the argument `model=`.
+    """
 
-
-class Survey:
-    """Call it inside `with world:`."""
-
-    def __init__(self, world: World, budget: Budget, given: Any = None) -> None:
+    def __init__(self, simulator: Simulator, seed: int, given: Any = None) -> None:
         check_form(given)
-        self.world, self.budget, self.given = world, budget, given
-        self.sampler = Sampler(world)
-        self.declared: Declared | None = declared(self.sampler, given)
-        self.known: tuple[int, Mdp, Evidence] | None = None
-        """The model so far, and the horizon up to which it is whole."""
+        if not len(simulator.actions):
+            raise too_many("its actions can't be listed")
+        self.simulator, self.seed, self.given = simulator, seed, given
+        self.sampler = Sampler(simulator, seed)
+        self.declared = declared(self.sampler, given)
+        """The declared model, until real steps contradict it."""
+        self.mdp: Mdp | None = None
+        self.horizon: int | None = None
+        """The horizon within which `mdp` is whole."""
+        self.guarantee = Guarantee(-1)
+        """What holds of figures that are computed from `mdp`."""
+        self.revisions = 0
+        """How often `mdp` was made. Each time, it may rest on all episodes so far."""
         self._rejected: str | None = None
-        self._began = 0
 
-    def begin(self) -> None:
-        """Start a question, with the whole budget of steps."""
-        self._began = self.sampler.steps
+    def learn(self, horizon: int, meter: Meter, reference_only: bool = False) -> Mdp:
+        """A model of all that is within the horizon: of every action, or of the reference's."""
+        sampler = self.sampler
+        if (self.horizon or 0) < horizon or sampler.reference_only > reference_only:
+            self.mdp = None
+        meter.status = lambda: f"sampling, {len(self.sampler.table):,} states"
+        while self.mdp is None:
+            self.sampler.reference_only = reference_only
+            with self.testing():
+                self._learn(horizon, meter)
+        self.simulator.limit = self.sampler.limit or self.simulator.limit
+        for terminated in (False, True):
+            paid = self.mdp.reward[self.mdp.end == (TERMINATED if terminated else GOES_ON)]
+            self.simulator.paid(float(np.fmax.reduce(paid, initial=-math.inf)), terminated)
+        return self.mdp
 
-    @property
-    def left(self) -> float:
-        """The steps that the question may still take."""
-        return (self.budget.steps or math.inf) - (self.sampler.steps - self._began)
-
-    def learn(self, horizon: int) -> tuple[Mdp, Evidence]:
-        """A model of all that is within the horizon."""
-        while self.known is None or self.known[0] < horizon:
-            with self.doubting():
-                steps = max(self.left // 2, 1) if self.budget.steps else SAMPLES
-                self.known = horizon, *self._learn(horizon, steps)
-        return self.known[1:]
-
-    def resume(self, table: Table, known: tuple[int, Mdp, Evidence], limit: int | None) -> bool:
+    def resume(
+        self, table: Table, mdp: Mdp, horizon: int, guarantee: Guarantee, limit: int | None
+    ) -> bool:
         """Go on from a model that was estimated earlier, unless it had another start."""
-        sampler, (_, mdp, evidence) = Sampler(self.world, table), known
-        if sampler.restart() != 0:
-            return False
+        sampler = Sampler(self.simulator, self.seed, table)
         sampler.words, sampler.cells = dict(enumerate(mdp.words)), dict(enumerate(mdp.cells or ()))
-        sampler.limit = limit
-        self.sampler, self.declared, self.known = sampler, None, known
-        self._rejected = evidence.rejected
+        try:
+            sampler.restart()
+        except Error:
+            return False
+        sampler.limit, self._rejected = limit, guarantee.rejected
+        self.sampler, self.declared = sampler, None
+        self.mdp, self.horizon, self.guarantee = mdp, horizon, guarantee
         return True
 
-    def retest(self, horizon: int) -> None:
+    def retest(self, horizon: int, meter: Meter) -> None:
         """Test the declared model on all steps so far, and take more where the counts are odd."""
         sampler, model = self.sampler, self.declared
         if model is None:
             return
-        meter = Meter(self.budget, sampler)
         with meter.spending():
             for _ in range(_RETESTS):
-                if not (odd := model.test()) or model.stock:
+                odd = model.test()
+                if not odd or model.stock or meter.steps_left < 1:
                     return
                 model.quotas = {pair: 3 * sampler.tries[pair] for pair in odd}
-                with meter.at_most(min(SAMPLES, self.left), self._seconds / _RETESTS):
+                seconds = _SHARE * meter.seconds_left
+                with meter.at_most(min(SAMPLES, meter.steps_left - 1), seconds):
                     gather(sampler, model, horizon, 0, meter)
-                model.quotas = {}
+        model.quotas = {}
         model.test()
 
-    @property
-    def _seconds(self) -> float:
-        """The most that one stage of sampling takes."""
-        return (self.budget.seconds or math.inf) / 3
-
     @contextmanager
-    def doubting(self) -> Iterator[None]:
-        """Leave the block if its steps contradict the declared model, and forget that model."""
+    def testing(self) -> Iterator[None]:
+        """Leave the block if its steps contradict what the model rests on, and forget the model."""
         try:
             yield
+        except MasksNeeded:
+            self.sampler, self.mdp = Sampler(self.simulator, self.seed), None
+            self.declared = self.declared and declared(self.sampler, self.given)
         except Disagreement as why:
             if self.given is not None:
                 raise Error(
                     f"The environment disagrees with `model=`: {why}. Its states are the "
                     "observations, or the values of `state=`. Without it, the model is estimated."
                 ) from why
-            self._rejected = f"env.unwrapped.P is not used: {why}."
-            self.declared = self.sampler.watch = self.known = None
+            self._rejected = str(why)
+            self.declared = self.sampler.watch = self.mdp = None
 
-    def _learn(self, horizon: int, steps: float) -> tuple[Mdp, Evidence]:
-        sampler, model, budget = self.sampler, self.declared, self.budget
-        meter = Meter(budget, sampler)
+    def _learn(self, horizon: int, meter: Meter) -> None:
+        sampler, model, table = self.sampler, self.declared, self.sampler.table
+        steps = max(meter.steps_left // 2, 1) if meter.budget.steps else SAMPLES
         tested, last = False, sampler.steps + steps
+        meter.size = lambda: (len(table), 500 * len(table) * table.width)
         with meter.spending():
-            with meter.at_most(steps):
+            with meter.at_most(steps, _SHARE * meter.seconds_left):
                 self._follow(horizon, meter)
-            steps = last - sampler.steps
             if model:
-                tested = self._confirm(model, horizon, steps, meter)
-            elif not sampler.following:
-                self._estimate(horizon, steps, meter)
-        source: Source = model or sampler
-        outcomes = dict(within(sampler, source, horizon))
-        mdp = sampler.mdp(outcomes)
-        doubt: str | None = f"the model is estimated from {sampler.steps:,} steps"
-        if sampler.following:
-            doubt = "there is no model to compute with"
+                tested = self._confirm(model, horizon, last - sampler.steps, meter)
+            elif not sampler.reference_only:
+                self._estimate(horizon, last - sampler.steps, meter)
+        source: Distributions = model or sampler
+        mdp = sampler.mdp(dict(within(sampler, source, horizon)))
+        stop: Stop | None = Stop("estimated", sampler.steps)
         if model:
             model.test()
-            doubt = meter.stopped or (None if tested else "the budget is too small to test it")
-            if (mdp.next == UNKNOWN).any():
-                doubt = "real steps never reached some of its states, which count as failures"
-            doubt = doubt and f"the model is {model.title}, but {doubt}"
-        return mdp, Evidence(model.title if model else None, sampler.steps, doubt, self._rejected)
+            unreached = Stop("unreached") if (mdp.next == UNKNOWN).any() else None
+            stop = meter.stopped or unreached or (None if tested else Stop("untested"))
+        elif sampler.reference_only:
+            stop = Stop("sampled")
+        self.mdp, self.horizon, self.revisions = mdp, horizon, self.revisions + 1
+        self.guarantee = Guarantee(
+            -1 if stop else None,
+            stop,
+            (),
+            model.title if model else None,
+            sampler.steps,
+            self._rejected,
+        )
 
     def _follow(self, horizon: int, meter: Meter) -> None:
-        """A few episodes of the reference, which meet a hidden time limit if there is one."""
-        sampler = self.sampler
-        for _ in range(_FIRST_EPISODES):
+        """A few episodes of the reference, which show a hidden time limit or a continuum."""
+        sampler, simulator, table = self.sampler, self.simulator, self.sampler.table
+        reals: set[float] = set()
+        novel = steps = 0
+        for episode in range(1 if self.declared and self.declared.stock else _FIRST_EPISODES):
             sampler.restart()
-            while not sampler.over and sampler.time < horizon:
-                if sampler.steps >= meter.due:
+            while not sampler.over and simulator.time < horizon:
+                if simulator.steps >= meter.due:
                     meter.check()
-                sampler.draw(sampler.table.policy[sampler.state])
+                states, numbers = len(table), len(reals)
+                sampler.draw(table.policy[sampler.state])
+                if len(table) > states and not self.declared:
+                    reals.update(_reals(simulator.last.obs))
+                if episode:  # the first is new all the way in any environment
+                    novel, steps = novel + (len(reals) > numbers), steps + 1
+                if novel >= _NOVEL_STEPS and novel > 0.9 * steps:
+                    raise too_many(f"{novel} of {steps} steps showed a number never seen before")
 
-    def _confirm(self, model: Declared, horizon: int, steps: float, meter: Meter) -> bool:
+    def _confirm(self, model: DeclaredModel, horizon: int, steps: float, meter: Meter) -> bool:
         """Visit the model's states and test it. False if the budget cut the test short."""
         sampler, began = self.sampler, self.sampler.steps
         checks = _STOCK_CHECKS if model.stock else _CHECKS
-        jumps, rare = sampler.saved and not self.budget.steps, min(_RARE_CHECKS, steps // 10)
-        steps -= rare
-        with meter.at_most(math.inf if jumps else steps, math.inf):
+        with meter.at_most(math.inf if sampler.saved and not meter.budget.steps else steps):
             gather(sampler, model, horizon, 1, meter)
         if (left := min(checks, steps) - (sampler.steps - began)) > 0:
             self._spread(model, horizon, left, math.inf, meter)
-        model.patience *= 2
-        with sampler.loaded():
-            self._spread(model, horizon, rare, math.inf, meter)
         return sampler.steps - began >= checks
 
     def _estimate(self, horizon: int, steps: float, meter: Meter) -> None:
-        sampler, most = self.sampler, math.inf if self.budget.steps else _ENOUGH_TRIES
-        for share in (0.1, 0.9):
+        sampler, most = self.sampler, math.inf if meter.budget.steps else _ENOUGH_TRIES
+        first = min(0.1 * steps, 10_000)
+        for stage, most_new in ((first, 0.9), (steps - first, 0.25)):
             states, began = len(sampler.table), sampler.steps
-            self._spread(sampler, horizon, share * steps, most, meter)
+            self._spread(sampler, horizon, stage, most, meter)
             found, taken = len(sampler.table) - states, sampler.steps - began
-            if taken > 2_000 and found > taken * (0.9 if share < 0.5 else 0.25):
-                raise endless(f"{taken:,} steps found {found:,} new states")
+            if taken > 2_000 and found > taken * most_new:
+                raise too_many(f"{taken:,} steps found {found:,} new states")
 
     def _spread(
-        self, source: Source, horizon: int, steps: float, most: float, meter: Meter
+        self, source: Distributions, horizon: int, steps: float, most: float, meter: Meter
     ) -> None:
         """Spend the steps evenly over the pairs, until each has had `most` tries."""
         sampler, quota = self.sampler, 1
-        with meter.at_most(steps, self._seconds):
+        with meter.at_most(steps, _SHARE * meter.seconds_left):
             while quota <= most:
-                # On foot, the walk itself heads for the least tried.
+                # Without snapshots, the episodes themselves head for the least tried.
                 gather(sampler, source, horizon, quota if sampler.saved else most, meter)
                 quota += (quota + 3) // 4
+
+
+def _reals(obs: Any) -> list[float]:
+    """Some of the real numbers in an observation."""
+    if isinstance(obs, Mapping | tuple | list):
+        parts = obs.values() if isinstance(obs, Mapping) else obs
+        return [x for part in parts for x in _reals(part)]
+    numbers = np.ravel(obs)[:256]
+    return numbers[np.isfinite(numbers)].tolist() if numbers.dtype.kind == "f" else []

@@ -1,197 +1,195 @@
-"""Steps a random environment, and counts what each move does."""
+"""Steps a stochastic environment, and counts what each action does in each state."""
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cfpdsl.core.values import brief, freeze, keep
-from cfpdsl.errors import Error
-from cfpdsl.model import diagnostics as doubts
-from cfpdsl.model.mdp import Mdp, Outcome
-from cfpdsl.model.recorder import Probe, scalar
+from cfpdsl.core.step import Cell, Step
+from cfpdsl.core.values import brief, identity, keep
+from cfpdsl.model import diagnostics
+from cfpdsl.model.mdp import Mdp
 from cfpdsl.model.table import GOES_ON, TERMINATED, TRUNCATED, UNKNOWN, Table
-from cfpdsl.sim.generators import Dice
-from cfpdsl.sim.profile import Cell, Step
-from cfpdsl.sim.simulator import World
+from cfpdsl.sim.simulator import Checkpoint, Simulator
 
-Weighted = list[tuple[float, Outcome]]
-_MOST_SUCCESSORS = 200  # of one move, before the states are checked for ever repeating
+_MOST_SUCCESSORS = 200  # of one pair, before they are checked for ever repeating
 
 
-class Sampler(Probe):
-    """A probe that expects chance. Its table holds the states, and `counts` the transitions."""
+class Transition(NamedTuple):
+    """One effect of an action. `state` is UNKNOWN if a model lists it and it was never seen."""
 
-    def __init__(self, world: World, table: Table | None = None) -> None:
-        super().__init__(world, table)
-        self.counts: dict[int, dict[Outcome, int]] = defaultdict(dict)
-        """By pair. An outcome that only loaded dice gave has a count of 0."""
+    state: int
+    valuation: int
+    reward: float
+    end: int
+
+
+Distribution = list[tuple[float, Transition]]
+
+
+class Sampler:
+    """A cursor in the environment. Its table holds the states, and `counts` the transitions."""
+
+    def __init__(self, simulator: Simulator, seed: int, table: Table | None = None) -> None:
+        self.simulator, self.seed = simulator, seed
+        self.table = Table(len(simulator.actions)) if table is None else table
+        self.state, self.over = UNKNOWN, True
+        self.steps = 0
+        self.counts: dict[int, dict[Transition, int]] = defaultdict(dict)
         self.tries: dict[int, int] = defaultdict(int)
         self.words: dict[int, str] = {}
         self.cells: dict[int, Cell] = {}
-        self.saved: dict[int, tuple[object, int]] = {}
-        self.watch: Callable[[int, Outcome], None] | None = None
+        self.saved: dict[int, Checkpoint] = {}
+        self.watch: Callable[[int, Transition], None] | None = None
         """Is told of each step, while the environment is still in the state that it led to."""
         self.limit: int | None = None
-        """The time at which every episode that got so far was truncated."""
-        self.following = False
-        """Whether only the reference's moves matter."""
-        self._longest = 0
-        self._weight = 1
-        self._fair = Dice(world.layers, world.seed, loaded=False)
-        self._loaded = Dice(world.layers, world.seed)
-        self._roll(self._fair)
-
-    def _roll(self, dice: Dice) -> None:
-        self.world.dice.put_back()
-        dice.reseed_globals = self.world.dice.reseed_globals
-        self.world.dice, self._weight = dice, int(dice is self._fair)
-
-    @contextmanager
-    def loaded(self) -> Iterator[None]:
-        """In this block rare events are likely, and nothing is counted."""
-        self._roll(self._loaded)
-        try:
-            yield
-        finally:
-            self._roll(self._fair)
+        """A hidden time limit: the time at which every episode that got so far was truncated."""
+        self.reference_only = False
+        self._allowed: dict[int, Sequence[int]] = {}
+        self._noise = itertools.count(-1, -1)  # evaluations count upwards from 0
+        self._longest, self._jumped = 0, False
 
     def restart(self) -> int:
-        super().restart()
-        if redraw := self.world.profile.redraw:
-            redraw()
-        self._note()
-        self._save()
+        """Go back to the start, with draws that no other episode has."""
+        self.observe(self.simulator.reset(self.seed, next(self._noise)))
         return self.state
 
-    def draw(self, move: int) -> Outcome:
-        """Take a step."""
-        world, table, state = self.world, self.table, self.state
-        action = world.actions.values[move]
-        try:
-            obs, reward, terminated, truncated, info = self.advance(action)
-        except Exception as error:
-            raise world.step_failure(table.obs[state], move, error) from error
-        self.steps += 1
-        self.time += 1
-        self.obs, self.reward = obs, reward
-        key, memory = self.identify(table.memory[state], action, obs)
-        after = table.index.get(key)
-        if after is None:
-            after = table.add(key, keep(obs), memory, self.label(obs))
-        whole = terminated or world.labeller.step_tests
-        step = Step(obs, action, reward, bool(terminated), info) if whole else None
-        letter = self.label(obs, step)
-        self.state, self.over = after, bool(terminated or (truncated and self.real))
-        end = TERMINATED if terminated else self._timed(truncated) if self.real else GOES_ON
-        self._note()
-        if not terminated:
-            self._advise(memory)
-            self._save()
-        paid = reward if type(reward) in (int, float) else scalar(reward)
-        outcome = Outcome(after, letter, paid if paid == paid else math.nan, end)
-        pair = state * table.width + move
+    def jump(self, state: int) -> None:
+        self.simulator.restore(self.saved[state])
+        self.state, self._jumped = state, True
+
+    def draw(self, index: int) -> None:
+        self.observe(self.simulator.step(self.simulator.actions.values[index]), index)
+
+    def observe(self, step: Step, index: int | None = None) -> int:
+        """Record the reset or the step just taken, by anyone. Gives the step's pair."""
+        simulator, table, before = self.simulator, self.table, self.state
+        memory, starts = None, step.action is None
+        if simulator.reference.stateful:
+            memory = simulator.reference.remember(None if starts else table.memory[before], step)
+        key = simulator.full_key(step.obs, memory)
+        valuation = table.intern(step.valuation or simulator.label(step))
+        state = table.index.get(key)
+        if starts and len(table) and state != 0:
+            raise diagnostics.restless_start(self.seed, table.obs[0], step.obs)
+        if state is None:
+            own = valuation if starts else table.intern(simulator.labeller.of_state(step.obs))
+            state = table.add(key, keep(step.obs), memory, own)
+        self.state, self._jumped = state, self._jumped and not starts
+        self.over = step.terminated or (step.truncated and not self._jumped)
+        if state not in self.words:
+            self.words[state] = simulator.words(step.obs)
+            if simulator.profile.locate:
+                self.cells[state] = simulator.cell(step.obs)
+        if not step.terminated:
+            self._arrive(step, memory)
+        if starts:
+            return UNKNOWN
+        pair = before * table.width + (self._index(step.action) if index is None else index)
+        end = TERMINATED if step.terminated else GOES_ON if self._jumped else self._timed(step)
+        paid = step.reward if type(step.reward) is not np.ndarray else math.nan
+        transition = Transition(state, valuation, paid if paid == paid else math.nan, end)
         counts = self.counts[pair]
-        counts[outcome] = counts.get(outcome, 0) + self._weight
+        counts[transition] = counts.get(transition, 0) + 1
         self.tries[pair] += 1
-        if self.tries[pair] == _MOST_SUCCESSORS and not self.following:
+        self.steps += 1
+        if len(counts) > 0.95 * _MOST_SUCCESSORS and self.tries[pair] == _MOST_SUCCESSORS:
             self._check_finite(pair)
         if self.watch:
-            self.watch(pair, outcome)
-        return outcome
+            self.watch(pair, transition)
+        return pair
 
-    def _note(self) -> None:
-        if self.state in self.words:
-            return
-        if locate := self.world.profile.locate:
-            row, column = locate(self.obs)
-            self.cells[self.state] = int(row), int(column)
-        self.words[self.state] = self.world.words(self.obs)
+    def _arrive(self, step: Step, memory: Any) -> None:
+        """Ask the reference about a new state, and now and then about a known one."""
+        simulator, table, state = self.simulator, self.table, self.state
+        new = state not in self._allowed
+        if new or self.steps < 500 or not self.steps % 16:
+            index = self._index(simulator.reference.act(memory, step.obs))
+            if table.policy[state] not in (UNKNOWN, index):
+                same = identity(step.obs) == identity(table.obs[state])
+                raise diagnostics.other_advice(simulator, table.obs[state], step.obs, same)
+            table.policy[state] = index
+        if new:
+            allowed = simulator.masks.allowed(step.mask)
+            self._allowed[state] = allowed if index in allowed else [*allowed, index]
+            profile = simulator.profile
+            # A snapshot would fix what is hidden, or the draws, as they were on the first visit.
+            if profile.snapshot and not (profile.redraw or simulator.rewinds):
+                self.saved[state] = Checkpoint((profile.snapshot(),), None, 0, (self.seed, 0), step)
 
-    def _save(self) -> None:
-        profile = self.world.profile
-        # A snapshot would fix what is hidden at whatever it was on the first visit.
-        if self.state not in self.saved and profile.snapshot and not profile.redraw:
-            self.saved[self.state] = self.save()
+    def _index(self, action: Any) -> int:
+        index = self.simulator.actions.find(action)
+        if index is None:
+            raise too_many(f"the reference takes the unlisted action {brief(action)}")
+        return index
 
-    def _advise(self, memory: Any) -> None:
-        """Ask the policy about a new state, and now and then about a known one."""
-        world, table, state, obs = self.world, self.table, self.state, self.obs
-        if table.policy[state] == UNKNOWN:
-            table.policy[state] = world.advise(memory, obs)
-        elif (self.steps < 500 or not self.steps % 16) and (
-            world.advise(memory, obs) != table.policy[state]
-        ):
-            same = freeze(obs) == freeze(table.obs[state])
-            raise doubts.other_advice(world, table.obs[state], obs, same)
-
-    def _timed(self, truncated: bool) -> int:
-        """How a step that didn't terminate ends. A time limit is no part of an outcome."""
-        if not truncated:
-            self._longest = max(self._longest, self.time)
-            if self.time == self.limit:
+    def _timed(self, step: Step) -> int:
+        """How a step that didn't terminate ends. A time limit is no part of a transition."""
+        time = self.simulator.time
+        if not step.truncated:
+            self._longest = max(self._longest, time)
+            if time == self.limit:
                 self.limit = None
-        elif self.time <= self._longest:
+        elif time <= self._longest:
             return TRUNCATED
-        elif self.time != self.world.limit:
-            self.limit = self.time
+        elif time != self.simulator.limit:
+            self.limit = time
         return GOES_ON
 
     def _check_finite(self, pair: int) -> None:
-        if len({outcome.state for outcome in self.counts[pair]}) > 0.95 * self.tries[pair]:
-            raise endless(f"{self.place(pair)} led somewhere new nearly every time")
+        if len({transition.state for transition in self.counts[pair]}) > 0.95 * self.tries[pair]:
+            raise too_many(f"{self.place(pair)} led somewhere new nearly every time")
 
     def place(self, pair: int) -> str:
-        state, move = divmod(pair, self.table.width)
-        return f"action {self.world.actions.names[move]} in state {brief(self.table.obs[state])}"
+        state, index = divmod(pair, self.table.width)
+        action = self.simulator.actions.names[index]
+        return f"action {action} in state {brief(self.table.obs[state])}"
 
-    def pairs(self, state: int) -> range:
+    def pairs(self, state: int) -> list[int]:
         """The pairs that matter in a state."""
-        first, advice = state * self.table.width, self.table.policy[state]
-        if self.following:
-            return range(first + advice, first + advice + 1)
-        return range(first, first + self.table.width)
+        first, own = state * self.table.width, [self.table.policy[state]]
+        return [first + i for i in (own if self.reference_only else self._allowed.get(state, own))]
 
-    def outcomes(self, pair: int) -> Weighted:
-        """What the move has done, and how often."""
-        counts = self.counts.get(pair, {})
-        total = sum(counts.values())
-        return [(count / total, outcome) for outcome, count in counts.items() if count]
+    def distribution(self, pair: int) -> Distribution:
+        """What the pair has done, and how often."""
+        tries = self.tries[pair]
+        return [(count / tries, seen) for seen, count in self.counts.get(pair, {}).items()]
 
     def missing(self, pair: int) -> bool:
-        """Whether the move is known to have an outcome that is still to be seen."""
+        """Whether the pair is known to have a transition that is still to be seen."""
         return False
 
-    def mdp(self, outcomes: Mapping[int, Weighted]) -> Mdp:
-        """The states found so far, with these outcomes for their pairs."""
-        table = self.table
-        lists: Iterable[Weighted] = [outcomes.get(p, []) for p in range(len(table) * table.width)]
-        rows = np.array([(p, *outcome) for some in lists for p, outcome in some]).reshape(-1, 5)
+    def mdp(self, distributions: Mapping[int, Distribution]) -> Mdp:
+        """The states found so far, with these distributions for their pairs."""
+        table, states = self.table, range(len(self.table))
+        lists = [distributions.get(pair, ()) for pair in range(len(table) * table.width)]
+        flat = (x for some in lists for p, transition in some for x in (p, *transition))
+        probability, after, valuation, reward, end = np.fromiter(flat, float).reshape(-1, 5).T
         return Mdp(
             table.width,
-            tuple(table.letters),
+            tuple(table.valuations),
             np.cumsum([0, *map(len, lists)]),
-            rows[:, 0].copy(),
-            rows[:, 1].astype(np.int32),
-            rows[:, 2].astype(np.int32),
-            rows[:, 3].copy(),
-            rows[:, 4].astype(np.int8),
+            probability.copy(),
+            after.astype(np.int32),
+            valuation.astype(np.int32),
+            reward.copy(),
+            end.astype(np.int8),
             np.array(table.policy, np.int32),
-            np.array(table.state_letter, np.int32),
+            np.array(table.state_valuation, np.int32),
             tuple(table.obs),
-            tuple(self.words.get(state, "") for state in range(len(table))),
-            tuple(self.cells.get(s, (0, 0)) for s in range(len(table))) if self.cells else None,
+            tuple(self.words.get(state, "") for state in states),
+            tuple(self.cells.get(state, (0, 0)) for state in states) if self.cells else None,
         )
 
 
-def endless(evidence: str) -> Error:
-    return doubts.RandomEnvironment(
-        f"The environment is random, and its states are continuous or too many to estimate: "
-        f"{evidence}. Turn the noise off, or pass `state=`, a function that maps observations to "
-        "finitely many values, with a policy that acts on those."
+def too_many(evidence: str) -> diagnostics.TooManyStates:
+    return diagnostics.TooManyStates(
+        f"The environment is stochastic, and it is continuous or too large to estimate: "
+        f"{evidence}. Pass `state=`, a function that maps observations to finitely many values, "
+        "with a policy that acts on those."
     )

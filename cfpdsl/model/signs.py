@@ -1,57 +1,79 @@
-"""Which pipeline a question takes: the deterministic or the random. Every query loads this."""
+"""What an environment's table `P` declares: that it is stochastic, or that it is not."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from numbers import Real
-from typing import Any, TypeVar
+from collections.abc import Hashable, Mapping
+from typing import Any
 
-from cfpdsl.errors import Error
-from cfpdsl.model.diagnostics import RandomEnvironment
-from cfpdsl.sim.simulator import World
+from cfpdsl.model.table import TERMINATED, Table
+from cfpdsl.sim.profile import may_hold_state
+from cfpdsl.sim.simulator import Simulator
 
-T = TypeVar("T")
+_NO_TABLE = AttributeError, LookupError, TypeError, ValueError  # something else is named `P`
 
 
-def declares_chance(world: World) -> bool:
-    """Whether the environment says that some move has two effects, however rare one of them is."""
-    table = getattr(world.layers[-1], "P", None)
-    kinds = type(world.layers[-1]).__mro__
-    steps = [kind.__module__.partition(".")[0] for kind in kinds if "step" in vars(kind)]
-    if steps[:1] != ["gymnasium"] and steps.count("gymnasium") > 1:
-        table = None  # it inherits a stock `P`, and moves in its own way
+def declares_randomness(simulator: Simulator) -> bool:
+    """Whether the environment says that some action has two effects, however rare one of them."""
+    table = _own_table(simulator)
     try:
-        return bool(world.profile.redraw) or (
-            isinstance(table, Mapping)
-            and any(
-                len(entries) > 1
-                and len({_effect(*entry[1:4]) for entry in entries if entry[0]}) > 1
-                for row in table.values()
-                for entries in row.values()
-            )
+        return bool(simulator.profile.redraw) or any(
+            len(entries) > 1 and len(_effects(entries)) > 1
+            for row in table.values()
+            for entries in row.values()
         )
-    except (AttributeError, LookupError, TypeError, ValueError):  # something else of that name
+    except _NO_TABLE:
         return False
 
 
-def _effect(after: Any, reward: Any, terminated: Any) -> tuple[Any, ...]:
-    """Noise in a reward alone is no chance, unless it decides whether the task is finished."""
-    return after, terminated, terminated and reward > 0
+def declares_determinism(simulator: Simulator, table: Table) -> bool:
+    """Whether `P` gives each action one effect, real steps agree, and nothing adds noise to it."""
+    declared, wrappers = _own_table(simulator), simulator.layers[:-1]
+    if not declared or table.unsteady or simulator.profile.redraw or any(map(_may_draw, wrappers)):
+        return False
+    names = [_name(key, declared) for key in table.index]
+    try:
+        if any(
+            len({tuple(entry[1:4]) for entry in entries if entry[0]}) > 1
+            for row in declared.values()
+            for entries in row.values()
+        ):
+            return False
+        for edge, after in enumerate(table.next):
+            state, index = divmod(edge, table.width)
+            if after >= 0:
+                ((name, ends, _),) = _effects(
+                    declared[names[state]][simulator.actions.plain[index]]
+                )
+                if (name, ends) != (names[after], table.end[edge] == TERMINATED):
+                    return False
+    except _NO_TABLE:
+        return False
+    return True
 
 
-def unless_random(world: World, work: Callable[[], T], model: Any = None) -> T | None:
-    """What the deterministic `work` gives; None if chance is given, declared, or met on the way."""
-    if model is None and not declares_chance(world):
-        with suppress(RandomEnvironment):
-            return work()
-    return None
+def _own_table(simulator: Simulator) -> Mapping[Any, Any]:
+    """`P`, unless the environment inherits it and steps in a way of its own."""
+    inner = simulator.layers[-1]
+    table = getattr(inner, "P", None)
+    steps = [kind for kind in type(inner).__mro__ if "step" in vars(kind)]
+    own = "step" in getattr(inner, "__dict__", ()) or sum(k.__name__ != "Env" for k in steps) > 1
+    return table if isinstance(table, Mapping) and not own else {}
 
 
-def least_probability(value: Any) -> float | None:
-    """The argument `min_probability`, checked."""
-    if value is not None and (
-        isinstance(value, bool) or not (isinstance(value, Real) and 0 < float(value) <= 1)
-    ):
-        raise Error(f"`min_probability=` takes a number above 0 and at most 1, not {value!r}.")
-    return None if value is None else float(value)
+def _effects(entries: Any) -> set[tuple[Any, bool, bool]]:
+    """Noise in a reward alone is no other effect, unless it decides whether a task is finished."""
+    return {(to, bool(ends), bool(ends and paid > 0)) for p, to, paid, ends, *_ in entries if p}
+
+
+def _may_draw(wrapper: Any) -> bool:
+    """Whether a wrapper runs the user's code, or is not known to be a mere conversion."""
+    kind = type(wrapper)
+    known = kind.__module__.startswith(("gymnasium.", "stable_baselines3.", "cfpdsl."))
+    return may_hold_state(wrapper) or not known or kind.__name__.startswith("Transform")
+
+
+def _name(key: Any, declared: Mapping[Any, Any]) -> Hashable:
+    """The table's name for a state, whose key may have a memory or an observation beside it."""
+    while key not in declared and isinstance(key, tuple) and key:
+        key = key[0]
+    return key  # type: ignore[no-any-return]

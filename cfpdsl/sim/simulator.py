@@ -99,7 +99,9 @@ class Simulator:
         self._history: History = None
         self._mark: list[Any] | None = None  # the generators' position after the last reset
         self._marked: int | None = None
-        self._drew = self._found = self._rewinds = False
+        self._drew = self._found = False
+        self.rewinds = False
+        """Whether restoring a snapshot restores the generators too. Known after a reset."""
         self._restarts = self._depth = 0
         self._lock = threading.RLock()
 
@@ -158,7 +160,7 @@ class Simulator:
             self.generators.preserve()
             self._begin(0)
             self.generators.find()
-            self._rewinds = self._restore_rewinds()
+            self.rewinds = self._restore_rewinds()
         self._watch()
 
     def _begin(self, seed: int) -> Step:
@@ -240,11 +242,11 @@ class Simulator:
 
     def jump(self, snapshot: Any) -> None:
         """Restore one of the profile's snapshots."""
-        if self._rewinds:
+        if self.rewinds:
             self._watch()
         self.profile.restore(snapshot)  # type: ignore[misc]
         self.advance = self.profile.stepper.step
-        if self._rewinds:
+        if self.rewinds:
             self.generators.look()
 
     def _restore_rewinds(self) -> bool:

@@ -1,1 +1,1 @@
-"""From a random model and machines to the fewest expected deviations for each probability."""
+"""Lagrangian relaxation of a constrained MDP: the fewest expected deviations for a probability."""

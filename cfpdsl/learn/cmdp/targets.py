@@ -1,154 +1,140 @@
-"""Which subsets of the preferences are worth solving, and the undominated answers among them."""
+"""Which subsets of the preferences are worth solving, and what the model says of each answer."""
 
 from __future__ import annotations
 
-import time
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from cfpdsl.learn.cmdp.product import Arena, Product
-from cfpdsl.learn.cmdp.strategy import Strategy
-from cfpdsl.learn.cmdp.tradeoff import PRECISION, Mixture, Tradeoff
+from cfpdsl.core.evaluation import Figures
+from cfpdsl.core.policy import FOLLOW, Policy
+from cfpdsl.learn.cmdp.lagrangian import PRECISION, Lagrangian, Mixture
+from cfpdsl.learn.cmdp.policy import MixedPolicy
+from cfpdsl.learn.cmdp.product import LabelledMdp, ProductMdp
+from cfpdsl.model.table import Table
 
 SLACK = 0.01
-"""By default, an answer gives up this much of the best probability to save deviations."""
+"""By default, an answer gives up this much of the best probability, unless that is 1."""
 MAX_TARGETS = 1024
 TINY = 1e-9
 
 
 @dataclass(frozen=True)
-class Figures:
-    """A policy's probabilities, and its means over episodes."""
+class Optimum:
+    """A target's answer, with its figures in the model."""
 
-    probability: float
-    """Of finishing with the target and the required formulas satisfied."""
-    probabilities: tuple[float, ...]
-    finishes: float
-    deviations: float
-    steps: float
-    total_reward: float
-
-
-@dataclass(frozen=True)
-class Solution:
     target: int
-    strategy: Strategy
-    """Its plans attend to a part of the target. The rest comes with that for free."""
+    solved: int
+    """The part of the target that the policy attends to. The rest comes with that for free."""
+    policy: Policy
     figures: Figures
-    flow: Any
+    visits: Any
     """By the model's pair: how often it is taken, on average."""
     best: float
-    baseline: float
-    """The reference's probability for the target."""
+    reference_probability: float
 
 
 @dataclass
-class Solutions:
-    found: list[Solution] = field(default_factory=list)
-    beyond: list[tuple[int, float]] = field(default_factory=list)
-    """The minimal targets that are too unlikely for an answer, each with its best probability."""
-    stopped: str | None = None
-    solves: int = 0
-
-
-def measure(product: Product, mixture: Mixture) -> tuple[Figures, Any, int]:
-    """A mixture's figures, its flow, and the preferences that hold whenever it meets its target."""
-    count = len(product.arena.task.prefs)
-    holds, spoils, sums = np.zeros(count), np.zeros(count), np.zeros(5)
-    flows = []
-    for share, point in mixture:
-        held, spoilt, finishes, flow = product.watch(product.solve(point.price)[1], range(count))
-        totals = point.probability, finishes, point.deviations, flow.sum(), flow @ product.pays
-        holds += share * held
-        spoils += spoilt
-        sums += share * np.array(totals)
-        flows.append(share * flow)
-    probability, *others = sums.tolist()
-    free = sum(1 << pref for pref in range(count) if spoils[pref] <= TINY * probability)
-    return Figures(probability, tuple(holds.clip(0, 1).tolist()), *others), sum(flows), free
-
-
-def solve_reference(arena: Arena) -> Solution:
-    """The reference, as an answer for the empty target."""
-    tradeoff = Tradeoff(Product(arena, 0))
-    own, mixture = tradeoff.reference, ((1.0, tradeoff.reference),)
-    figures, flow, _ = measure(tradeoff.product, mixture)
-    strategy = Strategy(arena, 0, mixture)
-    return Solution(0, strategy, figures, flow, tradeoff.best.probability, own.probability)
-
-
-def solve_targets(arena: Arena, least: float | None, seconds: float | None) -> Solutions:
-    """Grow targets from the empty one, a preference at a time.
+class Targets:
+    """Grows targets from the empty one, a preference at a time. It keeps what it has if stopped.
 
     A target that is too unlikely rules out its supersets. And where some preferences hold anyway,
-    under both a target's answer and its likeliest plan, adding them changes neither.
+    under both a target's answer and its likeliest policy, adding them changes neither.
     """
-    count, began = len(arena.task.prefs), time.monotonic()
-    result, waiting, queued = Solutions(), deque([0]), {0}
-    while waiting:
-        target = waiting.popleft()
-        if any(part & ~target == 0 for part, _ in result.beyond) or any(
-            known.strategy.solved & ~target == 0 == target & ~known.target for known in result.found
-        ):
-            continue
-        if result.solves == MAX_TARGETS:
-            result.stopped = f"only {MAX_TARGETS:,} subsets of the preferences are solved"
-        elif result.solves and seconds and time.monotonic() - began > seconds:
-            result.stopped = f"Budget(seconds={seconds:g}) ran out before every subset was solved"
-        if result.stopped:
-            break
-        result.solves += 1
-        tradeoff = Tradeoff(Product(arena, target))
-        best = tradeoff.best.probability
-        if best <= SLACK if least is None else best < least * (1 - TINY):
-            result.beyond.append((target, best))
-            continue
-        solution = _solve(tradeoff, target, best - SLACK if least is None else least)
-        result.found.append(solution)
-        wider = [target | 1 << pref for pref in range(count) if not solution.target >> pref & 1]
-        waiting += [grown for grown in wider if grown not in queued]
-        queued.update(wider)
-    result.found = _undominated(result.found)
-    return result
+
+    labelled: LabelledMdp
+    states: Table
+    reference: Optimum | None = None
+    found: list[Optimum] = field(default_factory=list)
+    beyond: dict[int, float] = field(default_factory=dict)
+    """The minimal targets that are too unlikely for an answer, each with its best probability."""
+    waiting: deque[int] = field(default_factory=lambda: deque([0]))
+
+    def solve(self, reference_only: bool) -> None:
+        least, count = self.labelled.problem.task.min_probability, self._count
+        root, queued = Lagrangian(ProductMdp(self.labelled, 0)), {0}
+        own = root.reference
+        figures, visits, _ = self._measure(root.product, ((1.0, own),))
+        self.reference = Optimum(
+            0, 0, FOLLOW, figures, visits, root.best.probability, own.probability
+        )
+        if reference_only:
+            self.waiting.clear()
+        while self.waiting and len(self.found) + len(self.beyond) < MAX_TARGETS:
+            target = self.waiting[0]
+            if not self._settled(target):
+                lagrangian = Lagrangian(ProductMdp(self.labelled, target)) if target else root
+                best = lagrangian.best.probability
+                if best <= SLACK if least is None else best < least * (1 - TINY):
+                    self.beyond[target] = best
+                else:
+                    bound = least or (1.0 if best > 1 - 1e-12 else best - SLACK)
+                    self.found.append(optimum := self._optimum(lagrangian, target, bound))
+                    wider = [target | 1 << i for i in range(count) if not optimum.target >> i & 1]
+                    self.waiting += [grown for grown in wider if grown not in queued]
+                    queued.update(wider)
+            self.waiting.popleft()
+
+    @property
+    def _count(self) -> int:
+        return len(self.labelled.problem.task.prefs)
+
+    def _settled(self, target: int) -> bool:
+        return any(part & ~target == 0 for part in self.beyond) or any(
+            known.solved & ~target == 0 == target & ~known.target for known in self.found
+        )
+
+    def _optimum(self, lagrangian: Lagrangian, target: int, bound: float) -> Optimum:
+        product, best = lagrangian.product, lagrangian.best
+        mixture = lagrangian.cheapest(bound)
+        figures, visits, free = self._measure(product, mixture)
+        policy: Policy = FOLLOW
+        if figures.deviations:
+            policy = MixedPolicy(self.labelled, target, mixture, self.states, product)
+        free = _still_free(product, best.multiplier, free & ~target)
+        # The reference may break what the answer gets for free.
+        if broken := free & ~_still_free(product, 0, free):
+            lagrangian = Lagrangian(ProductMdp(self.labelled, target | broken))
+        product.forget()
+        own = lagrangian.reference.probability
+        return Optimum(target | free, target, policy, figures, visits, best.probability, own)
+
+    def _measure(self, product: ProductMdp, mixture: Mixture) -> tuple[Figures, Any, int]:
+        """A mixture's figures, its visits, and the preferences that hold whenever it succeeds."""
+        mdp, shares = self.labelled.mdp, [share for share, _ in mixture]
+        tables = (product.solve(vertex.multiplier)[1] for _, vertex in mixture)
+        parts = [product.occupancy(table, range(self._count)) for table in tables]
+        visits, accepts, spoils, finishes = (np.dot(shares, column) for column in zip(*parts))
+        _, probability, deviations = np.dot(shares, [vertex for _, vertex in mixture]).tolist()
+        holds = tuple(accepts.clip(0, 1).tolist())
+        paid = float(visits[mdp.pair] @ (mdp.probability * mdp.reward))
+        figures = Figures(
+            probability, holds, holds, float(finishes), deviations, float(visits.sum()), paid
+        )
+        return figures, visits, sum(1 << i for i, x in enumerate(spoils) if x <= TINY * probability)
 
 
-def _solve(tradeoff: Tradeoff, target: int, bound: float) -> Solution:
-    product, best = tradeoff.product, tradeoff.best
-    mixture = tradeoff.cheapest(bound)
-    figures, flow, free = measure(product, mixture)
-    plans = [product.solve(point.price)[1] for _, point in mixture]
-    strategy = Strategy(product.arena, target, mixture, plans)
-    free = _still_free(product, best.price, free & ~target)
-    # The reference may break what the answer gets for free.
-    broken = free & ~_still_free(product, 0, free)
-    own = Tradeoff(Product(product.arena, target | broken)) if broken else tradeoff
-    baseline = own.reference.probability
-    return Solution(target | free, strategy, figures, flow, best.probability, baseline)
+def _still_free(product: ProductMdp, multiplier: float, free: int) -> int:
+    """Those of the preferences that hold whenever the policy for this multiplier succeeds."""
+    prefs = [i for i in range(free.bit_length()) if free >> i & 1]
+    spoils = product.occupancy(product.solve(multiplier)[1], prefs).spoils if prefs else ()
+    return sum(1 << i for i, spoilt in zip(prefs, spoils) if spoilt <= TINY)
 
 
-def _still_free(product: Product, price: float, free: int) -> int:
-    """Those of the preferences that hold whenever the plan at this price meets its target."""
-    prefs = [pref for pref in range(free.bit_length()) if free >> pref & 1]
-    spoils = product.watch(product.solve(price)[1], prefs).spoils if prefs else ()
-    return sum(1 << pref for pref, spoilt in zip(prefs, spoils) if spoilt <= TINY)
-
-
-def covers(ours: Figures, theirs: Figures) -> bool:
-    """Whether the first is as likely as the second, with no more deviations."""
-    slack = 2 * PRECISION * max(1, theirs.deviations)
-    likely = ours.probability >= theirs.probability * (1 - TINY)
-    return likely and ours.deviations <= theirs.deviations + slack
-
-
-def _undominated(found: list[Solution]) -> list[Solution]:
-    kept: list[Solution] = []
-    for solution in sorted(found, key=lambda s: -s.target.bit_count()):
+def undominated(rows: list[tuple[int, Figures]]) -> list[int]:
+    """The positions of the (target, figures) that no other matches in all three respects."""
+    kept: list[int] = []
+    order = [(-target.bit_count(), -f.probability, f.deviations) for target, f in rows]
+    for position in sorted(range(len(rows)), key=order.__getitem__):
+        target, figures = rows[position]
+        most = figures.deviations + 2 * PRECISION * max(1, figures.deviations)
         if not any(
-            solution.target & ~other.target == 0 and covers(other.figures, solution.figures)
-            for other in kept
+            target & ~wider == 0
+            and other.probability >= figures.probability * (1 - TINY)
+            and other.deviations <= most
+            for wider, other in map(rows.__getitem__, kept)
         ):
-            kept.append(solution)
+            kept.append(position)
     return kept
