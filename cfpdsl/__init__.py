@@ -35,16 +35,17 @@ from cfpdsl.ops import (
 
 if TYPE_CHECKING:
     from cfpdsl.api import explore, query
+    from cfpdsl.contrasts import why_not
     from cfpdsl.core.budget import Budget
     from cfpdsl.core.ending import SURVIVE
     from cfpdsl.parallel import batch
-    from cfpdsl.questions import verify, why_not
     from cfpdsl.reload import load_model
     from cfpdsl.rm import to_dfa, to_rm
     from cfpdsl.sim.profile import on_step
     from cfpdsl.spec import load, parse
     from cfpdsl.starts import over_starts
     from cfpdsl.store import load_result
+    from cfpdsl.verifying import verify
 
 # These load on first use, so that `import cfpdsl` stays quick.
 _LAZY = {
@@ -54,7 +55,8 @@ _LAZY = {
     "core.budget": ("Budget",),
     "sim.profile": ("on_step",),
     "parallel": ("batch",),
-    "questions": ("verify", "why_not"),
+    "contrasts": ("why_not",),
+    "verifying": ("verify",),
     "starts": ("over_starts",),
     "reload": ("load_model",),
     "rm": ("to_dfa", "to_rm"),
@@ -65,7 +67,8 @@ __all__ = [
     "FALSE", "LAST", "RETURN", "SURVIVE", "TRUE", "WX", "Budget", "CfpWarning", "Error", "F",
     "Formula", "G", "R", "U", "W", "X", "all_of", "any_of", "at_least", "at_most", "batch", "did",
     "explore", "historically", "load", "load_model", "load_result", "machine", "on_step", "once",
-    "over_starts", "parse", "previously", "props", "query", "reward", "since", "soft", "to_dfa", "to_rm", "var", "verify", "why_not",
+    "over_starts", "parse", "previously", "props", "query", "reward", "since", "soft", "to_dfa",
+    "to_rm", "var", "verify", "why_not",
 ]  # fmt: skip
 
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from cfpdsl.answers.result import Result
 from cfpdsl.api import query
-from cfpdsl.errors import CfpWarning, Error
-from cfpdsl.sim.simulator import said
+from cfpdsl.errors import CfpWarning, Error, said
 
 Item = Mapping[str, Any] | Callable[[Any], Mapping[str, Any]]
 
@@ -37,8 +36,12 @@ def batch(
 ) -> list[Result | Failure]:
     """Run a query for each item, each in an environment of its own, and keep their order.
 
-    An item is a mapping of `query`'s arguments, `policy` and `prefs` among them, or a function
-    from the environment to one. `common` holds those that all items share.
+    Args:
+        make_env: A function that makes the environment.
+        items: Each a mapping of `query`'s arguments, `policy` and `prefs` among them, or a function
+            from the environment to one.
+        n_jobs: The number of workers, or -1 for all.
+        **common: The arguments that all items share.
     """
     if not callable(make_env):
         raise Error(
@@ -49,11 +52,32 @@ def batch(
         raise Error("A batch takes a list of items, each a mapping of `query`'s arguments.")
     if not (isinstance(n_jobs, int) and n_jobs):
         raise Error("`n_jobs=` takes a number of workers, or -1 for all.")
-    outcomes = _spread(make_env, list(enumerate(items)), common, n_jobs)
+    outcomes = _spread(_registering(make_env), list(enumerate(items)), common, n_jobs)
     for outcome, messages in outcomes:
         for message in [*messages, *([repr(outcome)] if isinstance(outcome, Failure) else [])]:
             warnings.warn(message, CfpWarning, stacklevel=2)
     return [outcome for outcome, _ in outcomes]
+
+
+def _registering(make_env: Callable[[], Any]) -> Callable[[], Any]:
+    """The same function, for a worker that is first to learn the ids that are registered here."""
+    import cloudpickle
+    from gymnasium import registry
+
+    specs = {}
+    for id, spec in registry.items():
+        with suppress(Exception):  # one that can't be sent concerns only a batch that uses it
+            specs[id] = cloudpickle.dumps(spec)
+
+    def make() -> Any:
+        import gymnasium
+
+        for id in specs.keys() - gymnasium.registry.keys():
+            with suppress(Exception):
+                gymnasium.registry[id] = cloudpickle.loads(specs[id])
+        return make_env()
+
+    return make
 
 
 def _spread(
@@ -88,7 +112,7 @@ def _run(
             if "policy" not in arguments:
                 raise Error("it has no `policy`.")
             result = query(env, arguments.pop("policy"), arguments.pop("prefs", ()), **arguments)
-            return result, [f"Query {index}: {text}" for text in result.question.warnings]
+            return result, [f"Query {index}: {text}" for text in result.warnings]
     except Exception as error:
         return _failure(index, error), []
 

@@ -8,20 +8,20 @@ from contextlib import suppress
 from typing import Any
 
 from cfpdsl.answers.result import Result
-from cfpdsl.answers.survey import Survey
-from cfpdsl.api import Model, query, world_of
-from cfpdsl.core.budget import INTERRUPTED, Budget
-from cfpdsl.core.task import Request, request
-from cfpdsl.errors import CfpWarning, Error
-from cfpdsl.learn.pareto.solver import Exact
-from cfpdsl.model.diagnostics import HiddenState, RandomEnvironment
-from cfpdsl.model.recorder import Probe
-from cfpdsl.model.signs import declares_chance
+from cfpdsl.answers.starts import Starts
+from cfpdsl.api import simulator_of
+from cfpdsl.core.budget import Budget, Meter, budget_of
+from cfpdsl.core.task import Task, task_of
+from cfpdsl.errors import CfpWarning, Error, whole
+from cfpdsl.model.deterministic import DeterministicModel
+from cfpdsl.model.diagnostics import HiddenState
 from cfpdsl.model.table import Table
+from cfpdsl.pipeline import Model
 from cfpdsl.sim.profile import Labels
-from cfpdsl.sim.simulator import World, whole
+from cfpdsl.sim.simulator import Simulator
 
 _FULLY_CHECKED = 3  # starts whose runs are replayed many times; later ones add a replay each
+Ask = Callable[[int, Meter], Result]
 
 
 def over_starts(
@@ -38,71 +38,87 @@ def over_starts(
     max_deviations: int | None = None,
     actions: Any = None,
     budget: Budget | None = None,
-) -> Survey:
-    """`query` from the start of each seed, or of the first so many.
+    min_probability: float | None = None,
+    hindsight: bool = False,
+    deterministic: bool = False,
+) -> Starts:
+    """`query` from the start of each of many seeds.
 
-    With `share`, the starts use one model, which is right only if the state key tells apart all
-    that differs between seeds. By default that is believed of an environment's own key alone.
+    Args:
+        env, policy, *prefs: As `query` takes them.
+        seeds: A list of seeds, or a count of them from 0.
+        share: Whether the starts use one model, which is right only if the state key tells apart
+            all that differs between seeds. By default that is believed of an environment's own key.
+        budget: Bounds the whole call, and is divided evenly among the seeds.
+        labels, goal, require, horizon, state, max_deviations, actions, min_probability, hindsight,
+        deterministic: As `query` takes them.
     """
     listed = seeds if isinstance(seeds, Iterable) else range(whole("seeds", seeds, 1))
-    chosen = [whole("seeds", seed, 0) for seed in listed]
+    chosen = list(dict.fromkeys(whole("seeds", seed, 0) for seed in listed))
     if not chosen:
         raise Error("`seeds=` is empty.")
-    asked = request(prefs, require, goal, horizon, max_deviations)
-    world = world_of(env, policy, labels, state, actions, chosen[0])
-    world.labeller.check(asked.atoms, world.actions)
+    task = task_of(prefs, require, goal, horizon, max_deviations, min_probability)
+    simulator = simulator_of(env, policy, labels, state, actions, deterministic)
+    simulator.labeller.prepare(task.atoms, simulator.actions)
+    budget, outcomes = budget_of(budget, Budget()), dict[int, Result | Error]()
 
-    def alone(seed: int) -> Result:
-        return query(
-            env, policy, *prefs, labels=labels, goal=goal, require=require, horizon=horizon,
-            seed=seed, state=state, max_deviations=max_deviations, actions=actions, budget=budget,
-        )  # fmt: skip
+    def model(seed: int) -> Model:
+        return Model(simulator, seed, budget, hindsight=hindsight)
 
-    outcomes, unshareable = {}, (HiddenState, RandomEnvironment)
-    share = share or (share is None and world.own_key)
-    if share and not declares_chance(world):
-        with suppress(*unshareable):
-            outcomes = _each(chosen, _sharing(world, asked, budget), unshareable)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", CfpWarning)
-        survey = Survey(outcomes or _each(chosen, alone, ()))
-    for text in sorted(set.intersection(*(set(r.question.warnings) for r in survey.values()))):
+    with simulator, Meter(budget, simulator).running() as meter:
+        share = simulator.own_key if share is None else share
+        if share and model(chosen[0]).method == "pareto":
+            with suppress(HiddenState):
+                outcomes = _each(chosen, _sharing(simulator, task, model), meter, HiddenState)
+        outcomes = outcomes or _each(chosen, lambda seed, m: model(seed).answer(task, m), meter)
+    starts = Starts(outcomes, [seed for seed in chosen if seed not in outcomes])
+    for text in sorted(set.intersection(*(set(result.warnings) for result in starts.values()))):
         warnings.warn(text, CfpWarning, stacklevel=2)
-    return survey
+    return starts
 
 
 def _each(
-    seeds: list[int], ask: Callable[[int], Result], fatal: tuple[type[Error], ...]
+    seeds: list[int], ask: Ask, meter: Meter, *fatal: type[Error]
 ) -> dict[int, Result | Error]:
+    """Give each seed an even share, and ask again for those that it cut short if more is left."""
     outcomes: dict[int, Result | Error] = {}
-    for seed in seeds:
-        try:
-            outcomes[seed] = result = ask(seed)
-            if result.stopped == INTERRUPTED:
-                break
-        except fatal:
-            raise
-        except Error as error:
-            outcomes[seed] = error
+    while seeds:
+        before, cut = (meter.steps_left / len(seeds), meter.seconds_left / len(seeds)), []
+        for done, seed in enumerate(seeds):
+            if outcomes and (meter.interrupted or min(meter.steps_left, meter.seconds_left) <= 0):
+                return outcomes
+            try:
+                outcomes[seed] = result = ask(seed, meter.part(1 / (len(seeds) - done)))
+                stop = result.guarantee.stop
+                cut += [seed] * bool(stop and stop.reason in ("steps", "seconds"))
+            except fatal:
+                raise
+            except Error as error:
+                outcomes[seed] = error
+        left = meter.steps_left, meter.seconds_left
+        seeds = cut if all(now >= 2 * len(cut) * was for now, was in zip(left, before)) else []
     return outcomes
 
 
-def _sharing(world: World, asked: Request, budget: Budget | None) -> Callable[[int], Result]:
-    table = Table(len(world.actions))
-    by_start: dict[int, Result] = {}
+def _sharing(simulator: Simulator, task: Task, model_of: Callable[[int], Model]) -> Ask:
+    table, by_start = Table(len(simulator.actions)), dict[int, Result]()
 
-    def ask(seed: int) -> Result:
-        with world.seeded(seed) as seeded:
-            probe = Probe(seeded, table)
-            start = probe.restart()
-        if start not in by_start:
-            model = Model(seeded, budget, probe)
-            model.replayer.trusting = len(by_start) >= _FULLY_CHECKED
-            by_start[start] = model.answer(asked, Exact())
-        elif not seeded.stock:
-            with seeded:
-                for answer in by_start[start]:
-                    probe.retrace(answer.run.moves, thorough=True)
-        return by_start[start]
+    def ask(seed: int, meter: Meter) -> Result:
+        nonlocal table
+        model, shared = model_of(seed), DeterministicModel(simulator, seed, table)
+        start = shared.recorder.restart()
+        if start in by_start:
+            for answer in () if simulator.stock else by_start[start]:
+                shared.recorder.retrace(shared.indices(answer.run), thorough=True)
+            return by_start[start]
+        shared.trusting, model.model = len(by_start) >= _FULLY_CHECKED, shared
+        result = model.answer(task, meter)
+        if result.exact and model.model is shared:
+            by_start[start] = result
+        elif result.guarantee.doubts or model.model is not shared or not result.analysis.valuations:
+            # The table is in doubt or of no use, and no other start is to inherit it.
+            table = Table(table.width)
+            by_start.clear()
+        return result
 
     return ask

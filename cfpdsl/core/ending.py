@@ -21,6 +21,8 @@ _ALIKE = 0.9  # the share of the reference's bonus that makes another bonus like
 
 class Goal(Enum):
     SURVIVE = "survive"
+    ANY = "any"
+    """Any way of ending counts, as where only the preferences are in question."""
 
 
 SURVIVE = Goal.SURVIVE

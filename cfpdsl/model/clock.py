@@ -5,10 +5,11 @@ from __future__ import annotations
 import random
 from typing import TYPE_CHECKING
 
-from cfpdsl.model.table import FAR, GOES_ON, TRUNCATED
+from cfpdsl.core.task import FAR
+from cfpdsl.model.table import GOES_ON, TRUNCATED
 
 if TYPE_CHECKING:
-    from cfpdsl.model.recorder import Probe
+    from cfpdsl.model.recorder import Recorder
 
 _WITNESSES = 6  # the different states that must be truncated at one time, for want of better proof
 
@@ -16,8 +17,8 @@ _WITNESSES = 6  # the different states that must be truncated at one time, for w
 class Clock:
     """A limit taken on weak evidence would hide longer runs, so in doubt the state is blamed."""
 
-    def __init__(self, probe: Probe) -> None:
-        self.probe = probe
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
         self.lasted = 0
         """The most steps after which an episode has gone on."""
         self.jumped: set[int] = set()
@@ -25,8 +26,8 @@ class Clock:
         self._unsure: dict[int, int] = {}  # edges blamed on the state, with the time of it
 
     def truncated(self, edge: int, known: bool) -> None:
-        probe, table, time = self.probe, self.probe.table, self.probe.time
-        if time == probe.world.limit or table.end[edge] == TRUNCATED:
+        recorder, table, time = self.recorder, self.recorder.table, self.recorder.time
+        if time == recorder.simulator.limit or table.end[edge] == TRUNCATED:
             return
         if time > self.lasted and self._is_limit(edge):
             self._set_limit(time)
@@ -37,38 +38,40 @@ class Clock:
     def excuses(self, edge: int) -> bool:
         """Whether a time limit explains that an edge was truncated once, and is not now."""
         time = self._unsure.get(edge, 0)
-        if time > max(self.lasted, self.probe.time):
+        if time > max(self.lasted, self.recorder.time):
             self._set_limit(time)
-        return self.probe.table.end[edge] == GOES_ON
+        return self.recorder.table.end[edge] == GOES_ON
 
     def recheck(self) -> None:
         """Take each doubtful edge again in a real episode, by the shortest way that is known."""
-        probe, table = self.probe, self.probe.table
+        recorder, table = self.recorder, self.recorder.table
         doubtful = self.jumped | {edge for edge, time in self._unsure.items() if time > self.lasted}
-        routes = table.routes(probe.start) if doubtful else {}
+        routes = table.routes(recorder.start) if doubtful else {}
         for state in routes:
             for edge in doubtful.intersection(
                 range(state * table.width, (state + 1) * table.width)
             ):
-                moves = [*table.route(routes, state), edge % table.width]
-                if len(moves) < min(self._unsure.get(edge, FAR), probe.world.limit or FAR):
-                    probe.retrace(moves, thorough=False)
-                    if edge in self.jumped and not probe.over:  # its snapshots don't stop the clock
+                actions = [*table.route(routes, state), edge % table.width]
+                if len(actions) < min(self._unsure.get(edge, FAR), recorder.simulator.limit or FAR):
+                    recorder.retrace(actions, thorough=False)
+                    if (
+                        edge in self.jumped and not recorder.over
+                    ):  # its snapshots don't stop the clock
                         self.jumped.clear()
                         return self.recheck()
         self.jumped.clear()
 
     def _set_limit(self, time: int) -> None:
-        table = self.probe.table
-        self.probe.world.limit = time
+        table = self.recorder.table
+        self.recorder.simulator.limit = time
         table.revisions += 1
         for edge in [edge for edge, then in self._unsure.items() if then == time]:
             table.end[edge] = GOES_ON
             del self._unsure[edge]
 
     def _is_limit(self, edge: int) -> bool:
-        table, history = self.probe.table, self.probe.history()
-        sooner = table.route(table.routes(self.probe.start), edge // table.width)
+        table, history = self.recorder.table, self.recorder.history()
+        sooner = table.route(table.routes(self.recorder.start), edge // table.width)
         if len(sooner) + 1 < len(history):
             return self._end([*sooner, history[-1]]) is None
         rng, ends = random.Random(0), set()
@@ -83,12 +86,14 @@ class Clock:
                 return True
         return False
 
-    def _end(self, moves: list[int]) -> tuple[int, object] | None:
-        """When and where these moves are truncated; time 0 if they terminate; None if neither."""
-        world = self.probe.world
-        world.reset()
-        for time, move in enumerate(moves, 1):
-            obs, _, terminated, truncated, _ = world.env.step(world.actions.values[move])
-            if terminated or truncated:
-                return 0 if terminated else time, world.key(obs)
+    def _end(self, actions: list[int]) -> tuple[int, object] | None:
+        """When and where these actions are truncated; time 0 if they terminate; None if neither."""
+        simulator = self.recorder.simulator
+        simulator.restart(self.recorder.seed)
+        for time, action in enumerate(actions, 1):
+            if simulator.masks.on and action not in simulator.masks.allowed(simulator.last.mask):
+                return 0, None
+            step = simulator.step(simulator.actions.values[action])
+            if step.terminated or step.truncated:
+                return 0 if step.terminated else time, simulator.key(step.obs)
         return None

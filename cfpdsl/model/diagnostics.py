@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from cfpdsl.core.actions import Actions
+from cfpdsl.core.step import Valuation
 from cfpdsl.core.values import brief
 from cfpdsl.errors import Error
-from cfpdsl.model.table import Table
-from cfpdsl.sim.profile import Step
-from cfpdsl.sim.simulator import World
+from cfpdsl.sim.simulator import Simulator
+
+if TYPE_CHECKING:
+    from cfpdsl.model.recorder import Recorder
 
 REPLAYS = 20
-"""How often a history is replayed to tell whether chance is at work."""
+"""How often a history is replayed to tell whether it is stochastic."""
 
 _PASS_STATE = (
     "Pass `state=`, a function that returns all that the future depends on; it may read the "
@@ -21,27 +24,32 @@ _PASS_STATE = (
 )
 
 
-class RandomEnvironment(Error):
+class Stochastic(Error):
     """The same actions from the same start had different effects."""
+
+
+class StochasticPolicy(Error):
+    """The reference chose different actions in one state."""
 
 
 class HiddenState(Error):
     """Two states that behave differently have one key."""
 
 
-def contradiction(
-    world: World, table: Table, edge: int, first: list[int], second: list[int]
-) -> Error:
+class TooManyStates(Error):
+    """No table can hold the model: its states, or the reference's actions, are countless."""
+
+
+def contradiction(recorder: Recorder, edge: int, first: list[int], second: list[int]) -> Error:
     """The error for an edge that did one thing after `first` and another after `second`."""
-    state, move = divmod(edge, table.width)
-    where = f"action {world.actions.names[move]} in state {brief(table.obs[state])}"
-    chance = RandomEnvironment(f"The environment is random: {where} has more than one effect.")
-    before = world.dice.position()
+    simulator, (state, index) = recorder.simulator, divmod(edge, recorder.table.width)
+    where = f"action {simulator.actions.names[index]} in state {brief(recorder.table.obs[state])}"
+    noise = Stochastic(f"The environment is random: {where} has more than one effect.")
     outcomes = []
     for history in (first, second) if first else (second,):
-        seen = [_play(world, history) for _ in range(REPLAYS)]
+        seen = [_play(recorder, history) for _ in range(REPLAYS)]
         if len({signature for signature, _ in seen}) > 1:
-            return chance
+            return noise
         outcomes.append(seen[0])
     if not first:
         return HiddenState(
@@ -59,13 +67,13 @@ def contradiction(
         )
         return HiddenState(
             f"The state key hides something: {where} has two effects.\n"
-            f"  After {_spell(world, first[:-1])}, it {outcomes[0][1]}.\n"
-            f"  After {_spell(world, second[:-1])}, it {outcomes[1][1]}.\n{advice}{_PASS_STATE}"
+            f"  After {_spell(simulator, first[:-1])}, it {outcomes[0][1]}.\n"
+            f"  After {_spell(simulator, second[:-1])}, it {outcomes[1][1]}.\n{advice}{_PASS_STATE}"
         )
-    if world.dice.position() != before:
-        return chance
+    if simulator.drew():
+        return noise
     suspects = (
-        "its `snapshot` or `restore` leaves something out, " if world.profile.snapshot else ""
+        "its `snapshot` or `restore` leaves something out, " if simulator.profile.snapshot else ""
     )
     return HiddenState(
         f"The environment disagrees with what it did before: {where} now {outcomes[1][1]}. Either "
@@ -73,63 +81,78 @@ def contradiction(
     )
 
 
-def other_labels(world: World, table: Table, state: int, letter: int, history: list[int]) -> Error:
-    changed = sorted(map(str, table.letters[letter] ^ table.letters[table.state_letter[state]]))
+def other_labels(recorder: Recorder, state: int, number: int) -> Error:
+    simulator, table, history = recorder.simulator, recorder.table, recorder.history()
+    was = table.bare.get(state, table.state_valuation[state])
+    changed = sorted(_said(table.valuations[number]) ^ _said(table.valuations[was]))
     where = f"state {brief(table.obs[state])}"
-    if len({_play(world, history)[0] for _ in range(REPLAYS)}) > 1:
+    if len({_play(recorder, history)[0] for _ in range(REPLAYS)}) > 1:
         where += ", at random"
     return HiddenState(
         f"The state key hides something that the labels read: {', '.join(changed)} is sometimes "
-        f"true and sometimes false in {where}. It changed after {_spell(world, history)}.\n"
+        f"true and sometimes false in {where}. It changed after {_spell(simulator, history)}.\n"
         f"{_PASS_STATE} For a label about the last step, use `on_step`."
     )
 
 
-def other_advice(world: World, first: Any, second: Any, same: bool) -> Error:
+def other_action(simulator: Simulator, first: Any, second: Any, same: bool) -> Error:
     if not same:
         return HiddenState(
             f"The state key hides something that the policy reads: {brief(first)} and "
             f"{brief(second)} have one key, and it acts differently in them. Make `state=` tell "
             "them apart."
         )
-    return Error(
+    return StochasticPolicy(
         f"The policy is random, or keeps hidden memory: it chose different actions in state "
-        f"{world.name(second)}. Pass its greedy form, or declare the memory with an object that "
-        "has `remember(memory, action, obs)` and `act(memory, obs)`. If it reads the environment, "
-        "add what it reads to `state=`."
+        f"{simulator.name(second)}. Pass its greedy form, or declare the memory with an object "
+        "that has `remember(memory, action, obs)` and `act(memory, obs)`. If it reads the "
+        "environment, add what it reads to `state=`. `verify` and `repair` take it as it is."
     )
 
 
-def restless_start(world: World, first: Any, second: Any) -> Error:
+def restless_start(seed: int, first: Any, second: Any) -> Error:
     return Error(
-        f"`reset(seed={world.seed})` gave two different starts: {brief(first)} and "
+        f"`reset(seed={seed})` gave two different starts: {brief(first)} and "
         f"{brief(second)}. Draw the start from `self.np_random` after `super().reset(seed=seed)`, "
         "and freeze any wrapper that keeps running statistics."
     )
 
 
-def _play(world: World, history: Sequence[int]) -> tuple[tuple[Any, ...], str]:
-    """All that can be seen of a history, and its last step in words."""
-    world.reset()
-    seen: list[Hashable] = []
-    for move in history:
-        action = world.actions.values[move]
-        obs, reward, terminated, truncated, info = world.env.step(action)
-        letter = world.labeller.of_step(Step(obs, action, reward, terminated, info))
-        seen.append((world.key(obs), letter, bool(terminated), bool(truncated)))
-        if terminated or truncated:
-            break
-    verb = "terminates in" if terminated else "is truncated in" if truncated else "leads to"
-    labels = (
-        f", labelled {', '.join(sorted(letter))}" if world.labeller.step_tests and letter else ""
+def unlisted(actions: Actions, action: Any) -> Error:
+    return TooManyStates(
+        f"The policy chose {actions.name(action)}, which is not in `actions=`, and a model needs "
+        "all its actions listed. `query` takes it as it is."
     )
-    return tuple(seen), f"{verb} {world.name(obs)}{labels}"
 
 
-def _spell(world: World, moves: Sequence[int]) -> str:
+def _said(valuation: Valuation) -> set[str]:
+    return {*map(str, valuation.labels), *(f"{name}={x}" for name, x in valuation.values)}
+
+
+def _play(recorder: Recorder, history: Sequence[int]) -> tuple[tuple[Any, ...], str]:
+    """All that can be seen of a history, and its last step in words."""
+    simulator, recorder.over = recorder.simulator, True
+    simulator.restart(recorder.seed)
+    seen: list[Hashable] = []
+    for index in history:
+        step = simulator.step(simulator.actions.values[index])
+        valuation = simulator.label(step)
+        seen.append((simulator.key(step.obs), valuation, step.terminated, step.truncated))
+        if step.terminated or step.truncated:
+            break
+    verb = (
+        "terminates in" if step.terminated else "is truncated in" if step.truncated else "leads to"
+    )
+    said = sorted(_said(valuation)) if simulator.labeller.reads_steps else ()
+    return tuple(
+        seen
+    ), f"{verb} {simulator.name(step.obs)}" + f", labelled {', '.join(said)}" * bool(said)
+
+
+def _spell(simulator: Simulator, indices: Sequence[int]) -> str:
     parts = [
-        world.actions.names[move] + (f" x{count}" if count > 1 else "")
-        for move, count in ((move, len(list(same))) for move, same in itertools.groupby(moves))
+        simulator.actions.names[index] + (f" x{count}" if count > 1 else "")
+        for index, count in ((index, len(list(same))) for index, same in itertools.groupby(indices))
     ]
     if len(parts) > 40:
         parts[20:-20] = ["..."]

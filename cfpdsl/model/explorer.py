@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from heapq import heappop, heappush
+from typing import Any
 
 from cfpdsl.core.budget import Meter
+from cfpdsl.core.task import FAR
 from cfpdsl.core.values import weigh
-from cfpdsl.model.recorder import Probe
-from cfpdsl.model.table import FAR, UNKNOWN
+from cfpdsl.errors import Error
+from cfpdsl.model.recorder import Recorder
+from cfpdsl.model.table import UNKNOWN
 
 
 class Explorer:
     """Learns, round by round, every run with at most so many deviations.
 
-    With snapshots it jumps to each untried move. Without, it walks on to the nearest one.
+    With snapshots it jumps to each untried action. Without, it walks on to the nearest one.
     """
 
-    def __init__(self, probe: Probe) -> None:
-        self.probe, self.table = probe, probe.table
-        self.jumps = probe.world.profile.snapshot is not None
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder, self.table = recorder, recorder.table
+        self.jumps = recorder.simulator.profile.snapshot is not None
         self.covered: dict[int, int] = {}
         """By horizon, the deviations up to which every run is known; FAR if all are."""
-        self.looked = False
-        """Whether it has tried to explore past the horizon."""
-        self._saved: dict[int, tuple[object, int]] = {}
+        self._looked = False
+        self._saved: dict[int, tuple[object, int, Any]] = {}
         self._stride = 1
         self._last_round = 0  # the edges known after it
         # For each state, upper bounds that a survey makes exact, and the last edge of a short path.
@@ -55,6 +57,10 @@ class Explorer:
     def explore(self, bound: int, horizon: int | None, meter: Meter) -> None:
         """Learn every run within the horizon that has at most `bound` deviations."""
         self._bound, self._meter = bound, meter
+        meter.size, meter.status = (
+            self.recorder.size,
+            lambda: f"exploring: {len(self.table):,} states",
+        )
         while True:
             self._horizon = self._reach(horizon)
             targets, nearest, beyond = self._survey()
@@ -65,30 +71,19 @@ class Explorer:
         if self.known(None) == FAR:
             self._saved.clear()
 
-    def follow(self, scripts: Sequence[Mapping[int, int]], length: int, meter: Meter) -> None:
-        """Run the reference once for each script, which overrides its move at some steps."""
-        probe, table = self.probe, self.table
-        self._meter = meter
-        self._pad()
-        for group in [scripts] if self.jumps else [[script] for script in scripts]:
-            walkers = [(script, probe.restart()) for script in group]
-            with probe.batching(self.jumps):
-                for time in range(length):
-                    going, walkers = walkers, []
-                    for script, state in going:
-                        move = script.get(time, table.policy[state])
-                        edge = state * table.width + move
-                        if not self.jumps:
-                            self._take(move)
-                        elif table.next[edge] == UNKNOWN:
-                            self._try(state, move)
-                        if not (table.end[edge] if self.jumps else probe.over):
-                            walkers.append((script, table.next[edge]))
-                    probe.advise_waiting()
+    def look_beyond(self, horizon: int | None, meter: Meter) -> None:
+        """Explore a little past the horizon, to be able to say what a longer one would allow."""
+        if self._looked or not horizon or self.known(horizon) < FAR or self.known(None) == FAR:
+            return
+        self._looked, stage = True, meter.part(steps=max(20_000, self.table.known))
+        # No answer lies out there, so the environment or the policy may well fail there.
+        with suppress(Error), self.recorder.simulator.unlimited(), stage.spending():
+            self.explore(FAR, None, stage)
+        self.recorder.over = True
 
     def _reach(self, horizon: int | None) -> int:
         """How deep to go: a walk can't pass the time limit, and a jump can."""
-        return min(horizon or FAR, FAR if self.jumps else self.probe.world.limit or FAR)
+        return min(horizon or FAR, FAR if self.jumps else self.recorder.simulator.limit or FAR)
 
     def _pad(self) -> None:
         for column in (self._cost, self._depth, self._via):
@@ -97,10 +92,10 @@ class Explorer:
     def _survey(self) -> tuple[list[int], int, bool]:
         """Work out each state's depth and cost.
 
-        Gives the states with a move to try, shallowest first; the fewest deviations that reach an
-        untried move; and whether the horizon hides one.
+        Gives the states with an action to try, shallowest first; the fewest deviations that reach
+        an untried action; and whether the horizon hides one.
         """
-        table, start = self.table, self.probe.start
+        table, start = self.table, self.recorder.start
         width, policy = table.width, table.policy
         onward = [UNKNOWN - 1 if end else to for to, end in zip(table.next, table.end)]
         self._depth = depth = [FAR] * len(table)
@@ -133,25 +128,25 @@ class Explorer:
         return targets, nearest, len(within) < len(unfinished)
 
     def _untried(self, state: int) -> int:
-        """A move that this round has yet to try in the state."""
+        """An action that this round has yet to try in the state."""
         cost, table = self._cost[state], self.table
         if cost > self._bound or self._depth[state] >= self._horizon:
             return UNKNOWN
         first = state * table.width
         if cost == self._bound:
-            move = table.policy[state]
-            return move if table.next[first + move] == UNKNOWN else UNKNOWN
+            action = table.policy[state]
+            return action if table.next[first + action] == UNKNOWN else UNKNOWN
         row = table.next[first : first + table.width]
         return row.index(UNKNOWN) if UNKNOWN in row else UNKNOWN
 
-    def _take(self, move: int) -> bool:
+    def _take(self, action: int) -> bool:
         """Take a step, and say whether it found a better way to where it led."""
-        probe, cost, depth = self.probe, self._cost, self._depth
-        if probe.steps >= self._meter.due:
+        recorder, cost, depth = self.recorder, self._cost, self._depth
+        if recorder.simulator.steps >= self._meter.due:
             self._meter.check()
-        state = probe.state
-        edge = probe.take(move)
-        to = probe.state
+        state = recorder.state
+        edge = recorder.take(action)
+        to = recorder.state
         if to >= len(depth):
             self._pad()
         if self.table.end[edge]:
@@ -159,40 +154,40 @@ class Explorer:
         better = False
         if depth[state] + 1 < depth[to]:
             depth[to], self._via[to], better = depth[state] + 1, edge, True
-        if (spent := cost[state] + (move != self.table.policy[state])) < cost[to]:
+        if (spent := cost[state] + (action != self.table.policy[state])) < cost[to]:
             cost[to], better = spent, True
         return better
 
     def _jump(self, wave: list[int]) -> None:
-        probe = self.probe
-        with probe.batching(True):
+        recorder = self.recorder
+        with recorder.batching():
             while wave:
                 reached = []
                 for state in wave:
-                    while (move := self._untried(state)) != UNKNOWN:
-                        if self._try(state, move):
-                            reached.append(probe.state)
-                probe.advise_waiting()
+                    while (action := self._untried(state)) != UNKNOWN:
+                        if self._try(state, action):
+                            reached.append(recorder.state)
+                recorder.propose_waiting()
                 wave = reached
 
-    def _try(self, state: int, move: int) -> bool:
-        """Take a move from a snapshot of the state, and keep one of where it leads."""
-        probe, saved = self.probe, self._saved
+    def _try(self, state: int, action: int) -> bool:
+        """Take an action from a snapshot of the state, and keep one of where it leads."""
+        recorder, saved = self.recorder, self._saved
         if state not in saved:
             self._fetch(state)
-        probe.restore(state, saved[state])
-        better = self._take(move)
-        if not probe.over and probe.state not in saved:
-            saved[probe.state] = probe.save()
+        recorder.restore(state, saved[state])
+        better = self._take(action)
+        if not recorder.over and recorder.state not in saved:
+            saved[recorder.state] = recorder.save()
         return better
 
     def _fetch(self, state: int) -> None:
         """Make a snapshot of a state that was found without one."""
-        probe, saved = self.probe, self._saved
+        recorder, saved = self.recorder, self._saved
         if not saved:
-            start = probe.restart()
-            saved[start] = probe.save()
-            probe.snapshot_bytes = 150 + weigh(saved[start][0])
+            start = recorder.restart()
+            saved[start] = recorder.save()
+            recorder.snapshot_bytes = 150 + weigh(saved[start][0])
         edges = []
         while state not in saved:
             edges.append(self._via[state])
@@ -201,15 +196,15 @@ class Explorer:
             self._try(*divmod(edge, self.table.width))
 
     def _walk(self, targets: list[int]) -> None:
-        """Try moves until none is in sight, or the paths are due for a survey."""
-        probe, table, depth = self.probe, self.table, self._depth
+        """Try actions until none is in sight, or the paths are due for a survey."""
+        recorder, table, depth = self.recorder, self.table, self._depth
         waiting = [(depth[state], state) for state in targets]
-        revisions, due = table.revisions, probe.steps + table.known + 500
-        probe.over = probe.over or not probe.real
+        revisions, due = table.revisions, recorder.simulator.steps + table.known + 500
+        recorder.over = recorder.over or not recorder.real
         while table.revisions == revisions:
-            going = not probe.over and probe.time < self._horizon
-            if going and (move := self._untried(probe.state)) != UNKNOWN:
-                path = [move]
+            going = not recorder.over and recorder.time < self._horizon
+            if going and (action := self._untried(recorder.state)) != UNKNOWN:
+                path = [action]
             else:
                 while waiting and self._untried(waiting[0][1]) == UNKNOWN:
                     heappop(waiting)
@@ -217,23 +212,23 @@ class Explorer:
                     return
                 path = self._nearest(waiting[0][0]) if going else []
                 if not path:
-                    if probe.steps > due:
+                    if recorder.simulator.steps > due:
                         return
                     path = table.route(self._via, waiting[0][1])
-                    probe.restart()
-            for move in path:
-                if self._take(move):
-                    heappush(waiting, (depth[probe.state], probe.state))
-                if probe.over:
+                    recorder.restart()
+            for action in path:
+                if self._take(action):
+                    heappush(waiting, (depth[recorder.state], recorder.state))
+                if recorder.over:
                     break
 
     def _nearest(self, rival: int) -> list[int]:
-        """The way to the nearest untried move, unless starting over in `rival` steps is as good."""
+        """The path to the nearest untried action, unless a reset and `rival` steps are as good."""
         table, width = self.table, self.table.width
-        here = self.probe.state
+        here = self.recorder.state
         came = {here: UNKNOWN}
         level = [here]
-        for _ in range(min(rival + 1, self._horizon - self.probe.time - 1)):
+        for _ in range(min(rival + 1, self._horizon - self.recorder.time - 1)):
             following = []
             for state in level:
                 for edge in range(state * width, (state + 1) * width):

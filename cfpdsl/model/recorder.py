@@ -1,256 +1,271 @@
-"""Steps the real environment, writes down what is new, and checks what is not."""
+"""The transition recorder: it steps the environment, writes down what is new, checks the rest."""
 
 from __future__ import annotations
 
 import math
 from array import array
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import numpy as np
 
-from cfpdsl.core.values import freeze, keep, weigh
-from cfpdsl.errors import Error
-from cfpdsl.model import diagnostics as doubts
+from cfpdsl.core.step import Step, Valuation
+from cfpdsl.core.values import amount, freeze, keep, weigh
+from cfpdsl.model import diagnostics
 from cfpdsl.model.clock import Clock
-from cfpdsl.model.markov import Watch
+from cfpdsl.model.markov import MarkovCheck
 from cfpdsl.model.table import GOES_ON, TERMINATED, TRUNCATED, UNKNOWN, Table
-from cfpdsl.sim.generators import DRAWS
-from cfpdsl.sim.labels import Letter
-from cfpdsl.sim.profile import Step
-from cfpdsl.sim.simulator import World
+from cfpdsl.sim.simulator import Simulator
 
 _RESET = -1
 
 
-class Probe:
-    """A cursor in the environment: `restart()`, then `take(move)` until `over`."""
+class Recorder:
+    """A cursor in the environment: `restart()`, then `take(index)` until `over`.
 
-    def __init__(self, world: World, table: Table | None = None) -> None:
-        self.world = world
-        self.table = Table(len(world.actions)) if table is None else table
+    This is the hot loop of exploration, so it steps the environment itself, and a known transition
+    between integer states builds no object.
+    """
+
+    def __init__(self, simulator: Simulator, seed: int, table: Table | None = None) -> None:
+        self.simulator, self.seed = simulator, seed
+        self.table = Table(len(simulator.actions)) if table is None else table
         self.start = self.state = UNKNOWN
         self.time = 0
         self.over = True
         self.obs: Any = None
         self.reward: Any = None
-        self.steps = 0
-        """Steps taken in the environment so far."""
         self.merges = 0
         """New edges that led to a state already known: where a key may hide a difference."""
-        self.drawing: list[int] = []
-        """New edges on which the environment used its generators."""
-        self.sense: Callable[[], object] = DRAWS.copy
-        """Gives a value that such a use changes."""
-        self.audited = self.table.known, world.dice.elsewhere()
-        """The known edges and the generators with no stand-in, as of the last audit."""
         self.state_bytes = self.snapshot_bytes = 0
-        self._waiting: list[int] | None = None
-        self.attributes = None if world.stock else Watch(world)
-        self.advance = world.env.step
         self.real = True
         """Whether this episode began with `reset`, and not with a snapshot."""
-        self.timer = Clock(self)
-        self._watch_due = 0
-        # Every move that led to something new, so that any edge's history can be told. _RESET
+        self.clock = Clock(self)
+        self.markov: MarkovCheck | None = None
+        self.trusts_p = True
+        """Whether the environment's `P` may vouch for determinism, as `model=False` forbids."""
+        self._info: Any = None
+        self._waiting: list[int] | None = None
+        # Every action that led to something new, so that any edge's history can be told. _RESET
         # starts an episode; -2 - i goes on from a snapshot taken when the log had i entries.
         self._log = array("q")
         self._useful = 0
         self._origin: array[int] = array("q")
 
+    def size(self) -> tuple[int, float]:
+        """The states, and the bytes that they take."""
+        return len(self.table), len(self.table) * (self.state_bytes + self.snapshot_bytes)
+
     def restart(self) -> int:
-        world, table = self.world, self.table
+        simulator, table = self.simulator, self.table
         if self.real:
-            self.timer.lasted = max(self.timer.lasted, self.time - self.over)
-        self.obs = obs = world.reset()
-        key, memory = self.identify(None, None, obs)
-        if self.start == UNKNOWN and key not in table.index:
-            table.add(key, keep(obs), memory, self.label(obs))
+            self.clock.lasted = max(self.clock.lasted, self.time - self.over)
+        if self.markov:
+            self.markov.end_episode()
+        step = simulator.restart(self.seed)
+        self.obs, self._info, self.time = step.obs, step.info, 0
+        key, memory = self.identify(None, step)
         if self.start == UNKNOWN:
-            self.state_bytes = 200 + weigh(obs) + weigh(key) + 40 * table.width
+            own = self.label(step.obs)
+            if key not in table.index:
+                table.add(key, keep(step.obs), memory, own)
             self.start = table.index[key]
+            self.state_bytes = 200 + weigh(step.obs) + weigh(key) + 40 * table.width
+            table.state_valuation[self.start] = self.label(step.obs, step)
+            table.bare.setdefault(self.start, own)
         elif table.index.get(key) != self.start:
-            raise doubts.restless_start(world, table.obs[self.start], obs)
+            raise diagnostics.restless_start(self.seed, table.obs[self.start], step.obs)
         if table.policy[self.start] == UNKNOWN:
-            table.policy[self.start] = world.advise(memory, obs)
+            self.propose(self.start, memory, step.obs, step.mask)
+        if self.markov:
+            self.markov.arrive(self.start)
         del self._log[self._useful :]
         self._log.append(_RESET)
-        self.advance, self.real = world.env.step, True
-        self.state, self.time, self.over = self.start, 0, False
+        self.state, self.over, self.real = self.start, False, True
         return self.start
 
-    def save(self) -> tuple[object, int]:
+    def save(self) -> tuple[object, int, Any]:
         self._useful = len(self._log)
-        return self.world.profile.snapshot(), self._useful  # type: ignore[misc]
+        return self.simulator.profile.snapshot(), self._useful, self._info  # type: ignore[misc]
 
-    def restore(self, state: int, saved: tuple[object, int]) -> None:
-        profile = self.world.profile
-        profile.restore(saved[0])  # type: ignore[misc]
+    def restore(self, state: int, saved: tuple[object, int, Any]) -> None:
+        self.simulator.jump(saved[0])
         self._log.append(-2 - saved[1])
-        self.advance, self.real = profile.stepper.step, False
-        self.state, self.over = state, False
+        self.state, self.over, self.real, self._info = state, False, False, saved[2]
 
-    def take(self, move: int, thorough: bool = False) -> int:
-        """Take a step and return its edge. `thorough` also checks known labels and advice."""
-        world, table, state = self.world, self.table, self.state
-        edge = state * table.width + move
-        action = world.actions.values[move]
-        draws = table.next[edge] == UNKNOWN and self.sense()
+    def advance(self, index: int) -> tuple[Any, Any, Any, bool, bool]:
+        """Step the environment. Gives the action, observation, reward and the two flags."""
+        simulator = self.simulator
+        action = simulator.actions.values[index]
         try:
-            obs, reward, terminated, truncated, info = self.advance(action)
+            obs, reward, terminated, truncated, info = simulator.advance(action)
             terminated, truncated = bool(terminated), bool(truncated)
         except Exception as error:
-            raise world.step_failure(table.obs[state], move, error) from error
-        if draws and self.sense() != draws:
-            self.drawing.append(edge)
-        self._log.append(move)
-        self.steps += 1
+            simulator.last = Step(None, info=self._info)
+            raise simulator.step_failure(self.table.obs[self.state], action, error) from error
+        simulator.steps += 1
         self.time += 1
-        self.obs, self.reward = obs, reward
+        self.obs, self._info = obs, info
+        self.reward = reward = reward if type(reward) in (int, float) else amount(reward)
+        return action, obs, reward, terminated, truncated
+
+    def last_step(self, index: int, terminated: bool) -> Step:
+        """The step just taken, for the code that needs all of it."""
+        simulator, info = self.simulator, self._info
+        mask = simulator.masks.read(info) if simulator.masks.on and not terminated else None
+        action = simulator.actions.values[index]
+        return Step(self.obs, action, self.reward, terminated, info, mask=mask)
+
+    def take(self, index: int, thorough: bool = False) -> int:
+        """Take an action and return its edge. `thorough` checks known labels and the policy too."""
+        simulator, table, state = self.simulator, self.table, self.state
+        edge = state * table.width + index
+        _, obs, reward, terminated, truncated = self.advance(index)
+        self._log.append(index)
         key: Hashable
-        if type(obs) is int and world.key is freeze and not world.policy.remember:
+        if simulator.reference.stateful:
+            key, memory = self.identify(table.memory[state], self.last_step(index, terminated))
+        elif type(obs) is int and simulator.key is freeze:
             key, memory = obs, None
         else:
-            key, memory = self.identify(table.memory[state], action, obs)
-        after, known = table.index.get(key), table.next[edge]
-        end = TERMINATED if terminated else GOES_ON
-        if known != UNKNOWN and (
-            after != known or (end == TERMINATED) != (table.end[edge] == TERMINATED)
-        ):
+            key, memory = simulator.full_key(obs, None), None
+        after, known, vector = table.index.get(key), table.next[edge], type(reward) is np.ndarray
+        if known != UNKNOWN and (after != known or terminated != (table.end[edge] == TERMINATED)):
             self._contradiction(edge)
-
         if known == UNKNOWN or thorough:
-            letter = own = self.label(obs)
-            if terminated or world.labeller.step_tests:
-                step = Step(obs, action, reward, terminated, info)
-                letter = self.label(obs, step, table.letters[own])
+            valuation = own = self.label(obs)
+            if terminated or vector or simulator.labeller.reads_steps:
+                valuation = self.label(
+                    obs, self.last_step(index, terminated), table.valuations[own]
+                )
             if after is None:
                 after = table.add(key, keep(obs), memory, own)
-            elif own != table.state_letter[after]:
-                raise doubts.other_labels(world, table, after, own, self.history())
+            elif own != table.state_valuation[after] and own != table.bare.get(after):
+                raise diagnostics.other_labels(self, after, own)
             elif known == UNKNOWN:
                 self.merges += 1
-            elif letter != table.letter[edge]:
+            elif valuation != table.valuation[edge]:
                 self._contradiction(edge)
         assert after is not None
         if not terminated:
-            if table.policy[after] == UNKNOWN:
-                if self._waiting is None:
-                    table.policy[after] = world.advise(memory, obs)
-                else:
-                    self._waiting.append(after)
-            elif thorough:
-                self.check_advice(after, memory, obs)
-
-        paid = reward if type(reward) in (int, float) else scalar(reward)
+            if table.policy[after] != UNKNOWN:
+                if thorough:
+                    self.check_policy(after, memory, obs)
+            elif self._waiting is None:
+                self.propose(after, memory, obs, simulator.masks.read(self._info))
+            else:
+                self._waiting.append(after)
+        paid = math.nan if vector else reward
         if known == UNKNOWN:
             if edge >= len(self._origin):
                 self._origin.frombytes(bytes(8 * (edge * 5 // 4 + 64 - len(self._origin))))
             self._origin[edge] = self._useful = len(self._log)
-            table.letter[edge], table.reward[edge], table.end[edge] = letter, paid, end
-            table.next[edge] = after
+            table.valuation[edge], table.reward[edge] = valuation, paid
+            table.end[edge], table.next[edge] = TERMINATED if terminated else GOES_ON, after
             table.known += 1
+            if terminated or paid > simulator.best_step:
+                simulator.paid(paid, terminated)
+            if self.markov and not terminated:
+                self.markov.arrive(after)
         elif paid != table.reward[edge]:
             table.paid(edge, paid)
         self.state, self.over = after, terminated
         if truncated and not terminated:
             if self.real:
                 self.over = True
-                self.timer.truncated(edge, known != UNKNOWN)
+                self.clock.truncated(edge, known != UNKNOWN)
             else:
-                self.timer.jumped.add(edge)
-        elif table.end[edge] == TRUNCATED and self.real and not self.timer.excuses(edge):
+                self.clock.jumped.add(edge)
+        elif table.end[edge] == TRUNCATED and self.real and not self.clock.excuses(edge):
             self._contradiction(edge)
-        if self.attributes and self.steps >= self._watch_due and not self.over:
-            self.attributes.sample(after, move, self.time if self.real else None)
-            self._watch_due = self.steps + 1 + math.isqrt(self.steps) // 8
         return edge
 
-    def retrace(self, moves: Iterable[int], thorough: bool) -> None:
+    def retrace(self, indices: Iterable[int], thorough: bool) -> None:
         self.restart()
-        for move in moves:
+        for index in indices:
             if not self.over:
-                self.take(move, thorough)
+                self.take(index, thorough)
+
+    def history(self, upto: int | None = None) -> list[int]:
+        """The actions from the start to a place in the log: by default, to here."""
+        indices, at = [], len(self._log) if upto is None else upto
+        while at and (entry := self._log[at - 1]) != _RESET:
+            if entry >= 0:
+                indices.append(entry)
+            at = at - 1 if entry >= 0 else -2 - entry
+        return indices[::-1]
+
+    def identify(self, memory: Any, step: Step) -> tuple[Hashable, Any]:
+        """The key of the state that a step leads to, and the reference's memory there."""
+        memory = self.simulator.reference.remember(memory, step)
+        return self.simulator.full_key(step.obs, memory), memory
+
+    def label(self, obs: Any, step: Step | None = None, own: Valuation | None = None) -> int:
+        """The number of the valuation of the state, or of the step that leads to it."""
+        labeller = self.simulator.labeller
+        try:
+            valuation = labeller.of_state(obs) if step is None else labeller.of_step(step, own)
+        except Exception as error:
+            raise self.simulator.failure("The labels", obs, error) from error
+        number = self.table.numbers.get(valuation)
+        if number is None:
+            labeller.check_numbers(valuation, self.time if self.real else len(self.history()))
+            return self.table.intern(valuation)
+        return number
+
+    # The reference
+
+    def ask(self, memory: Any, obs: Any) -> int:
+        """The index of the reference's action."""
+        return self._index(self.simulator.reference.act(memory, obs))
+
+    def _index(self, action: Any) -> int:
+        actions = self.simulator.actions
+        index = actions.indices.get(action) if type(action) is int else actions.find(action)
+        if index is None:
+            raise diagnostics.unlisted(actions, action)
+        return index
+
+    def propose(self, state: int, memory: Any, obs: Any, mask: tuple[bool, ...] | None) -> None:
+        """Note the reference's action in a new state, and close the edges that a mask rules out."""
+        self.table.policy[state] = own = self.ask(memory, obs)
+        if mask is not None:
+            self.table.mask(state, {own, *self.simulator.masks.allowed(mask)})
 
     @contextmanager
-    def batching(self, wanted: bool) -> Iterator[None]:
-        """In this block the policy is asked about new states only by `advise_waiting`."""
-        self._waiting = [] if wanted and self.world.policy.batch else None
+    def batching(self) -> Iterator[None]:
+        """In this block the reference is asked about new states only by `propose_waiting`."""
+        simulator = self.simulator
+        self._waiting = [] if simulator.reference.batch and not simulator.masks.on else None
         try:
             yield
         finally:
-            self.advise_waiting()
+            self.propose_waiting()
             self._waiting = None
 
-    def advise_waiting(self) -> None:
-        """Ask the policy about all the waiting states in one batch."""
-        world, table = self.world, self.table
-        if self._waiting and world.policy.batch:
-            seen = [table.obs[state] for state in self._waiting]
-            try:
-                advice = world.policy.batch(seen)
-                assert len(advice) == len(seen)
-            except Exception:  # one at a time, to name the state at fault
-                advice = [world.actions.values[world.advise(None, obs)] for obs in seen]
-            for state, obs, action in zip(self._waiting, seen, np.asarray(advice).tolist()):
-                table.policy[state] = world.legal(action, obs)
-            self._waiting.clear()
+    def propose_waiting(self) -> None:
+        table, batch = self.table, self.simulator.reference.batch
+        if self._waiting and batch:
+            states, self._waiting = self._waiting, []
+            chosen = batch([table.memory[s] for s in states], [table.obs[s] for s in states])
+            for state, action in zip(states, chosen):
+                table.policy[state] = self._index(action)
 
-    def history(self, upto: int | None = None) -> list[int]:
-        """The moves from the start to a place in the log: by default, to here."""
-        moves, at = [], len(self._log) if upto is None else upto
-        while at and (entry := self._log[at - 1]) != _RESET:
-            if entry >= 0:
-                moves.append(entry)
-            at = at - 1 if entry >= 0 else -2 - entry
-        return moves[::-1]
-
-    def identify(self, memory: Any, action: Any, obs: Any) -> tuple[Hashable, Any]:
-        world = self.world
-        try:
-            key = world.key(obs)
-        except Exception as error:
-            raise world.failure("The state key", obs, error) from error
-        if world.policy.remember is None:
-            return key, None
-        try:
-            memory = world.policy.remember(memory, action, obs)
-            return (key, freeze(memory)), memory
-        except Exception as error:
-            raise world.failure("The policy's `remember`", obs, error) from error
-
-    def label(self, obs: Any, step: Step | None = None, own: Letter | None = None) -> int:
-        labeller = self.world.labeller
-        try:
-            letter = labeller.of_state(obs) if step is None else labeller.of_step(step, own)
-        except Exception as error:
-            raise self.world.failure("The labels", obs, error) from error
-        number = self.table.letter_ids.get(letter)
-        return self.table.intern(letter) if number is None else number
-
-    def check_advice(self, state: int, memory: Any, obs: Any) -> None:
-        """Ask the policy again about the state that the environment is in."""
-        world, table = self.world, self.table
-        if world.advise(memory, obs) == table.policy[state]:
+    def check_policy(self, state: int, memory: Any, obs: Any) -> None:
+        """Ask the reference again about the state that the environment is in."""
+        simulator, table = self.simulator, self.table
+        if self.ask(memory, obs) == table.policy[state]:
             return
-        same = freeze(obs) == freeze(table.obs[state]) if world.state else True
-        moves = {world.advise(memory, obs) for _ in range(20)}
-        if not (
-            world.policy.batch and same and len(moves) == 1 and table.policy[state] not in moves
-        ):
-            raise doubts.other_advice(world, table.obs[state], obs, same)
+        same = freeze(obs) == freeze(table.obs[state]) if simulator.state else True
+        chosen = {self.ask(memory, obs) for _ in range(20)}
+        steady = same and len(chosen) == 1 and table.policy[state] not in chosen
+        if not (simulator.reference.batch and steady):
+            raise diagnostics.other_action(simulator, table.obs[state], obs, same)
         # A network rounds differently in a batch. What it does on its own is what counts.
-        table.policy[state] = moves.pop()
+        table.policy[state] = chosen.pop()
         table.revisions += 1
 
     def _contradiction(self, edge: int) -> NoReturn:
         first = self.history(self._origin[edge]) if edge < len(self._origin) else []
-        raise doubts.contradiction(self.world, self.table, edge, first, self.history())
-
-
-def scalar(reward: Any) -> float:
-    try:
-        return float(np.asarray(reward).item()) if np.size(reward) == 1 else math.nan
-    except (TypeError, ValueError):
-        raise Error(f"The environment paid {reward!r}, which is not a number.") from None
+        raise diagnostics.contradiction(self, edge, first, self.history())

@@ -1,4 +1,4 @@
-"""Whether an environment's rewards are steady enough for what a task reads of them."""
+"""Reward consistency: whether each step always pays the same, as far as a task reads rewards."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from cfpdsl.ops import Return
 
 def check_rewards(table: Table, task: Task, timed: bool = False) -> None:
     """Refuse a task that reads rewards where they are not one number that each step always pays."""
-    tests = [atom for atom in task.atoms if atom.kind == "reward"]
-    summed = any(isinstance(pref, Return) for pref in task.prefs)
+    tests = [atom for atom in task.atoms if "reward" in atom.variables]
+    summed = any(isinstance(pref, Return) and pref.component is None for pref in task.prefs)
     if (tests or summed) and np.isnan(table.reward).any():
         raise Error(
-            "The rewards are vectors or NaN, so they can't be compared or summed. Use a label such "
-            "as `on_step(lambda step: step.reward[0] > 0)`, or a wrapper that makes them numbers."
+            "The rewards are vectors or NaN, so they can't be compared or summed as a whole. Name "
+            "one component, as in `reward[0] > 0` or `RETURN[0]`."
         )
     if timed and (tests or summed or task.ending.kind == "reference"):
         raise Error(
@@ -25,18 +25,20 @@ def check_rewards(table: Table, task: Task, timed: bool = False) -> None:
             "summed, and don't show which runs finish the task. Pass `goal=`, and bound the steps "
             "with `horizon=` or `F(..., within=n)`."
         )
-    for edge, (low, high) in table.unsteady.items():
-        varies = f"The same step has paid both {low:g} and {high:g}"
-        values = np.array([low, high, table.reward[edge]])
-        if summed or any(len(set(atom.holds_for_reward(values))) > 1 for atom in tests):
+    for edge, ends in table.unsteady.items():
+        varies = "The same step has paid both {:g} and {:g}".format(*ends)
+        values = (*ends, table.reward[edge])
+        numbers = table.valuations[table.valuation[edge]].numbers() if tests else {}
+        read = [atom for atom in tests if {*numbers, "reward"}.issuperset(atom.variables)]
+        verdicts = [{atom.holds(numbers | {"reward": x}) for x in values} for atom in read]
+        if summed or len(read) < len(tests) or any(len(both) > 1 for both in verdicts):
             raise Error(
                 f"{varies}, so a preference can't depend on its reward. If the reward depends on "
                 "the time or on something hidden, add that to `state=`."
             )
-        finishes = task.ending.finishes(
-            table.end[edge] == TERMINATED, True, table.next[edge], values
-        )
-        if task.ending.kind == "reference" and len(set(finishes)) > 1:
-            raise Error(
-                f"{varies}, so rewards don't show which runs finish the task. Pass `goal=`."
-            )
+        if task.ending.inferred and table.end[edge] == TERMINATED:
+            obs = table.obs[table.next[edge]]
+            if len({task.ending.judge(0, True, frozenset(), obs, x) for x in values}) > 1:
+                raise Error(
+                    f"{varies}, so rewards don't show which runs finish the task. Pass `goal=`."
+                )

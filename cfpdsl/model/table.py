@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import copy
 from array import array
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from typing import Any
 
-from cfpdsl.sim.labels import Letter
+import numpy as np
+
+from cfpdsl.core.step import Valuation
 
 UNKNOWN = -1
-FAR = 2**30
-"""More steps or deviations than any run has."""
-GOES_ON, TERMINATED, TRUNCATED = 0, 1, 2
-"""How a transition ends. TRUNCATED is by the state, not by a time limit."""
+GOES_ON, TERMINATED, TRUNCATED, MASKED = range(4)
+"""How a transition ends. TRUNCATED is by the state, not by a time limit.
+A MASKED one is never taken."""
 
 
 class Table:
-    """States are numbered as they are found. The *edge* of a move is `state * width + move`."""
+    """States are numbered as found. An action's *edge* is `state * width + index`."""
 
     def __init__(self, width: int) -> None:
         self.width = width
@@ -25,19 +25,22 @@ class Table:
         self.index: dict[Hashable, int] = {}
         self.obs: list[Any] = []
         self.memory: list[Any] = []
-        self.state_letter = array("i")
+        self.state_valuation = array("i")
+        """Positions in `valuations`. A start's has what `info` says at reset."""
+        self.bare: dict[int, int] = {}
+        """For each start, the same without that."""
         self.policy = array("i")
-        """The reference's move; UNKNOWN in a state where no episode has gone on."""
+        """The index of the reference's action; UNKNOWN in a state where no episode has gone on."""
         # By edge:
         self.next = array("i")
-        self.letter = array("i")
+        self.valuation = array("i")
         self.reward = array("d")
-        """NaN for a vector."""
+        """NaN for a vector, whose components are in the valuation."""
         self.end = array("b")
         self.unsteady: dict[int, tuple[float, float]] = {}
         """The lowest and highest reward of each edge that has not always paid the same."""
-        self.letters: list[Letter] = []
-        self.letter_ids: dict[Letter, int] = {}
+        self.valuations: list[Valuation] = []
+        self.numbers: dict[Valuation, int] = {}
         self.known = 0
         """How many edges are known."""
         self.revisions = 0
@@ -47,24 +50,47 @@ class Table:
     def __len__(self) -> int:
         return len(self.index)
 
-    def add(self, key: Hashable, obs: Any, memory: Any, letter: int) -> int:
+    def add(self, key: Hashable, obs: Any, memory: Any, valuation: int) -> int:
         unknown, zero, goes_on = self._blank
         self.obs.append(obs)
         self.memory.append(memory)
-        self.state_letter.append(letter)
+        self.state_valuation.append(valuation)
         self.policy.append(UNKNOWN)
         self.next += unknown
-        self.letter += unknown
+        self.valuation += unknown
         self.reward += zero
         self.end.frombytes(goes_on)
         self.index[key] = state = len(self.index)
         return state
 
-    def intern(self, letter: Letter) -> int:
-        if letter not in self.letter_ids:
-            self.letters.append(letter)
-            self.letter_ids[letter] = len(self.letters) - 1
-        return self.letter_ids[letter]
+    def intern(self, valuation: Valuation) -> int:
+        if valuation not in self.numbers:
+            self.valuations.append(valuation)
+            self.numbers[valuation] = len(self.valuations) - 1
+        return self.numbers[valuation]
+
+    def mask(self, state: int, allowed: Container[int]) -> None:
+        """Close the state's other edges."""
+        for index, edge in enumerate(range(state * self.width, (state + 1) * self.width)):
+            if index not in allowed:
+                self.next[edge], self.end[edge] = state, MASKED
+                self.valuation[edge] = self.state_valuation[state]
+
+    def extend(self, more: Callable[[Any], Valuation]) -> None:
+        """Add what a function of the observation says to the valuation of each state and edge."""
+        old, extra = self.valuations, list(map(more, self.obs))
+        self.valuations, self.numbers = [], {}
+
+        def joined(number: int, state: int) -> int:
+            (labels, values), added = old[number], extra[state]
+            return self.intern(
+                Valuation(labels | added.labels, tuple(sorted(values + added.values)))
+            )
+
+        self.bare = {state: joined(number, state) for state, number in self.bare.items()}
+        self.state_valuation = array("i", map(joined, self.state_valuation, range(len(self))))
+        pairs = zip(self.valuation, self.next)
+        self.valuation = array("i", [n if to == UNKNOWN else joined(n, to) for n, to in pairs])
 
     def routes(self, start: int) -> dict[int, int]:
         """The last edge of a shortest way to each state that a run goes on from, nearest first."""
@@ -77,31 +103,24 @@ class Table:
         return routes
 
     def route(self, routes: Mapping[int, int] | Sequence[int], state: int) -> list[int]:
-        """The moves to a state, given the last edge of the way to each."""
-        moves = []
+        """The actions to a state, given the last edge of the way to each."""
+        indices = []
         while (edge := routes[state]) != UNKNOWN:
-            state, move = divmod(edge, self.width)
-            moves.append(move)
-        return moves[::-1]
+            state, index = divmod(edge, self.width)
+            indices.append(index)
+        return indices[::-1]
 
-    def without(self, edges: Iterable[int]) -> Table:
-        """A copy that has forgotten these edges."""
-        other = copy.copy(self)
-        vars(other).update({name: copy.copy(part) for name, part in vars(self).items()})
-        for edge in edges:
-            other.next[edge], other.end[edge] = UNKNOWN, GOES_ON
-            other.known -= 1
-        return other
+    def paid_on(self, edge: int) -> Any:
+        """An edge's reward: a float, or an array."""
+        if (reward := self.reward[edge]) == reward:
+            return reward
+        numbers, parts = dict(self.valuations[self.valuation[edge]].values), list[float]()
+        while (name := f"reward[{len(parts)}]") in numbers:
+            parts.append(numbers[name])
+        return np.array(parts) if parts else reward
 
     def paid(self, edge: int, reward: float) -> None:
         """Note what a known edge has paid this time."""
         if reward != self.reward[edge] and reward == reward:
             so_far = (reward, self.reward[edge], *self.unsteady.get(edge, ()))
             self.unsteady[edge] = min(so_far), max(so_far)
-
-    def mend(self) -> None:
-        """Drop a state that an interrupt left half added."""
-        for by_state in (self.obs, self.memory, self.state_letter, self.policy):
-            del by_state[len(self) :]
-        for by_edge in (self.next, self.letter, self.reward, self.end):
-            del by_edge[len(self) * self.width :]

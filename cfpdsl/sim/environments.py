@@ -14,6 +14,14 @@ OLD_GYM = (
     "`gymnasium.make(...)`, or wrap an old one in `shimmy.GymV21CompatibilityV0(env=env)`."
 )
 _RECORDERS = ("Monitor", "RecordEpisodeStatistics", "RecordVideo")
+_PASSIVE = (*_RECORDERS, "TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "WithPreferences")
+
+
+def may_act(wrapper: Any) -> bool:
+    """Whether a wrapper may do anything that the state of the layers inside it doesn't decide."""
+    kind = type(wrapper)
+    ours = kind.__module__.startswith(("gymnasium.", "stable_baselines3.", "cfpdsl."))
+    return not (ours and kind.__name__ in _PASSIVE) or "step" in vars(wrapper)
 
 
 def environment(env: Any) -> tuple[Any, Callable[[], Any] | None]:

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from cfpdsl.core.actions import Actions
 from cfpdsl.core.letters import component
 from cfpdsl.core.step import FAILURE, GOAL, Step, Valuation
+from cfpdsl.core.values import keep
 from cfpdsl.errors import Error, did_you_mean
 from cfpdsl.ops import Atom, Formula, props, variable_path
 from cfpdsl.sim.profile import Labels, Profile, on_step
@@ -47,7 +49,7 @@ class Labeller:
         self.state_tests = [(k, v) for k, v in tests.items() if not isinstance(v, on_step)]
         self.step_tests = [(k, v.test) for k, v in tests.items() if isinstance(v, on_step)]
         self.built_in: dict[str, Callable[[Step], object]] = {}
-        """The variables in use that need no label, such as `obs[3]` and `info["lives"]`."""
+        """The variables of a step that are in use and need no label, such as `info["lives"]`."""
         self.names = set(tests)
         listed = () if callable(labels) else profile.propositions or ()
         mine = set(labels) if isinstance(labels, Mapping) else set()
@@ -111,8 +113,8 @@ class Labeller:
                 labels = []
                 for name, value in given.items():
                     _spell(name, value, labels, values)
-        if not self.names:
-            return Valuation(frozenset(labels), tuple(values))
+        if not (self.names or self.state_tests):
+            return Valuation(frozenset(labels), tuple(sorted(values)) if values else ())
         labels = [label for label in labels if _name(label) not in self.names]
         values = [pair for pair in values if pair[0] not in self.names]
         return _valuation(self.state_tests, obs, labels, values)
@@ -164,10 +166,22 @@ class Labeller:
             for name in atom.variables or ([atom.name] if atom.kind == "value" else []):
                 root, keys = variable_path(name) if atom.variables else (name, ())
                 wanted = root in ("obs", "info") or (name == "action" and not atom.variables)
-                if wanted and not (name in self.built_in or self.declares(root)):
+                if not wanted or self.declares(root) or name in self.built_in:
+                    continue
+                if root != "obs":
                     self.built_in[name] = _built_in(name, root, keys, actions)
                     new.append(name)
+                elif name not in dict(self.state_tests):
+                    self.state_tests.append(
+                        (name, partial(component, name, keys=keys) if keys else keep)
+                    )
+                    new.append(name)
         return new
+
+    def of_observation(self, names: Collection[str]) -> Callable[[Any], Valuation] | None:
+        """Gives these built-in variables from a stored observation; None if they need more."""
+        tests = [test for test in self.state_tests if test[0] in names]
+        return (lambda obs: _valuation(tests, obs, [], [])) if len(tests) == len(names) else None
 
     def check_numbers(self, valuation: Valuation, time: int | None) -> None:
         """Refuse a NaN in a variable that the question compares."""
@@ -295,7 +309,7 @@ def _valuation(
             labels.append(name)
         elif value is not False:
             _spell(name, value, labels, values)
-    return Valuation(frozenset(labels), tuple(values))
+    return Valuation(frozenset(labels), tuple(sorted(values)) if values else ())
 
 
 def _spell(name: str, value: Any, labels: list[str], values: list[tuple[str, float]]) -> None:

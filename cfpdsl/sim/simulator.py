@@ -15,12 +15,12 @@ from cfpdsl.core.problem import Grid
 from cfpdsl.core.step import Cell, Step, Valuation
 from cfpdsl.core.values import amount, brief, freeze, keep
 from cfpdsl.errors import Error, said
-from cfpdsl.sim.environments import OLD_GYM, environment, layers_of
+from cfpdsl.sim.environments import OLD_GYM, environment, layers_of, may_act
 from cfpdsl.sim.generators import Generators
 from cfpdsl.sim.labels import Labeller
 from cfpdsl.sim.masks import Masks, MasksNeeded
 from cfpdsl.sim.policies import policy_of
-from cfpdsl.sim.profile import Labels, Profile, may_hold_state, profile_of
+from cfpdsl.sim.profile import Labels, Profile, profile_of
 from cfpdsl.sim.spaces import actions_of
 
 History = tuple["History", Any] | None
@@ -76,10 +76,13 @@ class Simulator:
         self.state, self.deterministic = state, deterministic
         own = state or self.profile.state_key
         self.key: Callable[[Any], Hashable] = (lambda obs: freeze(own(obs))) if own else freeze
-        plain = not any(map(may_hold_state, self.layers[:-1]))
-        self.own_key = bool(not state and own and plain and self.profile.key_covers is None)
+        keyed = own is not None and self.profile.key_covers is None
+        beside = [*filter(may_act, self.layers[:-1]), *([] if keyed else self.layers[-1:])]
+        self.unkeyed = [] if state else beside
+        """The layers that may hold state for which nobody has vouched that the key accounts."""
+        self.own_key = not (state or beside)
         """Whether the key is the environment's own, and nothing beside it may hold state."""
-        self.stock = bool(self.profile.stock) and plain
+        self.stock = bool(self.profile.stock) and not any(map(may_act, self.layers[:-1]))
         """Whether all that it does is a library's, of which there is a ready profile."""
         limits = [vars(w).get("_max_episode_steps") for w in self.layers if hasattr(w, "__dict__")]
         self.limit: int | None = min(

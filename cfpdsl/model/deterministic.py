@@ -1,0 +1,167 @@
+"""A deterministic environment and a policy, from one start: what is known, and replays of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cfpdsl.core.budget import Meter
+from cfpdsl.core.episode import End, Episode
+from cfpdsl.core.guarantee import Doubt
+from cfpdsl.core.step import Cell, Valuation
+from cfpdsl.core.task import FAR
+from cfpdsl.core.values import keep
+from cfpdsl.errors import Error
+from cfpdsl.model import checks
+from cfpdsl.model.explorer import Explorer
+from cfpdsl.model.markov import MarkovCheck
+from cfpdsl.model.recorder import Recorder
+from cfpdsl.model.table import TERMINATED, TRUNCATED, UNKNOWN, Table
+from cfpdsl.sim.rollout import LONGEST, endless
+from cfpdsl.sim.simulator import Simulator
+
+_HIDDEN_LIMIT = 10_000  # how long a looping reference is followed, in case a time limit ends it
+_ENDS: dict[int, End] = {TERMINATED: "terminated", TRUNCATED: "truncated"}
+
+
+class DeterministicModel:
+    """It may go on from a table that a file holds, or that other starts have explored."""
+
+    def __init__(self, simulator: Simulator, seed: int, table: Table | None = None) -> None:
+        self.simulator, self.seed = simulator, seed
+        self.recorder = Recorder(simulator, seed, table)
+        self.table, self.explorer = self.recorder.table, Explorer(self.recorder)
+        if simulator.unkeyed:
+            self.recorder.markov = MarkovCheck(simulator)
+        self.doubts: tuple[Doubt, ...] = ()
+        self.trusting = False
+        """Whether other starts have had the checks that can only refute."""
+        self._checked = self.table.known
+        self._words: dict[int, str] = {}
+        self._cells: dict[int, Cell] = {}
+        self._references: dict[int | None, Episode] = {}
+        rewards, ends = np.array(self.table.reward), np.array(self.table.end)
+        for end in (0, TERMINATED):
+            paid = rewards[(ends == end) & (np.array(self.table.next) != UNKNOWN)]
+            simulator.paid(paid.max(initial=-np.inf), bool(end))
+
+    def indices(self, episode: Episode) -> list[int]:
+        return list(map(self.simulator.actions.index, episode.actions))
+
+    def reference(self, horizon: int | None, meter: Meter) -> Episode:
+        """The reference's own run, checked for noise and hidden memory before much is spent."""
+        if horizon not in self._references:
+            episode = self._follow(horizon)
+            if not (self._references or self.trusting):
+                with meter.spending():
+                    checks.check_policy(self.recorder, meter)
+                    with meter.at_most(share=0.25):
+                        checks.replay(self.recorder, [self.indices(episode)], meter)
+            self._references[horizon] = episode
+        return self._references[horizon]
+
+    def _follow(self, horizon: int | None) -> Episode:
+        recorder, policy = self.recorder, self.table.policy
+        unbounded, lap = horizon is None and self.simulator.limit is None, 0
+
+        def proposed() -> Iterator[int]:
+            nonlocal lap
+            seen = set()
+            while recorder.time != horizon and not (
+                unbounded and lap and recorder.time > lap + _HIDDEN_LIMIT
+            ):
+                if recorder.time > LONGEST:
+                    raise endless()
+                if not lap and recorder.state in seen:
+                    lap = recorder.time
+                seen.add(recorder.state)
+                yield policy[recorder.state]
+
+        episode = self.play(proposed())
+        if unbounded and not recorder.over:
+            return self.play(self.indices(episode)[:lap], "loops")
+        return episode
+
+    def play(self, indices: Iterable[int], unfinished: End = "horizon") -> Episode:
+        """Take these actions from the start, checking each step against the table."""
+        recorder, table, words = self.recorder, self.table, self._words
+        states, edges, rewards = [recorder.restart()], [], []
+        observations = [keep(recorder.obs)]
+        coarse = self.simulator.state is not None  # the table's observation may differ from this
+        if recorder.state not in words:
+            self._describe()
+        for index in indices:
+            edges.append(recorder.take(index, True))
+            states.append(recorder.state)
+            rewards.append(recorder.reward)
+            if coarse:
+                observations.append(keep(recorder.obs))
+            if recorder.state not in words:
+                self._describe()
+            if recorder.over:
+                break
+        if np.ndarray in map(type, rewards) and len(set(map(np.shape, rewards))) > 1:
+            raise Error("The environment's rewards differ in shape. Give them all the same.")
+        taken, action = [edge % table.width for edge in edges], self.simulator.actions.values
+        proposed = list(map(table.policy.__getitem__, states[:-1]))
+        numbers = [table.state_valuation[states[0]], *map(table.valuation.__getitem__, edges)]
+        return Episode(
+            actions=tuple(map(action.__getitem__, taken)),
+            proposed=tuple(map(action.__getitem__, proposed)),
+            rewards=tuple(rewards),
+            observations=tuple(observations if coarse else map(table.obs.__getitem__, states)),
+            valuations=tuple(map(table.valuations.__getitem__, numbers)),
+            words=tuple(map(words.__getitem__, states)),
+            cells=tuple(map(self._cells.__getitem__, states)) if self._cells else None,
+            end=_ENDS.get(table.end[edges[-1]], unfinished),
+            deviating=tuple([i for i, own in enumerate(proposed) if own != taken[i]]),
+            seed=self.seed,
+        )
+
+    def _describe(self) -> None:
+        recorder, simulator = self.recorder, self.simulator
+        if simulator.profile.locate:
+            self._cells[recorder.state] = simulator.cell(recorder.obs)
+        self._words[recorder.state] = simulator.words(recorder.obs)
+
+    def check(self, horizon: int | None, runs: Sequence[Episode], meter: Meter) -> None:
+        """Test what is new since the last check, and set `doubts`. A contradiction raises."""
+        recorder = self.recorder
+        recorder.clock.recheck()
+        if self.table.known == self._checked:
+            return
+        noisy = checks.in_doubt(recorder)
+        with meter.spending():
+            if noisy and not self.trusting:
+                checks.replay(recorder, list(map(self.indices, runs)), meter)
+            checks.walk(recorder, horizon, meter)
+        doubts = [Doubt("determinism")] * checks.in_doubt(recorder)
+        if self.explorer.known(horizon) > 0:  # the reference's run needs no key
+            doubts += filter(None, [checks.markov_doubt(self.explorer, horizon, meter)])
+        self.doubts, self._checked, recorder.merges = tuple(doubts), self.table.known, 0
+
+    def extend(self, more: Callable[[Any], Valuation]) -> None:
+        """Give the model more variables of the observation."""
+        self.table.extend(more)
+        self._references.clear()
+
+    def whole(self, horizon: int | None) -> bool:
+        return self.explorer.known(horizon) == FAR
+
+    def outlast(self, horizon: int | None) -> None:
+        """Take the longest walk that is known, in case a hidden time limit ends it."""
+        recorder, table = self.recorder, self.table
+        onward = np.where(np.array(table.end) == 0, table.next, UNKNOWN).reshape(-1, table.width)
+        lasts, length = np.zeros(len(table) + 1, int), min(horizon or _HIDDEN_LIMIT, _HIDDEN_LIMIT)
+        lasts[UNKNOWN] = -1
+        alive = len(table)
+        for steps in range(1, length + 1):  # until no more states turn out to be dead ends
+            lasts[:-1] = lasts[onward].max(axis=1) + 1
+            before, alive = alive, int((lasts == steps).sum())
+            if alive == before:
+                break
+        recorder.restart()
+        while not recorder.over and recorder.time < length and lasts[recorder.state] > 0:
+            recorder.take(int(lasts[onward[recorder.state]].argmax()))
