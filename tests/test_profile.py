@@ -6,7 +6,7 @@ import pytest
 from gymnasium import wrappers
 
 from cfpdsl.envs import Cliffwalking, ready
-from cfpdsl.sim.profile import Profile, profile_of
+from cfpdsl.sim.profile import Profile, may_hold_state, on_step, profile_of
 
 
 class Bare(gym.Env):
@@ -103,15 +103,29 @@ def test_functions_that_cannot_get_it_are_dropped():
 def test_a_wrapper_that_may_remap_actions(wrap):
     env = wrap(gym.make("CliffWalking-v1"))
     profile = profile_of(env, ready(env))
-    assert profile.action_names is profile.snapshot is profile.step_labels is None
+    assert profile.action_names is None
     assert "start" in profile.labels(env.reset()[0])
 
 
 def test_labels_about_rewards_do_not_outlive_a_change_of_rewards():
-    env = wrappers.ClipReward(gym.make("CliffWalking-v1"), -1, 1)
-    profile = profile_of(env, ready(env))
-    assert profile.step_labels is None
-    assert "cliff" in profile.dropped
+    env = Bare()
+    env.step_labels = {"hurt": on_step(lambda step: step.reward < -5)}
+    env.labels, env.default_goal, env.failure = {"home": bool}, "home", "hurt & !home"
+    profile = profile_of(wrappers.ClipReward(env, -1, 1))
+    assert (profile.step_labels, profile.failure, profile.default_goal) == (None, None, "home")
+    assert "hurt" in profile.dropped
+
+
+def test_a_wrapper_of_the_users_may_remember_things():
+    class Tiring(gym.ActionWrapper):
+        def action(self, action):
+            return action
+
+    env = Cliffwalking()
+    for wrapper in (Tiring(env), shifted(env), wrappers.NormalizeReward(env), Unknown(env)):
+        assert may_hold_state(wrapper)
+        assert profile_of(wrapper).snapshot is None
+    assert not may_hold_state(wrappers.FlattenObservation(env))
 
 
 def test_the_key_tells_apart_what_a_wrapper_remembers():
@@ -133,4 +147,5 @@ def test_a_subclass_with_its_own_step_needs_its_own_snapshot():
             return super().snapshot()
 
     assert profile_of(Windy()).snapshot is None
+    assert (profile_of(Windy()).key_covers, profile_of(Cliffwalking()).key_covers) == ((), None)
     assert profile_of(Saved()).snapshot is not None

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from cfpdsl.core.step import Cell
+from cfpdsl.core.ending import SURVIVE
+from cfpdsl.core.step import Cell, Step
 from cfpdsl.sim.profile import Profile, on_step
 
 _FACING = ("east", "south", "west", "north")
@@ -15,14 +16,34 @@ _COLOURS = ("red", "green", "blue", "purple", "yellow", "grey")
 _CARRIED = ("key", "ball", "box")
 _MARKS = {"wall": "#", "goal": "G", "lava": "C", "door": "d", "key": "k", "ball": "o", "box": "b"}
 _SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
-_KEYED = ("agent_pos", "agent_dir", "carrying", "grid", "mission", "instrs", "step_count")
 _FEW_DOORS = 2  # of more, a description leaves out those that are merely shut
+# What the `step` of MiniGrid's own tasks reads, beside the grid, the agent and `instrs`.
+_TARGETS = (
+    *("mission", "obj", "door", "red_door", "blue_door", "target_pos", "success_pos"),
+    *("failure_pos", "targetType", "targetColor", "target_type", "target_color", "move_type"),
+    "moveColor",
+)
+# The step count only cuts an episode, and scales its last reward.
+_KEYED = ("agent_pos", "agent_dir", "carrying", "grid", "instrs", "step_count", *_TARGETS)
+_MEANINGS = {
+    "row": "from 0 at the top",
+    "col": "from 0 at the left",
+    "room": "the area that walls and doors enclose, from 0 in reading order",
+    "doorway": "in a door, or a gap in a wall",
+    "goal": "on the goal square",
+    "near_lava": "beside lava",
+    "door_open": "some door is open",
+    "success": "the step completes the mission",
+}
 
 
-def minigrid_profile(env: Any) -> Profile:
+def minigrid(env: Any) -> Profile:
     """The profile of an unwrapped `MiniGridEnv`."""
-    view = _View(env)
     plain = type(env).step.__qualname__ == "MiniGridEnv.step"  # else it sets a task of its own
+    library, _, module = type(env).__module__.partition(".envs.")
+    stock = library == "minigrid"
+    # In a stock environment with no task of its own, the grid decides the mission.
+    view = _View(env, () if stock and plain else _TARGETS)
     names = tuple(action.name for action in env.actions)[: env.action_space.n]
     profile = Profile(
         labels=view.labels,
@@ -35,7 +56,9 @@ def minigrid_profile(env: Any) -> Profile:
             *(f"col={col}" for col in range(env.width)),
             *(f"room={room}" for room in range(((env.width - 2) * (env.height - 2) + 1) // 2)),
         ),
-        step_labels={"success": on_step(lambda step: step.terminated and step.reward > 0)},
+        step_labels={"success": on_step(view.success)},
+        meanings=_MEANINGS,
+        observe=lambda: None,  # nothing here reads it
         state_key=view.state_key,
         default_goal="goal" if plain else "success",
         # A BabyAI level sets its limit anew at each reset.
@@ -47,16 +70,19 @@ def minigrid_profile(env: Any) -> Profile:
         grid_legend={"C": "lava"},
         locate=view.locate,
     )
-    if not type(env).__module__.startswith("minigrid.envs."):
+    if not stock:
         return replace(profile, key_covers=_KEYED)
-    if plain:
-        profile = replace(profile, snapshot=view.snapshot, restore=view.restore, stepper=env)
-    return replace(profile, stock=True)
+    if module == "playground":  # it has no goal
+        profile = replace(profile, default_goal=SURVIVE)
+    if module == "dynamicobstacles":
+        # The key leaves out the order in which they move, which would multiply the states.
+        return replace(profile, stock=True, key_covers=_KEYED)
+    return replace(profile, stock=True, snapshot=view.snapshot, restore=view.restore, stepper=env)
 
 
 class _View:
-    def __init__(self, env: Any) -> None:
-        self.env = env
+    def __init__(self, env: Any, targets: tuple[str, ...]) -> None:
+        self.env, self.targets = env, targets
         self.grid = None
         self.rooms: dict[Cell, int] = {}
         self.doors: list[Any] = []
@@ -94,18 +120,28 @@ class _View:
             names += ["door_open", *(f"{c}_door_open" for c in _COLOURS if c in colours)]
         return names
 
+    def success(self, step: Step) -> bool:
+        """A subclass may add a bonus to every step, even to one into lava."""
+        if not (step.terminated and step.reward > 0):
+            return False
+        under = self.env.grid.get(*self.env.agent_pos)
+        return under is None or under.type != "lava"
+
     def state_key(self, _: Any) -> Hashable:
         env = self.env
         cells = env.grid.grid
-        return (
+        key = (
             *self.locate(),
             int(env.agent_dir),
-            env.mission,
             _thing(env.carrying),
             bytes([thing is None for thing in cells]),
             tuple([(i, _thing(t)) for i, t in enumerate(cells) if t and t.type != "wall"]),
             _progress(getattr(env, "instrs", None)),
         )
+        if not self.targets:
+            return key
+        attributes = vars(env)
+        return *key, _progress([attributes[name] for name in self.targets if name in attributes])
 
     def describe(self, _: Any) -> str:
         """The agent, then the doors and whatever has been moved."""
@@ -125,9 +161,15 @@ class _View:
             state = "open" if door.is_open else "locked" if door.is_locked else "shut"
             if state != "shut" or len(self.doors) <= _FEW_DOORS:
                 parts.append(f"{door.color} door {state}")
+        moving = getattr(env, "obstacles", None)  # each move gives one a new origin
+        moving = moving if isinstance(moving, list) else []
         for i, thing in enumerate(env.grid.grid):
             at = divmod(i, env.grid.width)
-            if thing is not None and thing.type in _CARRIED and _origin(thing) != at[::-1]:
+            if thing is None or thing.type not in _CARRIED:
+                continue
+            if any(thing is obstacle for obstacle in moving):
+                parts.append(f"obstacle at {at}")
+            elif _origin(thing) != at[::-1]:
                 parts.append(f"{thing.color} {thing.type} at {at}")
         return ", ".join(parts)
 
@@ -139,20 +181,23 @@ class _View:
         return tuple("".join(marks[i : i + grid.width]) for i in range(0, len(marks), grid.width))
 
     def snapshot(self) -> object:
-        """Of the stock objects, only a door changes in place."""
+        """Of the stock objects, only a door and a BabyAI instruction change in place."""
         self.survey()
         env = self.env
         doors = [(door, door.is_open, door.is_locked) for door in self.doors]
-        agent = self.locate()[::-1], env.agent_dir, env.carrying, env.mission
-        return env.grid, tuple(env.grid.grid), doors, agent
+        own = vars(env)
+        saved = [(env, {name: own[name] for name in (*_KEYED, "max_steps") if name in own})]
+        saved += [(part, dict(vars(part))) for part in _instructions(own.get("instrs"))]
+        return tuple(env.grid.grid), doors, saved
 
     def restore(self, snapshot: Any) -> None:
         env = self.env
-        env.grid, cells, doors, agent = snapshot
+        cells, doors, saved = snapshot
+        for holder, attributes in saved:
+            vars(holder).update(attributes)
         env.grid.grid = list(cells)
         for door, is_open, is_locked in doors:
             door.is_open, door.is_locked = is_open, is_locked
-        env.agent_pos, env.agent_dir, env.carrying, env.mission = agent
         env.step_count = 0
 
 
@@ -168,8 +213,16 @@ def _origin(thing: Any) -> tuple[int, int] | None:
     return None if thing.init_pos is None else (int(thing.init_pos[0]), int(thing.init_pos[1]))
 
 
+def _instructions(part: Any) -> Iterator[Any]:
+    """A BabyAI instruction, and the instructions and descriptions of objects that it holds."""
+    if type(part).__module__ == "minigrid.envs.babyai.core.verifier":
+        yield part
+        for inner in vars(part).values():
+            yield from _instructions(inner)
+
+
 def _progress(part: Any) -> Hashable:
-    """How far a BabyAI instruction has got."""
+    """A target, or how far a BabyAI instruction has got, as plain data."""
     if part is None or isinstance(part, str | int):
         return part
     if type(part).__module__.startswith("minigrid.envs.babyai"):

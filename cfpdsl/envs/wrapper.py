@@ -21,8 +21,9 @@ from cfpdsl.ops import Return
 from cfpdsl.rm import RewardMachine, to_rm
 from cfpdsl.sim.environments import layers_of
 from cfpdsl.sim.labels import Labeller
-from cfpdsl.sim.profile import Labels, may_hold_state, profile_of
+from cfpdsl.sim.profile import Labels, profile_of
 from cfpdsl.sim.spaces import actions_of
+from cfpdsl.sim.wrappers import changes
 
 Weights = float | Iterable[float] | Mapping[str, float]
 
@@ -79,6 +80,7 @@ class WithPreferences(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Rec
 
     def _connect(self) -> None:
         profile = profile_of(self.env, ready(self.env))
+        self._advance = profile.advance or self.env.step
         self._labeller = Labeller(self._labels, profile)
         actions = actions_of(self.env.action_space, profile.action_names, None)
         self._labeller.prepare(self._atoms, actions)
@@ -86,7 +88,7 @@ class WithPreferences(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Rec
 
     # The labelling closes over the environment, so a copy must build its own.
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_labeller": None, "_reader": None}
+        return vars(self) | dict.fromkeys(("_labeller", "_reader", "_advance"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -104,7 +106,7 @@ class WithPreferences(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Rec
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self._states:
             raise Error("Call `reset` before `step`.")
-        obs, reward, terminated, truncated, info = self.env.step(action)
+        obs, reward, terminated, truncated, info = self._advance(action)
         if np.ndim(reward):  # type: ignore[arg-type]
             raise Error(
                 "This environment's reward is a vector. Make it one number first, as "
@@ -154,7 +156,8 @@ def _limits_around(wrapper: WithPreferences) -> list[Any]:
         caller = frame.f_locals.get("self") if frame.f_code.co_name == "reset" else None
         if isinstance(caller, gymnasium.wrappers.TimeLimit) and wrapper in layers_of(caller):
             layers = layers_of(caller)
-            if odd := next(filter(may_hold_state, layers[: layers.index(wrapper)]), None):
+            between = layers[: layers.index(wrapper)]
+            if odd := next((layer for layer in between if "steps" in changes(layer)), None):
                 raise Error(
                     f"A TimeLimit is outside WithPreferences, and {type(odd).__name__} between "
                     "them may count steps differently, so the last step can't be told. Put the "

@@ -11,6 +11,8 @@ from typing import Any
 from cfpdsl.core.ending import Goal
 from cfpdsl.core.step import Cell, Step
 from cfpdsl.core.values import freeze
+from cfpdsl.sim.wrappers import ANYTHING, Shortcut, Tap, changes, depth
+from cfpdsl.sim.wrappers import may_hold_state as may_hold_state
 
 Labels = Callable[[Any], Iterable[str]] | Mapping[str, Any]
 
@@ -35,6 +37,15 @@ class Profile:
     propositions: Collection[str] | None = None
     """Every label that `labels` can give."""
     step_labels: Mapping[str, on_step] | None = None
+    observed: Mapping[str, int | None] | None = None
+    """The labels that the observation alone decides, so that they hold in any other instance.
+
+    Each has the index at which the observation holds its value, or None if it is derived.
+    """
+    meanings: Mapping[str, str] | None = None
+    """What each label means, in a few words."""
+    observe: Callable[[], Any] | None = None
+    """The current observation. The functions of `obs` get it where a wrapper may change theirs."""
     state_key: Callable[[Any], Hashable] | None = None
     key_covers: Collection[str] | None = None
     """The attributes that `state_key` accounts for, where a subclass may have added others."""
@@ -60,32 +71,16 @@ class Profile:
     """Draws again what `reset` draws and the observation hides, since that too is chance."""
     stepper: Any = None
     """The object whose `step` goes with `snapshot` and `restore`."""
+    advance: Callable[[Any], Any] | None = None
+    """What to call in place of `env.step`, where `step_labels` need it."""
     stock: bool | None = None
     """Whether its class is a library's, so that its id and version say what it does."""
     dropped: str | None = None
     """A sentence that says why labels on offer can't be used, for errors about unknown names."""
 
 
-# What a wrapper may change, by the class that defines its `step` or `reset`.
-_ANYTHING = frozenset({"obs", "action", "reward", "state"})
-_CHANGES: dict[str, Collection[str]] = {
-    "gymnasium.Wrapper": (),
-    "gymnasium.TimeLimit": (),
-    "gymnasium.OrderEnforcing": (),
-    "gymnasium.PassiveEnvChecker": (),
-    "gymnasium.RecordEpisodeStatistics": (),
-    "stable_baselines3.Monitor": (),
-    "gymnasium.ObservationWrapper": ("obs",),
-    "gymnasium.FrameStackObservation": ("obs",),
-    "gymnasium.TimeAwareObservation": ("obs",),
-    "gymnasium.ActionWrapper": ("action",),
-    "gymnasium.RewardWrapper": ("reward",),
-    "gymnasium.NormalizeReward": ("reward",),
-    "minigrid.ReseedWrapper": ("state",),
-    "cfpdsl.WithPreferences": ("obs", "reward"),
-}
 _ARITY = {"state_key": 1, "describe": 1, "locate": 1, "restore": 1}
-_ARITY |= {"grid_map": 0, "grid_walls": 0, "snapshot": 0}
+_ARITY |= {"grid_map": 0, "grid_walls": 0, "snapshot": 0, "observe": 0}
 _OF_OBS = ("labels", "state_key", "describe", "locate")
 
 
@@ -93,106 +88,121 @@ def profile_of(env: Any, ready: Profile | None = None) -> Profile:
     """The profile that holds at the outside of `env`'s wrappers.
 
     Each field comes from the outermost layer that has an attribute of that name and kind, or else
-    from `ready`, whose functions read `env.unwrapped`. What a wrapper may have falsified is left
-    out. Under a wrapper that may change observations, a layer's functions get what its
-    `observe()` returns, and are left out if it has no such method.
+    from `ready`, which is the profile of `env.unwrapped`. What a wrapper may have falsified is
+    left out.
     """
     from gymnasium import Wrapper
 
     offers: list[Profile] = []
+    wrappers: list[Any] = []
     changed: set[str] = set()
     layer = env
     while True:
-        offers.append(_seen_through(changed, _offer(layer, changed)))
+        offers.append(_seen_through(wrappers, changed, _offer(layer), layer))
         if not isinstance(layer, Wrapper):
             break
-        changed |= _changes(layer)
+        wrappers.append(layer)
+        changed |= changes(layer)
         layer = layer.env
     if ready is not None:
-        if getattr(layer, "unwrapped", layer) is not layer:  # a wrapper of some other make
-            changed |= _ANYTHING
-        offers.append(_seen_through(changed, ready))
+        inner = getattr(layer, "unwrapped", layer)
+        if inner is not layer:  # a wrapper of some other make
+            changed |= ANYTHING
+        if ready.step_labels and "reward" in changed:
+            ready = _tapped(ready, Tap(env, inner))
+        # A ready label about a step reads no more of it than its reward and its end.
+        seen = _seen_through(wrappers, changed, replace(ready, step_labels=None), inner)
+        offers.append(replace(seen, step_labels=ready.step_labels))
 
-    # The list of labels, and a goal written in them, don't outlive the labels themselves.
     first = next((i for i, offer in enumerate(offers) if offer.labels is not None), len(offers))
-    offers[first + 1 :] = [
-        replace(offer, propositions=None, default_goal=None) for offer in offers[first + 1 :]
-    ]
+    offers[first + 1 :] = map(_unlabelled, offers[first + 1 :])
     found: dict[str, Any] = {}
     for offer in reversed(offers):
         found |= {name: value for name, value in vars(offer).items() if value is not None}
+    if inner_tests := ready and ready.step_labels:
+        found["step_labels"] = {**inner_tests, **found["step_labels"]}
     return Profile(**found)
 
 
-def may_hold_state(wrapper: Any) -> bool:
-    """Whether a wrapper may act on things that the environment's own key doesn't cover."""
-    return "state" in _changes(wrapper)
-
-
-def _changes(wrapper: Any) -> set[str]:
-    changed = set() if wrapper.action_space == wrapper.env.action_space else {"action"}
-    for method in ("step", "reset"):
-        owner = type(wrapper).__mro__[max(_depth(wrapper, method), 0)]
-        name = f"{owner.__module__.partition('.')[0]}.{owner.__name__}"
-        changed.update(_ANYTHING if method in vars(wrapper) else _CHANGES.get(name, _ANYTHING))
-    return changed
-
-
-def _depth(layer: Any, name: str) -> int:
-    """How far up the classes of `layer` the attribute is defined; -1 on the object itself."""
-    if name in getattr(layer, "__dict__", ()):
-        return -1
-    classes = type(layer).__mro__
-    return next((i for i, owner in enumerate(classes) if name in vars(owner)), len(classes))
-
-
-def _offer(layer: Any, changed: Collection[str]) -> Profile:
-    """The layer's own attributes, with its functions of `obs` made to fit the outer `obs`."""
+def _offer(layer: Any) -> Profile:
+    """The layer's own attributes."""
     values = {field.name: _attribute(layer, field.name) for field in fields(Profile)}
     found = {name: value for name, value in values.items() if _fits(name, value, layer)}
-    moves = min(_depth(layer, "step"), _depth(layer, "reset"))
-    if {"snapshot", "restore"} <= found.keys() and _depth(layer, "snapshot") <= moves:
+    moves = min(depth(layer, "step"), depth(layer, "reset"))
+    if {"snapshot", "restore"} <= found.keys() and depth(layer, "snapshot") <= moves:
         found["stepper"] = layer
     else:
         found |= {"snapshot": None, "restore": None}
-    if "state_key" in found and _depth(layer, "state_key") > moves:
+    if "state_key" in found and depth(layer, "state_key") > moves:
         found["key_covers"] = ()  # a subclass that moves in its own way may hold more
-    if "obs" in changed:
-        observe = _attribute(layer, "observe")
-        found["step_labels"] = None
-        if _takes(observe, 0):
-            found |= {name: _fed(found[name], observe) for name in _OF_OBS if name in found}
-        else:
-            if "labels" in found:
-                found |= {"propositions": None, "default_goal": None}
-                found["dropped"] = (
-                    f"The labels of {type(layer).__name__} are not used, because a wrapper may "
-                    "change its observations. Give it an `observe()` method, or pass `labels=`."
-                )
-            found |= dict.fromkeys(_OF_OBS)
     return Profile(**found)
 
 
-def _seen_through(changed: Collection[str], profile: Profile) -> Profile:
-    """What is left of a profile under wrappers that may change these things."""
-    if changed:
+def _seen_through(
+    wrappers: Sequence[Any], changed: set[str], profile: Profile, layer: Any
+) -> Profile:
+    """What is left of a layer's profile under wrappers that may change these things."""
+    if not changed <= {"obs", "action"}:
         profile = replace(profile, snapshot=None, restore=None, stepper=None)
+    elif changed and profile.stepper:
+        profile = replace(profile, stepper=Shortcut(wrappers, profile.stepper))
     if "action" in changed:
         profile = replace(profile, action_names=None)
-    if profile.step_labels and ("reward" in changed or "action" in changed):
+    if (tests := profile.step_labels) and changed & {"obs", "action", "reward"}:
         why = (
-            f"The environment's labels about steps ({', '.join(profile.step_labels)}) are not "
-            "used, because a wrapper may change its rewards or actions. Pass them in `labels=`."
+            f"The environment's labels about steps ({', '.join(tests)}) are not used, because a "
+            "wrapper may change its observations, actions or rewards. Pass them in `labels=`."
         )
-        goal = None if profile.default_goal in profile.step_labels else profile.default_goal
-        failure = None if profile.failure in profile.step_labels else profile.failure
-        profile = replace(
-            profile, step_labels=None, default_goal=goal, failure=failure, dropped=why
-        )
-    if "obs" in changed and (key := profile.state_key):
+        profile = _without(replace(profile, step_labels=None, dropped=why), tests.__contains__)
+    if "obs" not in changed:
+        return profile
+    functions = {name: getattr(profile, name) for name in _OF_OBS if getattr(profile, name)}
+    if observe := profile.observe:
+        fed = {name: _fed(function, observe) for name, function in functions.items()}
+    else:
+        fed = dict.fromkeys(functions)
+        if profile.labels is not None:
+            why = (
+                f"The labels of {type(layer).__name__} are not used, because a wrapper may "
+                "change its observations. Give it an `observe()` method, or pass `labels=`."
+            )
+            profile = replace(_unlabelled(profile), dropped=why)
+    if key := fed.get("state_key"):
         # The wrapper may remember things, such as earlier frames, that the policy acts on.
-        profile = replace(profile, state_key=lambda obs: (key(obs), freeze(obs)))
-    return profile
+        fed["state_key"] = lambda obs: (key(obs), freeze(obs))
+    return replace(profile, observed=None, observe=None, **fed)
+
+
+def _unlabelled(profile: Profile) -> Profile:
+    """The profile without its labels of states, and without what is said in them."""
+    tests = profile.step_labels or {}
+    profile = replace(profile, labels=None, propositions=None, observed=None)
+    return _without(profile, lambda name: name not in tests)
+
+
+def _without(profile: Profile, gone: Callable[[str], bool]) -> Profile:
+    """The profile without a goal or a failure that names a label that is gone."""
+
+    def kept(text: Any) -> Any:
+        if not isinstance(text, str):
+            return text
+        from cfpdsl.spec import parse
+
+        atoms = parse(text).atoms
+        names = {name for atom in atoms for name in atom.variables or [atom.name]}
+        return None if any(map(gone, names)) else text
+
+    return replace(profile, default_goal=kept(profile.default_goal), failure=kept(profile.failure))
+
+
+def _tapped(ready: Profile, tap: Tap) -> Profile:
+    """The profile with its labels about steps reading the environment's own rewards."""
+
+    def inner(label: on_step) -> on_step:
+        return on_step(lambda _: label.test(tap.last))
+
+    tests = {name: inner(label) for name, label in (ready.step_labels or {}).items()}
+    return replace(ready, step_labels=tests, advance=tap.step)
 
 
 def _fed(function: Any, observe: Callable[[], Any]) -> Any:
@@ -236,7 +246,7 @@ def _fits(name: str, value: Any, layer: Any) -> bool:
         return _takes(value, 1)
     if name in ("default_goal", "failure"):
         return isinstance(value, str) or (name == "default_goal" and isinstance(value, Goal))
-    if name == "grid_legend":
+    if name in ("grid_legend", "meanings"):
         return isinstance(value, Mapping) and all(
             isinstance(text, str) for pair in value.items() for text in pair
         )

@@ -96,7 +96,7 @@ class Simulator:
         self.last = Step(None)
         self.best_step = self.best_ending = -math.inf
         """The highest rewards seen on a step that goes on, and on one that terminates."""
-        self.advance = self.env.step
+        self.advance = self._real = self.profile.advance or self.env.step
         """The raw `step` to call now. After a snapshot it is that of an inner layer."""
         self._start: tuple[int, int | None] = 0, None
         self._history: History = None
@@ -176,7 +176,7 @@ class Simulator:
         if not (isinstance(begun, tuple) and len(begun) == 2 and isinstance(begun[1], dict | None)):
             raise Error(OLD_GYM)
         self.generators.look()
-        self.advance, self.time, self._history = self.env.step, 0, None
+        self.advance, self.time, self._history = self._real, 0, None
         self.last = Step(begun[0], info=begun[1] or {})
         self.last.mask = self.masks.read(self.last.info)
         return self.last
