@@ -15,10 +15,8 @@ from cfpdsl.core.task import Task, task_of
 from cfpdsl.errors import CfpWarning, Error, whole
 from cfpdsl.model.deterministic import DeterministicModel
 from cfpdsl.model.diagnostics import HiddenState
-from cfpdsl.model.table import Table
 from cfpdsl.pipeline import Model
 from cfpdsl.sim.profile import Labels
-from cfpdsl.sim.simulator import Simulator
 
 _FULLY_CHECKED = 3  # starts whose runs are replayed many times; later ones add a replay each
 Ask = Callable[[int, Meter], Result]
@@ -69,7 +67,7 @@ def over_starts(
         share = simulator.own_key if share is None else share
         if share and model(chosen[0]).method == "pareto":
             with suppress(HiddenState):
-                outcomes = _each(chosen, _sharing(simulator, task, model), meter, HiddenState)
+                outcomes = _each(chosen, _sharing(task, model), meter, HiddenState)
         outcomes = outcomes or _each(chosen, lambda seed, m: model(seed).answer(task, m), meter)
     starts = Starts(outcomes, [seed for seed in chosen if seed not in outcomes])
     for text in sorted(set.intersection(*(set(result.warnings) for result in starts.values()))):
@@ -100,25 +98,30 @@ def _each(
     return outcomes
 
 
-def _sharing(simulator: Simulator, task: Task, model_of: Callable[[int], Model]) -> Ask:
-    table, by_start = Table(len(simulator.actions)), dict[int, Result]()
+def _sharing(task: Task, model_of: Callable[[int], Model]) -> Ask:
+    last: DeterministicModel | None = None
+    by_start: dict[int, Result] = {}
 
     def ask(seed: int, meter: Meter) -> Result:
-        nonlocal table
-        model, shared = model_of(seed), DeterministicModel(simulator, seed, table)
+        nonlocal last
+        model = model_of(seed)
+        if last is None:
+            by_start.clear()
+        shared = last.from_seed(seed) if last else DeterministicModel(model.simulator, seed)
         start = shared.recorder.restart()
         if start in by_start:
-            for answer in () if simulator.stock else by_start[start]:
+            for answer in () if model.simulator.stock else by_start[start]:
                 shared.recorder.retrace(shared.indices(answer.run), thorough=True)
             return by_start[start]
         shared.trusting, model.model = len(by_start) >= _FULLY_CHECKED, shared
-        result = model.answer(task, meter)
-        if result.exact and model.model is shared:
+        try:
+            result = model.answer(task, meter)
+        finally:
+            last = shared if model.model is shared and not shared.doubts else None
+        if not result.analysis.valuations:  # a search took over, so the table is of no use
+            last = None
+        if result.exact:
             by_start[start] = result
-        elif result.guarantee.doubts or model.model is not shared or not result.analysis.valuations:
-            # The table is in doubt or of no use, and no other start is to inherit it.
-            table = Table(table.width)
-            by_start.clear()
         return result
 
     return ask

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,9 @@ from cfpdsl.core.guarantee import Guarantee, Stop
 from cfpdsl.core.monitor import Monitor
 from cfpdsl.core.policy import FOLLOW
 from cfpdsl.core.problem import Candidate, Problem, Question, Solution
-from cfpdsl.core.step import Valuation
+from cfpdsl.core.step import Letter, Valuation
 from cfpdsl.core.task import task_of
-from cfpdsl.core.values import identity
+from cfpdsl.core.values import brief, identity
 from cfpdsl.errors import CfpWarning, Error, whole
 from cfpdsl.model.diagnostics import StochasticPolicy, TooManyStates
 from cfpdsl.model.signs import declares_randomness
@@ -139,45 +140,62 @@ def _computed(
 def _sampled(problem: Problem, count: int, meter: Meter) -> tuple[Result, tuple[Episode, ...]]:
     """An episode for each seed; or from one seed's start, its own and then others."""
     simulator, monitor, one = problem.live, problem.monitor, problem.question == "start"
-    sample, runs, seen = Sample(monitor), _Witnesses(monitor), set[Valuation]()
+    sample, witnesses, seen = Sample(monitor), _Witnesses(monitor), set[Letter]()
+    labeller, alike = simulator.labeller.only(problem.task.atoms), True
     first = rollout(problem, FOLLOW, problem.seed)
     check_first_letter(problem, first)
-    alike, course = True, _course(first)
+    course = _course(first, monitor)
+    sample.add(first)
+    witnesses.add(first)
     meter.status = lambda: f"verifying: {len(sample):,} of {count:,} episodes"
     with meter.spending():
-        for number in range(count):
+        for number in range(1, 1 if one and _repeats(problem, course) else count):
             start = (problem.seed, number) if one else (number, None)
-            if number == 1 and one and _repeats(problem, course):
-                break
-            episode = rollout(problem, FOLLOW, *start, meter=meter) if number else first
+            episode = rollout(problem, FOLLOW, *start, meter=meter, labeller=labeller)
             sample.add(episode)
-            if episode is first or not (alike := alike and _course(episode) == course):
-                runs.add(episode)
-                seen.update(Valuation(valuation.labels) for valuation in episode.valuations)
-    # Gymnasium's tabular environments draw a number for a step that has one outcome.
-    quiet = not simulator.drew() or (
-        bool(_listed_starts(simulator)) and not declares_randomness(simulator)
-    )
-    single = alike and quiet
+            if not (alike := alike and _course(episode, monitor) == course):
+                witnesses.add(episode)
+                seen.update(valuation.labels for valuation in episode.valuations)
+    listed = _listed_starts(simulator)  # these draw a number even for a step with one outcome
+    single = alike and (not simulator.drew() or bool(listed and not declares_randomness(simulator)))
+    describe = cache(partial(_described, problem))
     evaluation, guarantee = Evaluation.of(monitor, first), Guarantee()
-    if not (single and (one or _listed_starts(simulator) == 1)):
+    if not (single and (one or listed == 1)):
         sampled, guarantee = sample.evaluation(), Guarantee(-1, meter.stopped or Stop("sampled"))
-        evaluation = replace(sampled, figures=evaluation.figures) if single else sampled
-    solution = Solution(
-        [], guarantee, reference=Candidate(FOLLOW, None if single else 0, evaluation)
+        examples = tuple(e._replace(episode=describe(e.episode)) for e in sampled.examples)
+        figures = evaluation.figures if single else sampled.figures
+        evaluation = replace(sampled, figures=figures, examples=examples)
+    own = Candidate(FOLLOW, None if single else 0, evaluation)
+    valuations = [*map(Valuation, seen), *first.valuations]
+    unseen = simulator.labeller.unseen(problem.task.atoms, valuations, whole=False)
+    result = Result(
+        replace(problem, stochastic=not single), Solution([], guarantee, reference=own), unseen
     )
-    unseen = simulator.labeller.unseen(problem.task.atoms, [*seen, *first.valuations], False)
-    return Result(replace(problem, stochastic=not single), solution, unseen), runs.chosen
+    return result, tuple(map(describe, witnesses.chosen))
+
+
+def _described(problem: Problem, episode: Episode) -> Episode:
+    """The episode with its words and all its labels, which most episodes are played without."""
+    if episode.words:
+        return episode
+    again = rollout(problem, FOLLOW, episode.seed, episode.noise)
+    if _course(again, problem.monitor) == _course(episode, problem.monitor):
+        return again
+    # It drew from something out of sight, so no seed replays it.
+    return replace(episode, words=tuple(map(brief, episode.observations)), noise=-1)
 
 
 def _repeats(problem: Problem, course: list[Hashable]) -> bool:
     """Whether nothing in sight has drawn, and the episode is the same when it is played again."""
     drew = problem.live.drew(search=True)
-    return not drew and _course(rollout(problem, FOLLOW, problem.seed)) == course
+    return not drew and _course(rollout(problem, FOLLOW, problem.seed), problem.monitor) == course
 
 
-def _course(episode: Episode) -> list[Hashable]:
-    return [*map(identity, (*episode.observations, *episode.actions)), *episode.valuations]
+def _course(episode: Episode, monitor: Monitor) -> list[Hashable]:
+    return [
+        *map(identity, (*episode.observations, *episode.actions)),
+        *monitor.reader.letters(episode),
+    ]
 
 
 class _Witnesses:

@@ -1,6 +1,7 @@
 """Environments given as tables, and the definition of the front by brute force."""
 
 import json
+import weakref
 from pathlib import Path
 
 import gymnasium as gym
@@ -18,8 +19,23 @@ def small_cases():
     return [json.loads(line) for line in (CASES / "small.jsonl").read_text().splitlines()]
 
 
+class Unseen:
+    """An attribute that is kept outside its object: a test's bookkeeping, and no state."""
+
+    def __init__(self):
+        self.values = weakref.WeakKeyDictionary()
+
+    def __get__(self, env, kind):
+        return self.values.get(env, 0)
+
+    def __set__(self, env, value):
+        self.values[env] = value
+
+
 class TableEnv(gym.Env):
     """A case's table behind `reset` and `step` alone. It counts its steps."""
+
+    count, time, over = Unseen(), Unseen(), Unseen()
 
     def __init__(self, case, limit=None):
         self.case, self.terminal, self.limit = case, set(case["terminal"]), limit

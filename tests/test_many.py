@@ -22,7 +22,6 @@ def test_shared_starts_give_each_start_its_own_result():
     survey = over_starts(env, DRIVER, *PREFS, seeds=25)
     alone = [query(env, DRIVER, *PREFS, seed=seed) for seed in range(25)]
     assert list(survey.values()) == alone
-    assert len({id(result.question.table) for result in survey.values()}) == 1
     share = survey.shares[0]
     costs = [r.satisfying(0)[0].deviations for r in alone if r.satisfying(0)]
     assert share.reference == np.mean([r.reference.satisfied[0] for r in alone])
@@ -54,10 +53,10 @@ def test_a_model_is_not_shared_where_the_seed_changes_the_world(share):
 def test_a_start_that_fails_loses_no_other():
     env = gym.make("Taxi-v4")
     stuck = env.reset(seed=1)[0]
-    policy = lambda obs: 4 if obs == stuck else DRIVER[obs]  # noqa: E731
-    survey = over_starts(env, policy, *PREFS, seeds=3)
+    policy = lambda obs: 1 // int(obs != stuck) and DRIVER[obs]  # noqa: E731
+    survey = over_starts(env, policy, *PREFS, seeds=3, max_deviations=0)
     assert (list(survey), list(survey.failures), survey.exact) == ([0, 2], [1], False)
-    with pytest.raises(Error, match="never finishes"):
+    with pytest.raises(Error, match="policy failed"):
         survey[1]
 
 

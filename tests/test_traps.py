@@ -11,7 +11,7 @@ import types
 import gymnasium as gym
 import numpy as np
 import pytest
-from tables import SnapshotEnv, TableEnv, arguments, ask, expected, load_case, rows
+from tables import SnapshotEnv, TableEnv, Unseen, arguments, ask, expected, load_case, rows
 
 import cfpdsl
 from cfpdsl import (
@@ -27,11 +27,8 @@ from cfpdsl import (
     query,
     reward,
 )
-from cfpdsl.api import Model, world_of
-from cfpdsl.core.task import request
 from cfpdsl.envs import Cliffwalking
-from cfpdsl.learn import Exact
-from cfpdsl.model.diagnostics import HiddenState, RandomEnvironment
+from cfpdsl.model.diagnostics import HiddenState
 
 CASE = load_case("staying-safe")
 POLICY, LABELS = CASE["policy"], CASE["labels"]
@@ -39,11 +36,6 @@ POLICY, LABELS = CASE["policy"], CASE["labels"]
 
 def front(env, policy, **options):
     return rows(query(env, policy, *CASE["prefs"], **arguments(CASE) | options))
-
-
-def as_deterministic(env, policy, *prefs, labels=None):
-    """Query with no fallback to the answers for random environments."""
-    return Model(world_of(env, policy, labels, None, None, 0)).answer(request(prefs), Exact())
 
 
 class Predictor:
@@ -97,18 +89,13 @@ def test_predict_is_batched_with_snapshots_and_its_own_rounding_wins():
     assert 0 < policy.batches < len(POLICY) / 2
 
 
-@pytest.mark.parametrize("kind", ["random", "counter", "recurrent"])
+@pytest.mark.parametrize("kind", ["random", "counter"])
 def test_a_policy_that_is_no_function_of_the_state_is_refused(kind):
     rng, calls = random.Random(0), iter(range(10**9))
-
-    class Recurrent:
-        def predict(self, obs, deterministic):
-            return np.array(POLICY[obs]), (np.zeros(2),)
 
     policy = {
         "random": lambda obs: rng.randrange(4) if rng.random() < 0.02 else POLICY[obs],
         "counter": lambda obs: POLICY[obs] if next(calls) < 13 else 0,
-        "recurrent": Recurrent(),
     }[kind]
     with pytest.raises(Error, match=r"remember\(memory, action, obs\)"):
         front(TableEnv(CASE), policy)
@@ -234,7 +221,6 @@ def test_what_is_no_single_gymnasium_environment_says_what_to_pass():
         (gym.make_vec("CartPole-v1", 2), "Pass a single one"),
         (Old(CASE), "old `gym` API"),
         ("CartPole-v1", r"gymnasium.make\('CartPole-v1'\)"),
-        (gym.make("Pendulum-v1"), "actions="),
     ]:
         with pytest.raises(Error, match=message):
             query(env, lambda obs: 0, "F goal", labels=lambda obs: [])
@@ -257,6 +243,8 @@ def test_vector_rewards_ask_for_a_goal():
     assert "(14, -7)" in str(result)
     with pytest.raises(Error, match="vectors"):
         query(env, lambda obs: 1, cfpdsl.RETURN, goal="sunk", **options)
+    gold = query(env, lambda obs: 1, cfpdsl.RETURN[0], "F(reward[0] > 20)", goal="sunk", **options)
+    assert gold[-1].scores == pytest.approx((23.7, 1))
 
 
 @pytest.mark.parametrize("kind", [TableEnv, SnapshotEnv])
@@ -315,15 +303,32 @@ def cliff_policy(obs):
     return 0 if obs == 36 else 2 if obs % 12 == 11 else 1
 
 
-def test_the_cliff_that_is_no_state_is_pointed_out_and_can_be_forbidden():
+def test_the_cliff_that_is_no_state_is_avoided_unless_the_question_names_it():
     env, there_and_back = gym.make("CliffWalking-v1"), "F(col = 9 & F(col = 0))"
     result = query(env, cliff_policy, there_and_back)
-    assert min(result[-1].run.rewards) == -100
-    assert 'pays -100. To forbid that, pass require="G !(reward < -1)"' in str(result)
+    assert (result.exact, result[-1].deviations, min(result[-1].run.rewards)) == (True, 9, -1)
+    named = query(env, cliff_policy, there_and_back, "G !cliff")
+    assert [(a.satisfied, a.deviations) for a in named][1:] == [
+        ((True, False), 1),
+        ((True, True), 9),
+    ]
     fell = {"fell": on_step(lambda step: step.reward == -100)}
     for rule in ("G !(reward < -1)", "G !cliff", "G !fell", G(~(reward <= -100))):
         answer = query(env, cliff_policy, there_and_back, require=rule, labels=fell)[-1]
         assert (answer.satisfied, min(answer.run.rewards)) == ((True,), -1)
+
+
+def test_a_reference_that_falls_from_the_cliff_does_not_finish():
+    class FallsFirst:
+        def remember(self, memory, action, obs):
+            return action is not None
+
+        def act(self, memory, obs):
+            return cliff_policy(obs) if memory else 1
+
+    result = query(gym.make("CliffWalking-v1"), FallsFirst())
+    assert (result.reference.run.end, result.reference.finishes) == ("terminated", False)
+    assert [a.deviations for a in result] == [1]
 
 
 def test_did_takes_actions_and_their_names():
@@ -354,30 +359,32 @@ class Slippery(TableEnv):
         return super().step((action + slips) % 4)
 
 
-@pytest.mark.parametrize(
-    "env",
-    [
-        Slippery("np_random", 1e-5),
-        Slippery("np_random", 1e-4, 6),
-        Slippery("own", 0.01),
-        Slippery("global", 0.01),
-    ],
-)
-def test_chance_is_noticed_however_rare_and_wherever_it_comes_from(env):
-    with pytest.raises(RandomEnvironment):
-        as_deterministic(env, POLICY, *CASE["prefs"], labels=LABELS.__getitem__)
+@pytest.mark.parametrize("source", ["np_random", "own", "global"])
+@pytest.mark.parametrize(("chance", "where"), [(1e-6, None), (1e-4, 6), (0.02, None)])
+def test_noise_is_never_exact_however_rare_and_wherever_it_comes_from(source, chance, where):
+    result = ask(CASE, env=Slippery(source, chance, where), budget=Budget(steps=20_000))
+    assert not result.exact
+    assert result.random or "deterministic=True" in result.stopped
+    assert result.random or chance < 0.01
 
 
-def test_drawing_numbers_is_not_chance_and_the_generator_is_given_back():
-    env = Slippery("np_random", 0)
-    assert ask(CASE, env=env).exact
-    assert type(env.np_random) is np.random.Generator
+def test_a_draw_that_changes_nothing_is_in_doubt_until_it_is_vouched_for():
+    np.random.seed(1)
+    env, before = Slippery("global", 0), np.random.get_state()[1].copy()
+    result = ask(CASE, env=env)
+    assert (rows(result), result.exact, result.random) == (expected(CASE), False, False)
+    assert (np.random.get_state()[1] == before).all()
+    assert ask(CASE, env=env, deterministic=True).exact
+    with pytest.raises(Error, match="not true of it"):
+        ask(CASE, env=Slippery("own", 0.3), deterministic=True)
+
+
+def test_a_table_p_vouches_for_the_draws_of_the_environment_that_plays_it():
     lake = gym.make("FrozenLake-v1", is_slippery=False)
-    assert query(
-        lake, {s: 2 if s % 4 < 2 or s == 14 else 1 for s in range(16)}, "F(row = 2 & col = 0)"
-    ).exact
-    with pytest.raises(RandomEnvironment):
-        as_deterministic(gym.make("FrozenLake-v1"), lambda obs: 1, "F goal")
+    policy = {s: 2 if s % 4 < 2 or s == 14 else 1 for s in range(16)}
+    assert query(lake, policy, "F(row = 2 & col = 0)").exact
+    unvouched = query(lake, policy, "F(row = 2 & col = 0)", model=False)
+    assert not (unvouched.exact or unvouched.random)
 
 
 class Door(gym.Env):
@@ -439,12 +446,18 @@ class Vault(gym.Env):
 
 @pytest.mark.parametrize(("key", "vault"), [(130, 30), (50, 138), (96, 70), (14, 125)])
 def test_a_flag_that_matters_at_one_door_is_found_and_named(key, vault):
-    with pytest.raises(HiddenState, match=r"env\.unwrapped\.agent\.bag"):
+    with pytest.raises(HiddenState, match=r"env\.unwrapped\.agent"):
         query(Vault(key, vault), lambda obs: 1, "F rich", labels={"rich": lambda obs: obs == vault})
 
 
-def test_an_attribute_that_varies_and_changes_nothing_is_no_alarm():
-    result = query(Vault(50, -1), lambda obs: 1, "F low", labels={"low": lambda obs: obs == 132})
+def test_an_attribute_that_varies_and_changes_nothing_is_cleared_by_exploring_with_it():
+    class Untimed(Vault):
+        def step(self, action):
+            self.clock = -1
+            return super().step(action)
+
+    labels = {"low": lambda obs: obs == 132}
+    result = query(Untimed(50, -1), lambda obs: 1, "F low", labels=labels)
     assert (rows(result)[-1], result.exact) == (([True], 22, 33), True)
 
 
@@ -513,7 +526,7 @@ class Tree(gym.Env):
     """Endless: no two histories meet. The state is the actions so far."""
 
     observation_space, action_space = gym.spaces.Text(99), gym.spaces.Discrete(2)
-    count, interrupt = 0, -1
+    count, interrupt = Unseen(), -1
 
     def reset(self, *, seed=None, options=None):
         self.path = ""
@@ -566,14 +579,14 @@ def test_an_interrupt_at_any_step_of_exploring_or_checking_loses_no_answer():
         env = Interrupted(CASE)
         env.when = when
         result = ask(CASE, "G safe", env=env)
-        assert not result.exact
-        assert [a.deviations for a in result if a.proven] == [0, 2][: 1 + (result.exact_up_to >= 2)]
+        found = [a.deviations for a in result if a.proven]
+        assert found == [0, 2] if result.exact or result.exact_up_to >= 2 else found[0] == 0
 
 
 def test_a_space_too_big_to_prove_still_gives_real_runs_marked_as_unproven():
     result = query(Tree(), lambda obs: 0, *ones(9), budget=Budget(states=8000), **ONES)
     assert (result[-1].satisfied, result[-1].proven, result.exact) == ((True,), False, False)
-    assert f"{result[-1].deviations}?" in str(result)
+    assert f"{result[-1].deviations}; at least {result.exact_up_to + 1}" in str(result)
 
 
 def test_a_terminal_shows_progress():

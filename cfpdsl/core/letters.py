@@ -35,6 +35,7 @@ class Reader:
         self._of_action = [(name, keys) for name, (root, keys) in paths.items() if root == "action"]
         self.reads_reward = "reward" in self.variables
         self.reads_action = bool(self._did or self._of_action)
+        self._last: tuple[Episode, list[Letter]] | None = None
 
     def _key(self, action: Any) -> Any:
         index = self.actions.find(action)
@@ -81,7 +82,10 @@ class Reader:
         return letter.union(holding) if holding else letter
 
     def letters(self, episode: Episode) -> list[Letter]:
-        return list(map(self.letter, *_columns(episode)))
+        last = self._last  # an episode is judged, and then asked for its margins and events
+        if last is None or last[0] is not episode:
+            last = self._last = episode, list(map(self.letter, *_columns(episode)))
+        return last[1]
 
     def trace(self, episode: Episode) -> list[Letter]:
         """The letters with all that the labelling says, whether or not an atom reads it."""

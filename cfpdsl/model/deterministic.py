@@ -47,6 +47,13 @@ class DeterministicModel:
             paid = rewards[(ends == end) & (np.array(self.table.next) != UNKNOWN)]
             simulator.paid(paid.max(initial=-np.inf), bool(end))
 
+    def from_seed(self, seed: int) -> DeterministicModel:
+        """The model from another start, which shares this one's table and its Markov check."""
+        other = DeterministicModel(self.simulator, seed, self.table)
+        if self.recorder.markov:
+            other.recorder.markov, other._checked = self.recorder.markov, -1
+        return other
+
     def indices(self, episode: Episode) -> list[int]:
         return list(map(self.simulator.actions.index, episode.actions))
 

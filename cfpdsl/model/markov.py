@@ -120,7 +120,7 @@ def _attributes(simulator: Simulator, holders: list[Any], known: set[str]) -> It
     from gymnasium import Space
     from gymnasium.envs.registration import EnvSpec
 
-    layers, covered = simulator.layers, simulator.profile.key_covers or ()
+    layers, covered = simulator.layers, {*(simulator.profile.key_covers or ()), "_np_random_seed"}
     apart = set(map(id, layers))
     for layer in simulator.unkeyed:
         inmost = layer is layers[-1]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 from cfpdsl.core.budget import Meter
 from cfpdsl.core.ending import ANY_END, SURVIVE, Ending, Goal, infer, surviving
@@ -29,6 +30,9 @@ def problem_of(
     assumed = stochastic and horizon is None
     task = replace(task, horizon=ASSUMED_HORIZON if assumed else horizon)
     grid = simulator.grid(seed)
+    if grid and question == "starts":  # episodes of any seed are drawn on it
+        others = (simulator.grid(seed + i) for i in range(1, 9))
+        grid = grid if all(_layout(other) == _layout(grid) for other in others) else None
     return Problem(
         task,
         simulator.actions,
@@ -40,6 +44,10 @@ def problem_of(
         grid,
         simulator,
     )
+
+
+def _layout(grid: Any) -> Any:
+    return [row.replace("S", ".") for row in grid.rows], grid.walls
 
 
 def with_ending(
