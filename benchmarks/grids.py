@@ -6,7 +6,7 @@ import time
 
 import gymnasium as gym
 
-from cfpdsl import Budget, Error, explore
+from cfpdsl import Error
 from cfpdsl.envs import Cliffwalking
 from cfpdsl.show.text import table_text
 
@@ -34,7 +34,6 @@ def grid(rows, columns, count, seed):
         text = "\n".join("".join(cells[r * columns : (r + 1) * columns]) for r in range(rows))
         try:
             env = Cliffwalking(text)
-            explore(env, env.reference, budget=Budget(steps=1)).query(horizon=8 * (rows + columns))
         except Error:  # the cliffs wall the goal off
             continue
         return env, preferences(count), (rows + columns) * (3 + count // 2)

@@ -2,7 +2,7 @@
 
     python benchmarks/paper.py [--seeds 10] [--first-seed 0] [--out docs/img/paper]
 
-The maps are reconstructions. `--scoring` and `--optimism` set those options of `Online`.
+`--scoring` and `--optimism` set those options of `Online`.
 """
 
 import argparse

@@ -4,9 +4,6 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-import gymnasium as gym
-import numpy as np
-
 from cfpdsl import query, to_rm
 from cfpdsl.envs import Cliffwalking, Restaurant
 from cfpdsl.learn import Online
@@ -88,25 +85,3 @@ class Product:
         deviations = sum(action != table["policy"][s] for s, action in zip(states, actions))
         satisfied = tuple(machine.holds(trace) for machine in self.machines)
         return (satisfied, deviations, len(actions)) if "goal" in trace[-1] else None
-
-
-class VectorRewards(gym.Env):
-    """The paper's multi-objective MDP. `actions` holds those of the latest episode."""
-
-    def __init__(self, product, c):
-        self.product, self.c, self.actions = product, c, []
-        self.last = len(product.edges)
-        self.observation_space = gym.spaces.MultiDiscrete([self.last + 1])
-        self.action_space = gym.spaces.Discrete(len(product.edges[0]))
-        self.reward_space = gym.spaces.Box(-np.inf, np.inf, (len(product.machines) + 1,))
-
-    def reset(self, *, seed=None, options=None):
-        self.node, self.actions = 0, []
-        return (0,), {}
-
-    def step(self, action):
-        self.node, _, follows, paid = self.product.edges[self.node][action]
-        self.actions.append(int(action))
-        ends, late = self.node is None, len(self.actions) == self.product.table["horizon"]
-        reward = np.array([1 if follows else -self.c, *paid], float)
-        return (self.last if ends else self.node,), reward, ends, late, {}

@@ -7,8 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-for name in ("storm", "pql", "steps", "compile", "chance", "scale", "features"):
-    print(f"\n== {name}", flush=True)
-    subprocess.run(
-        [sys.executable, Path(__file__).with_name(f"{name}.py"), *sys.argv[1:]], check=True
-    )
+HERE = Path(__file__).parent
+failed = []
+for script in sorted(HERE.glob("*.py")):
+    if "main(run, __doc__" in script.read_text(encoding="utf-8") and script.stem != "run":
+        print(f"\n== {script.stem}", flush=True)
+        if subprocess.run([sys.executable, script, *sys.argv[1:]]).returncode:
+            failed.append(script.stem)
+sys.exit(f"\nFailed: {', '.join(failed)}" if failed else 0)

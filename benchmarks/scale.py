@@ -2,7 +2,7 @@
 
     python benchmarks/scale.py [--quick] [--seed N]
 
-The memory is the whole process's peak, the model and the interpreter included.
+The formulas are compiled beforehand. The memory is the whole process's peak.
 """
 
 import multiprocessing
@@ -12,23 +12,24 @@ from concurrent.futures import ProcessPoolExecutor
 
 from grids import best_of, grid, main
 
-from cfpdsl import explore
-from cfpdsl.learn.pareto import engine
+from cfpdsl import explore, to_rm
+from cfpdsl.learn import jit
 
 SHAPES = [(32, 32, 3), (100, 100, 3), (316, 316, 3), (1000, 1000, 3), (20, 20, 14)]
 
 
 def measure(height, width, count, seed):
     small, prefs, _ = grid(8, 8, 3, seed)
-    engine.compiled()
-    explore(small, small.reference).query(*prefs)
+    with jit.forced(True):
+        explore(small, small.reference).query(*prefs)
     env, prefs, horizon = grid(height, width, count, seed)
     exploring, model = best_of(lambda: explore(env, env.reference), 1)
-    seconds, result = best_of(lambda: model.query(*prefs, horizon=horizon))
+    machines = [to_rm(pref) for pref in prefs]
+    seconds, result = best_of(lambda: model.query(*machines, horizon=horizon))
     assert result.exact
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
-        "states": len(model.probe.table),
+        "states": len(result.analysis.table),
         "preferences": count,
         "answers": len(result),
         "explore s": exploring,

@@ -3,7 +3,7 @@
     python benchmarks/steps.py [--quick] [--seed N]
 
 "walk" hides everything but `reset` and `step`. The overhead is the query's time for each step, less
-that of a bare loop over `step`.
+that of a bare loop over `step`. The formulas are compiled beforehand.
 """
 
 import random
@@ -11,7 +11,7 @@ import random
 from grids import Bare, best_of, grid, main
 from paper_cases import EXPERIMENTS
 
-from cfpdsl import query
+from cfpdsl import query, to_rm
 
 
 def bare_step(env):
@@ -27,6 +27,7 @@ def bare_step(env):
 
 
 def measure(name, env, prefs, horizon):
+    prefs = [to_rm(pref) for pref in prefs]
     for mode, seen in (("walk", Bare(env)), ("snapshots", Saving(env))):
 
         def ask(seen=seen):
@@ -34,7 +35,7 @@ def measure(name, env, prefs, horizon):
             return query(seen, env.reference, *prefs, labels=env.labels, horizon=horizon)
 
         seconds, result = best_of(ask)
-        steps, known = seen.count, result.question.table.known
+        steps, known = seen.count, result.analysis.table.known
         assert result.exact
         yield {
             "case": name,

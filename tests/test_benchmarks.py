@@ -8,12 +8,7 @@ def test_the_product_gives_each_answer_its_known_row(script):
     cases = script("paper_cases")
     for experiment in cases.EXPERIMENTS.values():
         product = cases.Product(experiment, experiment.prefs)
-        env, found = cases.VectorRewards(product, 5), set()
-        for answer in experiment.exact():
-            env.reset()
-            _, rewards, ends, _, _ = zip(*map(env.step, answer.actions))
-            assert ends[-1] and sum(rewards)[0] == answer.steps - 6 * answer.deviations
-            found.add(product.row(env.actions))
+        found = {product.row(answer.actions) for answer in experiment.exact()}
         assert found == experiment.rows
 
 
@@ -32,18 +27,10 @@ def test_one_command_prints_the_table_and_draws_the_plot(script, tmp_path, capsy
     assert (tmp_path / "unsafe-treasure.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_fast_tracker_takes_the_actions_of_pqls_own(script):
-    peer = pytest.importorskip("morl_baselines.multi_policy.pareto_q_learning.pql")
-    cases = script("paper_cases")
-    experiment = cases.EXPERIMENTS["staying-safe"]
-    env = cases.VectorRewards(cases.Product(experiment, experiment.prefs), 5)
-    agent = peer.PQL(env, np.array([-80, -1, -2]), 0.95, seed=0, log=False)
-    vectors = list(agent.train(1_500, env))
-    ours = list(script("pql").tracked(agent, env, vectors))
-    assert len(ours) > 1
-    for vector, actions in zip(vectors, ours):
-        agent.track_policy(vector, env)
-        assert env.actions == actions
+def test_dijkstra_and_storm_give_our_front(script):
+    pytest.importorskip("stormpy")
+    row = script("storm").measure(8, 8, 4, seed=3)  # which compares the three fronts
+    assert row["answers"] > 2 and row["Storm solving ms"] < row["Storm script ms"]
 
 
 def test_the_quick_run_of_the_compiler(script, tmp_path):

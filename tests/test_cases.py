@@ -47,7 +47,7 @@ def test_at_most_eight_steps_per_transition(name):
     case = load_case(name)
     env = TableEnv(case, limit=case["horizon"])
     result = ask(case, env=env)
-    assert env.count <= 8 * result.question.table.known
+    assert env.count <= 8 * result.analysis.table.known
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_position_along_a_long_reference_is_not_taken_for_a_clock(make):
     env, steps = make(), []
     step = env.step
     env.step = lambda action: steps.append(action) or step(action)
-    known = explore(env, env.reference).probe.table.known
+    known = explore(env, env.reference).model.table.known
     assert len(steps) <= 8 * known
 
 

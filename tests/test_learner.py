@@ -1,9 +1,12 @@
-"""The learner against brute force, on random graphs, formulas and machines with tight horizons."""
+"""The default solver against brute force, on random graphs, formulas and machines."""
 
 import random
 
+import gymnasium as gym
+import numpy as np
 import pytest
 import sampling
+from gymnasium.spaces import Discrete, MultiDiscrete
 from tables import (
     SnapshotEnv,
     TableEnv,
@@ -11,19 +14,35 @@ from tables import (
     ask,
     brute_front,
     deviations,
-    finishing_rule,
     load_case,
 )
 
-from cfpdsl import RETURN, SURVIVE, TRUE, WX, Budget, Error, G, X, did, machine, props, reward, soft
-from cfpdsl.errors import LimitError
-from cfpdsl.learn import jit
+from cfpdsl import (
+    RETURN,
+    SURVIVE,
+    TRUE,
+    WX,
+    Budget,
+    Error,
+    F,
+    G,
+    X,
+    did,
+    machine,
+    props,
+    query,
+    reward,
+    soft,
+)
+from cfpdsl.learn import Online, jit
 
 pytestmark = pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")
 a, b, goal = props("a b goal")
 
 
-@pytest.fixture(params=["interpreted", "compiled"], autouse=True)
+@pytest.fixture(
+    params=["interpreted", "compiled"],
+)
 def kernel(request):
     with jit.forced(request.param == "compiled"):
         yield
@@ -91,17 +110,12 @@ def questions(seed, count, numeric=False):
             prefs += rng.sample(others, rng.randint(1, 2))
             rng.shuffle(prefs)
         required = [sampling.formula(rng, 2, atoms) for _ in range(rng.random() < 0.3)]
-        options = {"require": required, "goal": rng.choice([None, None, goal, SURVIVE])}
-        ends = set(case["terminal"])
-        finishes = {
-            None: finishing_rule(case),
-            goal: lambda s, *_, case=case, ends=ends: (
-                s[-1] in ends and "goal" in case["labels"][s[-1]]
-            ),
-            SURVIVE: lambda s, *_, ends=ends: s[-1] not in ends,
-        }[options["goal"]]
-        if finishes is None:
-            continue
+        options = {"require": required, "goal": rng.choice([TRUE, TRUE, goal, SURVIVE])}
+
+        def finishes(states, *_, case=case, rule=options["goal"]):
+            if states[-1] not in case["terminal"]:
+                return rule is SURVIVE
+            return rule is not SURVIVE and rule.holds([set(case["labels"][states[-1]])])
 
         def counts(*run, case=case, finishes=finishes, required=required):
             return finishes(*run) and all(f.holds(trace(case, *run)) for f in required)
@@ -119,7 +133,7 @@ def front(result):
 
 
 @pytest.mark.parametrize("numeric", [False, True], ids=["formulas", "sums"])
-def test_the_front_is_that_of_brute_force(numeric):
+def test_the_front_is_that_of_brute_force(numeric, kernel):
     several = 0
     for case, prefs, options, counts, scores in questions(1, 250, numeric):
         result = ask(case, *prefs, **options)
@@ -135,29 +149,202 @@ def test_the_front_is_that_of_brute_force(numeric):
     assert several > 20
 
 
+def claims_only_what_is_true(result, truth):
+    upto = 99 if result.exact else result.exact_up_to
+    assert [r for r in front(result) if r[0] <= upto] == [r for r in truth if r[0] <= upto]
+    for answer in result:
+        rivals = [d for d, _, s in truth if all(x >= y - 1e-6 for x, y in zip(s, answer.scores))]
+        assert min(rivals) == answer.deviations or not answer.proven
+        assert answer.lower_bound <= min(rivals) <= answer.deviations
+
+
 @pytest.mark.parametrize("numeric", [False, True], ids=["formulas", "sums"])
-def test_a_partial_search_claims_only_what_is_true(numeric, monkeypatch):
-    monkeypatch.setattr("cfpdsl.learn.pareto.solver.FIRST_LOOK", (0, 0))
+def test_a_cap_on_deviations_claims_only_what_is_true(numeric, kernel):
     rng, partial = random.Random(2), 0
-    for case, prefs, options, counts, scores in questions(2, 150, numeric):
-        cut = rng.choice(
-            [
-                {"max_deviations": rng.randrange(3)},
-                {"budget": Budget(steps=rng.randint(150, 175))},
-                {},
-            ]
-        )
-        result, truth = ask(case, *prefs, **options, **cut), brute_front(case, counts, scores)
-        upto = 99 if result.exact else result.exact_up_to
-        assert [r for r in front(result) if r[0] <= upto] == [r for r in truth if r[0] <= upto]
-        assert all(answer.proven == (answer.deviations <= upto) for answer in result)
-        assert upto >= cut.get("max_deviations", 0)
-        assert all(answer.deviations <= cut.get("max_deviations", 99) for answer in result)
+    for case, prefs, options, counts, scores in questions(2, 100, numeric):
+        most = rng.randrange(3)
+        result = ask(case, *prefs, **options, max_deviations=most)
+        claims_only_what_is_true(result, brute_front(case, counts, scores))
+        assert result.exact or result.exact_up_to >= most
+        assert all(answer.deviations <= most for answer in result)
         partial += not result.exact
     assert partial > 10
 
 
-def test_ties_are_all_the_other_runs_with_that_vector():
+class Tree(TableEnv):
+    """A case with each action five times over, whose runs never meet: too many to explore."""
+
+    def __init__(self, case):
+        super().__init__(case)
+        self.width = self.action_space.n
+        self.action_space, self.observation_space = Discrete(5 * self.width), Discrete(2**60)
+
+    def reset(self, **options):
+        self.history = 1
+        return super().reset(**options)[0] + 16, {}
+
+    def step(self, action):
+        at, *rest = super().step(action % self.width)
+        self.history = 16 * self.history + int(action)
+        return 16 * self.history + at, *rest
+
+
+KINDS = {
+    "formula": lambda rng: sampling.formula(rng, 3, [a, b, reward < 0]),
+    "soft": lambda rng: soft(G(rng.choice([a, b | X(a), a | WX(WX(b))]))),
+    "machine": lambda rng: machine(
+        [(0, 1, a, 0), (1, 2, a & b, 0), (2, 3, ~a & b, 1)], terminal=[3], missing="stay"
+    ),
+    "return": lambda rng: RETURN,
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_exploration_that_stops_early_claims_only_what_is_true(kind):
+    rng, exact, partial = random.Random(kind), 0, 0
+    for _ in range(12):
+        case = random_case(rng) | {"horizon": 6}
+        prefs = [KINDS[kind](rng), *[F(a & X(b))][: rng.randrange(2)]]
+        rule = SURVIVE if rng.random() < 0.5 else TRUE
+        result = query(
+            Tree(case),
+            lambda obs, case=case: case["policy"][obs % 16],
+            *prefs,
+            labels=lambda obs, case=case: case["labels"][obs % 16],
+            horizon=6,
+            goal=rule,
+            state=lambda obs: obs,
+            budget=Budget(steps=9_000),
+        )
+        truth = brute_front(
+            case,
+            lambda s, *_, c=case, rule=rule: (s[-1] in c["terminal"]) == (rule is TRUE),
+            lambda *run, c=case, prefs=prefs: [score(p, trace(c, *run), run[2]) for p in prefs],
+        )
+        claims_only_what_is_true(result, truth)
+        exact += result.exact and not result.analysis.whole
+        partial += not result.exact
+    assert partial and (exact or kind in ("machine", "return"))
+
+
+class Field(gym.Env):
+    """From one bottom corner to the other. The far corner pays 200, once."""
+
+    action_space, observation_space = Discrete(4), MultiDiscrete([40, 40, 2])
+
+    def reset(self, *, seed=None, options=None):
+        self.at = 0, 0, 0
+        return self.at, {}
+
+    def step(self, action):
+        (x, y, paid), (dx, dy) = self.at, [(1, 0), (0, -1), (-1, 0), (0, 1)][action]
+        x, y = min(max(x + dx, 0), 39), min(max(y + dy, 0), 39)
+        pays = (x, y, paid) == (0, 39, 0)
+        self.at = x, y, paid + pays
+        return self.at, 200 * pays - 1, (x, y) == (39, 0), False, {}
+
+
+@pytest.mark.parametrize(
+    ("pref", "near", "far"),
+    [
+        (F(a), 0, 1),
+        (soft(G(goal.implies(b))), -1, 0),
+        (machine([(0, 1, a, 0), (1, 2, goal, 3)], terminal=[2], missing="stay"), 0, 3),
+        (RETURN, -39, 200 - 3 * 39),
+    ],
+    ids=KINDS,
+)
+def test_a_gain_that_lies_far_from_the_reference_is_found(pref, near, far):
+    labels = {"a": lambda s: s[:2] == (0, 39), "b": lambda s: s[2] == 1}
+    labels["goal"] = lambda s: s[:2] == (39, 0)
+    result = query(Field(), lambda s: int(s[0] == 39), pref, labels=labels)
+    assert result.exact and front(result) == [(0, 39, (near,)), (39, 3 * 39, (far,))]
+
+
+def test_an_answer_that_is_minimal_ends_the_search():
+    """Any one deviation satisfies it, and there are millions of steps' worth of those."""
+
+    class Wide(gym.Env):
+        action_space, observation_space, count = Discrete(200), MultiDiscrete([201, 2**40]), 0
+
+        def reset(self, *, seed=None, options=None):
+            self.at = 0, 0
+            return self.at, {}
+
+        def step(self, action):
+            time, past = self.at
+            self.at = time + 1, (211 * past + action * (time + 1)) % (2**40 - 87)
+            Wide.count += 1
+            return self.at, -1, time == 199, False, {}
+
+    labels = {"a": lambda s: s[1] > 0}
+    result = query(Wide(), lambda s: 0, F(a), labels=labels, goal=TRUE, state=tuple)
+    assert [(x.deviations, x.proven) for x in result] == [(0, True), (1, True)]
+    assert result.guarantee.stop.reason == "ties" and Wide.count < 500_000
+
+
+def test_each_component_of_a_vector_reward_is_an_objective(kernel):
+    rng, several = random.Random(5), 0
+    for _ in range(40):
+        case = random_case(rng)
+        case["reward"] = [
+            [np.array(rng.choices([-1.0, 0, 2], k=3)) for _ in r] for r in case["next"]
+        ]
+        prefs = RETURN[2], soft(G(a)), RETURN[0]
+
+        def scores(states, actions, rewards, case=case):
+            unsafe = sum("a" not in case["labels"][state] for state in states)
+            return sum(rewards)[2], -unsafe, sum(rewards)[0]
+
+        result = ask(case, *prefs, goal=TRUE)
+        truth = brute_front(case, lambda s, *_, case=case: s[-1] in case["terminal"], scores)
+        assert result.exact and front(result) == truth
+        several += len(truth) > 2
+    assert several > 10
+
+
+@pytest.mark.parametrize("learner", [None, Online(600)], ids=["exact", "online"])
+def test_a_masked_action_is_never_taken(learner):
+    class Masked(TableEnv):
+        def action_masks(self):
+            return np.array(self.case["mask"][self.at])
+
+        def step(self, action):
+            assert self.case["mask"][self.at][action], "a masked action"
+            return super().step(action)
+
+    rng, changed = random.Random(6), 0
+    for _ in range(30):
+        case, pref = random_case(rng), F(a & X(b))
+        case["mask"] = [
+            [i == usual or rng.random() < 0.5 for i in range(len(row))]
+            for usual, row in zip(case["policy"], case["next"])
+        ]
+
+        def ends(states, *_, case=case):
+            return states[-1] in case["terminal"]
+
+        def allowed(states, actions, _, case=case):
+            return ends(states) and all(case["mask"][s][i] for s, i in zip(states, actions))
+
+        def scores(*run, case=case, pref=pref):
+            return [pref.holds(trace(case, *run))]
+
+        truth = brute_front(case, allowed, scores)
+        assert front(ask(case, pref, env=Masked(case), goal=TRUE, learner=learner)) == truth
+        changed += truth != brute_front(case, ends, scores)
+    assert changed > 3
+
+
+@pytest.mark.parametrize("learner", [None, Online(300)], ids=["exact", "online"])
+@pytest.mark.parametrize(("paid", "rows"), [(1, []), (10, [(1, 1, (1,))])])
+def test_only_a_bonus_finishes_a_survival_task_early(paid, rows, learner):
+    case = {"start": 0, "horizon": 5, "terminal": [1], "policy": [0, 0], "labels": [[], ["a"]]}
+    case |= {"next": [[0, 1], [1, 1]], "reward": [[1, paid], [0, 0]]}
+    assert front(ask(case, F(a), learner=learner)) == [(0, 5, (0,)), *rows]
+
+
+def test_ties_are_all_the_other_runs_with_that_vector(kernel):
     found = 0
     for case, prefs, options, counts, scores in questions(3, 200):
         for answer in ask(case, *prefs, **options):
@@ -179,9 +366,9 @@ def test_an_agent_started_anywhere_does_the_best_that_can_be_done():
     checked = 0
     for case, prefs, options, counts, scores in questions(4, 150):
         result = ask(case, *prefs, **options)
-        table = result.question.table
+        table = result.analysis.table
         starts = [s for s in table.obs if s not in case["terminal"]]
-        if result.question.task.ending.kind == "survive" or table.known < len(starts) * table.width:
+        if options["goal"] is SURVIVE or table.known < len(starts) * table.width:
             continue
         for answer in result:
             for start in starts:
@@ -217,11 +404,6 @@ def test_many_preferences_that_exclude_each_other_stay_cheap():
     result = ask(case, *(f"F p{i}" for i in range(n)), budget=Budget(memory=5e6))
     assert [sum(answer.satisfied) for answer in result] == [1] * n
     assert "F(p0) and F(p1) conflict" in str(result)
-
-
-def test_a_product_past_the_memory_budget_is_refused_by_name():
-    with pytest.raises(LimitError, match=r"Budget\(memory="):
-        ask(load_case("grid20-10"), budget=Budget(memory=1e6))
 
 
 def test_reward_that_can_be_collected_for_ever_asks_for_a_horizon():

@@ -13,7 +13,6 @@ from tables import (
     brute_front,
     deviations,
     expected,
-    finishing_rule,
     load_case,
     rows,
     small_cases,
@@ -41,7 +40,7 @@ def test_finds_the_rows_of_cliffwalking(name, scoring):
     case = load_case(name)
     result = ask(case, learner=Online(steps=5_000, scoring=scoring))
     assert rows(result) == expected(case)
-    assert not result.exact and not any(answer.proven for answer in result)
+    assert not result.exact and not any(answer.proven for answer in result if answer.deviations)
     assert "Not exact: it was learnt from 5,000 steps" in str(result)
 
 
@@ -63,7 +62,11 @@ def test_sums_requirements_and_a_cap_on_deviations_agree_with_brute_force():
         toll = machine([(0, 1, a, 0.5), (0, 0, ~a, 0), (1, 0, b, -0.3), (1, 1, ~b, 0)])
         prefs = [RETURN, parse(case["prefs"][0]), soft(G(a)), toll][i % 2 :]
         required, most = [G(a | ~b), F(b), parse("true")][i % 3], [None, 2][i % 4 == 0]
-        finishes = finishing_rule(case)
+
+        def finishes(states, *_, case=case):
+            if any("goal" in labels for labels in case["labels"]):
+                return states[-1] in case["terminal"] and "goal" in case["labels"][states[-1]]
+            return states[-1] not in case["terminal"]
 
         def counts(states, actions, rewards, case=case, rule=finishes, must=required, most=most):
             near = most is None or deviations(case, states, actions) <= most

@@ -77,8 +77,13 @@ class Online:
             return self.final_epsilon
         return self.epsilon + (self.final_epsilon - self.epsilon) * step / self.decay_steps
 
-    def solver(self, model: DeterministicModel) -> Solver:
-        """The solver that takes its steps through this `model`."""
+    def solver(self, model: DeterministicModel, explore: bool = True) -> Solver:
+        """The solver for a model.
+
+        Args:
+            model: It takes its steps through this, and adds to it.
+            explore: Has no effect, since it learns only from its own steps.
+        """
         return _QLearning(self, model)
 
 
