@@ -112,7 +112,7 @@ class Sampler:
             index = self._index(simulator.reference.act(memory, step.obs))
             if table.policy[state] not in (UNKNOWN, index):
                 same = identity(step.obs) == identity(table.obs[state])
-                raise diagnostics.other_advice(simulator, table.obs[state], step.obs, same)
+                raise diagnostics.other_action(simulator, table.obs[state], step.obs, same)
             table.policy[state] = index
         if new:
             allowed = simulator.masks.allowed(step.mask)
@@ -125,7 +125,7 @@ class Sampler:
     def _index(self, action: Any) -> int:
         index = self.simulator.actions.find(action)
         if index is None:
-            raise too_many(f"the reference takes the unlisted action {brief(action)}")
+            raise diagnostics.unlisted(self.simulator.actions, action)
         return index
 
     def _timed(self, step: Step) -> int:

@@ -218,13 +218,16 @@ class Model:
         """Solve the constrained MDP, and again if its model changes the horizon or the ending."""
         from cfpdsl.learn.cmdp.solver import Cmdp
 
-        simulator, model, seen = self.simulator, self._stochastic_model(), list[Any]()
+        simulator, model = self.simulator, self._stochastic_model()
         while True:
             limit, problem = simulator.limit, problem_of(simulator, task, self.seed, "start", True)
+            seen: Any = model.learn(problem.task.horizon or 0, meter, reference_only).valuations
+            if simulator.limit != limit:
+                continue
             references = cache(lambda: reference_episodes(problem, meter))  # noqa: B023
             decided = with_ending(problem, references, seen)
             solution = Cmdp(model, reference_only).solve(decided, meter)
-            seen = list(solution.analysis.valuations)
+            seen = solution.analysis.valuations
             if simulator.limit == limit and with_ending(decided, references, seen) is decided:
                 break
         guarantee = solution.guarantee.doubting(*self.doubts, known=-1)

@@ -16,12 +16,12 @@ from cfpdsl.core.evaluation import Evaluation, Example, Sample
 from cfpdsl.core.guarantee import Stop
 from cfpdsl.core.policy import FOLLOW, Policy
 from cfpdsl.core.problem import ASSUMED_HORIZON, Candidate, Problem, Solution
-from cfpdsl.core.task import Task
+from cfpdsl.core.task import SLACK, Task
 from cfpdsl.errors import Error
 from cfpdsl.learn.cmdp.analysis import CmdpAnalysis
 from cfpdsl.learn.cmdp.episodes import PairedSamples
 from cfpdsl.learn.cmdp.product import LabelledMdp
-from cfpdsl.learn.cmdp.targets import MAX_TARGETS, SLACK, TINY, Optimum, Targets, undominated
+from cfpdsl.learn.cmdp.targets import MAX_TARGETS, TINY, Optimum, Targets, undominated
 from cfpdsl.model.estimator import StochasticModel
 
 EPISODES, EPISODE_STEPS = 1_000, 50_000

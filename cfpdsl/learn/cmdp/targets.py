@@ -10,13 +10,12 @@ import numpy as np
 
 from cfpdsl.core.evaluation import Figures
 from cfpdsl.core.policy import FOLLOW, Policy
+from cfpdsl.core.task import SLACK
 from cfpdsl.learn.cmdp.lagrangian import PRECISION, Lagrangian, Mixture
 from cfpdsl.learn.cmdp.policy import MixedPolicy
 from cfpdsl.learn.cmdp.product import LabelledMdp, ProductMdp
 from cfpdsl.model.table import Table
 
-SLACK = 0.01
-"""By default, an answer gives up this much of the best probability, unless that is 1."""
 MAX_TARGETS = 1024
 TINY = 1e-9
 
