@@ -6,8 +6,8 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from cfpdsl.model.table import TERMINATED, Table
-from cfpdsl.sim.profile import may_hold_state
 from cfpdsl.sim.simulator import Simulator
+from cfpdsl.sim.wrappers import may_hold_state
 
 _NO_TABLE = AttributeError, LookupError, TypeError, ValueError  # something else is named `P`
 
@@ -27,8 +27,8 @@ def declares_randomness(simulator: Simulator) -> bool:
 
 def declares_determinism(simulator: Simulator, table: Table) -> bool:
     """Whether `P` gives each action one effect, real steps agree, and nothing adds noise to it."""
-    declared, wrappers = _own_table(simulator), simulator.layers[:-1]
-    if not declared or table.unsteady or simulator.profile.redraw or any(map(_may_draw, wrappers)):
+    declared, wrapped = _own_table(simulator), any(map(may_hold_state, simulator.layers[:-1]))
+    if not declared or table.unsteady or simulator.profile.redraw or wrapped:
         return False
     names = [_name(key, declared) for key in table.index]
     try:
@@ -63,13 +63,6 @@ def _own_table(simulator: Simulator) -> Mapping[Any, Any]:
 def _effects(entries: Any) -> set[tuple[Any, bool, bool]]:
     """Noise in a reward alone is no other effect, unless it decides whether a task is finished."""
     return {(to, bool(ends), bool(ends and paid > 0)) for p, to, paid, ends, *_ in entries if p}
-
-
-def _may_draw(wrapper: Any) -> bool:
-    """Whether a wrapper runs the user's code, or is not known to be a mere conversion."""
-    kind = type(wrapper)
-    known = kind.__module__.startswith(("gymnasium.", "stable_baselines3.", "cfpdsl."))
-    return may_hold_state(wrapper) or not known or kind.__name__.startswith("Transform")
 
 
 def _name(key: Any, declared: Mapping[Any, Any]) -> Hashable:
