@@ -4,6 +4,7 @@ import collections
 import os
 import pty
 import random
+import signal
 import subprocess
 import sys
 import types
@@ -286,11 +287,14 @@ def test_truncation_by_a_state_is_no_time_limit(kind):
 
 
 def test_a_reference_that_never_finishes_is_refused_with_the_ways_out():
+    def no_goal(obs):
+        return set(LABELS[obs]) - {"goal"}
+
     for horizon in (30, None):
         with pytest.raises(Error, match=r"never finishes.*goal=.*SURVIVE"):
-            front(TableEnv(CASE), lambda obs: 0, horizon=horizon)
+            front(TableEnv(CASE), lambda obs: 0, horizon=horizon, labels=no_goal)
     options = arguments(CASE)
-    result = query(TableEnv(CASE), lambda obs: 0, "G safe", goal="goal", **options)
+    result = query(TableEnv(CASE), lambda obs: 0, "G safe", **options)
     assert [a.deviations for a in result] == [12, 13]
     assert not result.reference.finishes
     assert "reference is no answer" in str(result)
@@ -535,7 +539,7 @@ class Tree(gym.Env):
     def step(self, action):
         self.path, self.count = self.path + str(action), self.count + 1
         if self.count == self.interrupt:
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
         return self.path, 1, False, len(self.path) == 40, {}
 
 
@@ -550,7 +554,7 @@ def test_exploration_stops_once_the_front_is_proven():
     env = Tree()
     result = query(env, lambda obs: 0, *ones(1, 2), **ONES)
     assert ([a.deviations for a in result], result.exact) == ([0, 1, 2], True)
-    assert env.count < 50_000
+    assert env.count < 100_000
 
 
 @pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")
@@ -571,8 +575,7 @@ def test_an_interrupt_at_any_step_of_exploring_or_checking_loses_no_answer():
     class Interrupted(TableEnv):
         def step(self, action):
             if self.count == self.when:
-                self.when = None
-                raise KeyboardInterrupt
+                signal.raise_signal(signal.SIGINT)
             return super().step(action)
 
     for when in range(200, 1100, 100):

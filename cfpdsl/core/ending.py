@@ -101,17 +101,25 @@ def infer(
         raise _unclear("The rewards are vectors or NaN, so they don't show what the task is.")
     ended = [episode for episode in episodes if episode.end == "terminated"]
     over = math.nextafter(best_step, math.inf)
+    best = max(ended, key=lambda episode: episode.rewards[-1], default=episodes[0])
+    last = best.rewards[-1]
+    if ended and last <= max(best_step, 0) and best_ending > max(best_step, last):
+        raise _unclear(
+            f"The reference may be failing: it ends in state {best.words[-1]} with a reward of "
+            f"{last:g}, and another ending pays a bonus of {best_ending:g}. To count that one "
+            f"alone, pass `goal='reward > {max(best_step, last):g}'`."
+        )
     if min(rewards) > 0 and (not ended or (len(set(rewards)) == 1 and len(rewards) > len(ended))):
-        if len(episodes) > 1 or episodes[0].end == "loops":
-            return Ending("survive", None, surviving(horizon).least, False, (), over, inferred=True)
-        return Ending("survive", None, len(rewards), bool(ended), (), over, inferred=True)
+        one = len(episodes) == 1 and best.end != "loops"
+        least, may_terminate = (
+            (len(best), bool(ended)) if one else (surviving(horizon).least, False)
+        )
+        return Ending("survive", None, least, may_terminate, bonus=over, inferred=True)
     if not ended:
         episode, steps = episodes[0], counted(len(episodes[0]), "step")
         how = f"is cut off after {steps}, in state {episode.words[-1]}"
         how = f"goes round in a loop after {steps}" if episode.end == "loops" else how
         raise _unclear(f"The reference never finishes: it {how}. So it doesn't show the task.")
-    best = max(ended, key=lambda episode: episode.rewards[-1])
-    last = best.rewards[-1]
     if last > best_step > -math.inf:
         bonus = best_step + _ALIKE * (last - best_step)
         ended, floor = [episode for episode in ended if episode.rewards[-1] >= bonus], over
@@ -122,12 +130,6 @@ def infer(
             raise _unclear(
                 f"The reference seems to die: it ends in state {best.words[-1]} with a reward of "
                 f"{last:g}, less than its other steps pay. So it doesn't show the task."
-            )
-        if best_ending > max(best_step, last):
-            raise _unclear(
-                f"The reference may be failing: it ends in state {best.words[-1]} with a reward of "
-                f"{last:g}, and another ending pays a bonus of {best_ending:g}. To count that "
-                f"one alone, pass `goal='reward >= {best_ending:g}'`."
             )
         ended = [episode for episode in ended if episode.rewards[-1] >= min(others, default=last)]
         floor = min(reward for episode in ended for reward in episode.rewards)

@@ -30,7 +30,7 @@ def check_policy(recorder: Recorder, meter: Meter) -> None:
     for call in range(_POLICY_CALLS[1]):
         if call == _POLICY_CALLS[0] and not recorder.simulator.drew():
             return
-        if call % 50 == 49:
+        if call % 10 == 9:
             meter.check()
         recorder.check_policy(start, recorder.table.memory[start], recorder.obs)
 

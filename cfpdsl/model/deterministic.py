@@ -38,7 +38,7 @@ class DeterministicModel:
         self.doubts: tuple[Doubt, ...] = ()
         self.trusting = False
         """Whether other starts have had the checks that can only refute."""
-        self._checked = self.table.known
+        self._checked, self._followed = self.table.known, False
         self._words: dict[int, str] = {}
         self._cells: dict[int, Cell] = {}
         self._references: dict[int | None, Episode] = {}
@@ -61,12 +61,13 @@ class DeterministicModel:
         """The reference's own run, checked for noise and hidden memory before much is spent."""
         if horizon not in self._references:
             episode = self._follow(horizon)
-            if not (self._references or self.trusting):
+            if not (self._followed or self.trusting):
                 with meter.spending():
-                    checks.check_policy(self.recorder, meter)
-                    with meter.at_most(share=0.25):
+                    with meter.at_most(share=0.05):
+                        checks.check_policy(self.recorder, meter)
+                    with meter.at_most(share=0.15):
                         checks.replay(self.recorder, [self.indices(episode)], meter)
-            self._references[horizon] = episode
+            self._references[horizon], self._followed = episode, True
         return self._references[horizon]
 
     def _follow(self, horizon: int | None) -> Episode:
