@@ -1,27 +1,31 @@
-"""`load_model`: a saved model, once it is sure that it still describes the environment."""
+"""`load_model`: a saved model, with whether it is known to describe the environment still."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import Any
 
-from cfpdsl.api import EXPLORING, Model, world_of
-from cfpdsl.core.budget import Budget
-from cfpdsl.core.task import request
+from cfpdsl.api import EXPLORING, simulator_of
+from cfpdsl.core.budget import Budget, budget_of
+from cfpdsl.core.guarantee import Doubt
 from cfpdsl.core.values import brief
-from cfpdsl.errors import CfpWarning, printable
-from cfpdsl.files import StrPath
-from cfpdsl.model.recorder import Probe
-from cfpdsl.model.signs import declares_chance
-from cfpdsl.model.stale import StaleModel, changes, compare
+from cfpdsl.errors import CfpWarning, Error, argument, printable
+from cfpdsl.files import StrPath, read_json
+from cfpdsl.model import stale
+from cfpdsl.model.deterministic import DeterministicModel
+from cfpdsl.model.stale import Relabelled, StaleModel
+from cfpdsl.model.table import MASKED, Table
+from cfpdsl.ops import var
+from cfpdsl.pipeline import Model
 from cfpdsl.sim.profile import Labels
-from cfpdsl.sim.simulator import World
-from cfpdsl.store.document import opened, read_json
-from cfpdsl.store.models import SavedModel, model_at
-
-if TYPE_CHECKING:
-    from cfpdsl.chance import ChanceModel
+from cfpdsl.sim.simulator import Simulator
+from cfpdsl.store import schema
+from cfpdsl.store.document import MAX_FILE_BYTES, blaming, need, opened
+from cfpdsl.store.models import keyed_table
+from cfpdsl.store.problems import actions_of
+from cfpdsl.store.tables import mdp_of
 
 
 def load_model(
@@ -35,60 +39,116 @@ def load_model(
     budget: Budget | None = None,
     recheck: bool | None = None,
     model: Any = None,
-) -> Model | ChanceModel:
-    """Read what `model.save` wrote, given what `explore` was. Raise if any of that has changed.
-
-    The policy and the labels are checked in every stored state, and the environment on a few
-    hundred steps. Where code or data differs in a way that those checks can't clear, the model is
-    explored again and compared. `recheck=True` always does that, and `recheck=False` never.
-    """
-    root = opened(read_json(path), str(path), "model", ["deterministic", "chance"])
-    world = world_of(env, policy, labels, state, actions, root["seed"].whole())
-    if root["kind"].value == "chance":
-        from cfpdsl.chance import ChanceModel
-
-        declared = root["evidence"]["source"] and not root["passed"].flag()
-        if declared and model is None and not declares_chance(world):
-            raise _stale(path, "the environment's `P` was random, and no longer is")
-        return ChanceModel.load(root, world, budget or EXPLORING, model, recheck)
-    return _checked(path, model_at(root), world, budget, recheck)
-
-
-def _checked(
-    path: StrPath, saved: SavedModel, world: World, budget: Budget | None, recheck: bool | None
+    deterministic: bool = False,
 ) -> Model:
+    """Read what `model.save` wrote. Raise if a few steps show that it is out of date.
+
+    Args:
+        path: The file. The seed and the horizon come from it.
+        env, policy, labels, state, actions, model, deterministic: What `explore` was given.
+        budget: For queries, and for exploring again; by default the one that it was explored with.
+        recheck: True explores again, and raises at any difference. False vouches that nothing has
+            changed. With neither, results are exact only for a stock environment that is made as it
+            was, with a policy and labels that read nothing but the observation.
+    """
+    simulator = simulator_of(env, policy, labels, state, actions, deterministic)
+    return reloaded(path, simulator, budget, recheck, model)[0]
+
+
+def reloaded(
+    path: StrPath,
+    simulator: Simulator,
+    budget: Budget | None = None,
+    recheck: bool | None = None,
+    given: Any = None,
+) -> tuple[Model, bool]:
+    """The model, and whether it was explored again."""
+    saved = opened(read_json(path, MAX_FILE_BYTES), str(path), "model", schema.Model)
+    with blaming(str(path)):
+        table, actions = keyed_table(saved), actions_of(saved.actions)
+        own = Budget(**saved.budget) if saved.budget else EXPLORING
+        atoms = [atom for name in saved.variables for atom in (var(name) == 0).atoms]
+        simulator.labeller.prepare(atoms, simulator.actions)
+    known = Model(simulator, saved.seed, budget_of(budget, own), given)
+    known.horizon = saved.horizon
     try:
-        if world.actions.plain != saved.actions.plain:
+        if simulator.actions.plain != actions.plain:
             now, then = (
-                f"{len(a)} actions, {brief(a.plain)}" for a in (world.actions, saved.actions)
+                f"{len(a)} actions, {brief(a.plain)}" for a in (simulator.actions, actions)
             )
             raise StaleModel(f"it has {now}, and had {then}")
-        with world:
-            changed = changes(saved.table, saved.fingerprints, saved.horizon or saved.limit, world)
-        if recheck or (changed and recheck is None):
-            if not recheck:
-                more = f" and {len(changed) - 3} more" * (len(changed) > 3)
-                text = (
-                    f"{path} is being explored again, to see whether a change in "
-                    f"{', '.join(changed[:3])}{more} matters. Save it again afterwards, or pass "
-                    "recheck=False if you know that it doesn't."
-                )
-                warnings.warn(printable(text), CfpWarning, stacklevel=3)
-            model = Model(world, budget or saved.budget)
-            model.learn(request((), horizon=saved.horizon))
-            compare(saved.table, model.probe.table, world)
-            return model
+        with simulator:
+            resume = _deterministic if isinstance(saved.model, schema.Explored) else _stochastic
+            return known, not resume(known, saved, table, recheck, str(path))
     except StaleModel as error:
-        raise _stale(path, error) from None
-    world.limit = world.limit or saved.limit
-    model = Model(world, budget or saved.budget, Probe(world, saved.table))
-    model.horizon, model.stopped = saved.horizon, saved.stopped
-    model.explorer.covered = saved.covered
-    return model
+        raise StaleModel(
+            printable(f"{path} doesn't describe what it is loaded with: {error}. ")
+            + "Pass the arguments that it was explored with, or explore again."
+        ) from None
 
 
-def _stale(path: StrPath, cause: object) -> StaleModel:
-    return StaleModel(
-        printable(f"{path} doesn't describe what it is loaded with: {cause}. ")
-        + "Pass the arguments that it was explored with, or explore again."
-    )
+def _current(known: Model, saved: schema.Model, table: Table) -> bool:
+    stock = saved.stock and saved.stock == stale.stock_of(known.simulator, known.seed)
+    return bool(stock and stale.reapplied(table, known.simulator))
+
+
+def _deterministic(known: Model, saved: Any, table: Table, recheck: bool | None, path: str) -> bool:
+    """Give the model the saved table. If it is explored again instead, return False."""
+    simulator, again = known.simulator, recheck or (saved.migrated and recheck is None)
+    simulator.masks.on |= MASKED in table.end
+    if known.stochastic:
+        raise StaleModel("the environment is random, and was not")
+    proven = not again and _current(known, saved, table)
+    try:
+        stale.spot_check(table, simulator, known.seed, thorough=not proven)
+    except Relabelled:
+        if not saved.migrated:
+            raise
+        again = True
+    if again:
+        if not recheck:
+            _warn(f"{path} is from an earlier release, and is being explored again.")
+        model = known.learn(saved.horizon).model
+        if not isinstance(model, DeterministicModel):
+            raise StaleModel("the environment is random, and was not")
+        with suppress(*[Relabelled] * saved.migrated):
+            stale.compare(table, model.table, simulator, labels=not saved.migrated)
+        return False
+    simulator.limit = simulator.limit or saved.limit
+    known.model = DeterministicModel(simulator, known.seed, table)
+    known.model.explorer.covered, known.stopped = dict(saved.model.covered), saved.model.stop
+    doubts = [*saved.doubts, *[Doubt("markov")] * (saved.migrated and bool(simulator.unkeyed))]
+    doubts += [Doubt("current")] * (recheck is None and not proven)
+    vouched = "determinism" if simulator.deterministic else None
+    known.doubts = tuple(doubt for doubt in doubts if doubt.assumption != vouched)
+    return True
+
+
+def _stochastic(known: Model, saved: Any, table: Table, recheck: bool | None, path: str) -> bool:
+    """Keep only an estimate. A declared model is tested anew, so `exact` never rests on a file."""
+    from cfpdsl.model.estimator import StochasticModel
+
+    simulator, guarantee = known.simulator, saved.model.guarantee
+    with blaming(path):
+        mdp = mdp_of(saved.model.mdp, table.width)
+        need(len(mdp) <= len(table), "a key for each state")
+        need(guarantee.source or not guarantee.exact, "an estimate not to be exact")
+    if saved.model.passed and known.given is None:
+        raise Error(printable(f"{path} was explored with `{argument('model')}`. Pass that again."))
+    if guarantee.source and not known.stochastic:
+        raise StaleModel("the environment's `P` was random, and no longer is")
+    known.model = model = StochasticModel(simulator, known.seed, known.given)
+    resumed = not (recheck or guarantee.source or (known.given is not None and model.declared))
+    if resumed:
+        resumed = stale.reapplied(table, simulator) is not False
+        resumed = resumed and model.resume(table, mdp, saved.model.covered, guarantee, saved.limit)
+        if not resumed:
+            _warn(f"{path} is being sampled again: the start, the policy or the labels differ.")
+        elif recheck is None and not _current(known, saved, table):
+            known.doubts = (Doubt("current"),)
+    known.learn(saved.horizon)
+    return resumed
+
+
+def _warn(text: str) -> None:
+    warnings.warn(printable(text), CfpWarning, stacklevel=5)

@@ -30,7 +30,7 @@ class Stop(NamedTuple):
     """Why a solver's answers may not be the best."""
 
     reason: Reason
-    amount: float | None = None
+    amount: int | float | None = None
     text: str = ""
 
 

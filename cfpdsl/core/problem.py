@@ -73,7 +73,7 @@ class Cause(NamedTuple):
     kind: Literal[
         "logic", "strong-next", "deviations", "budget", "horizon", "unfinished", "environment"
     ]
-    amount: float | None = None
+    amount: int | float | None = None
     """The deviations or the horizon that they need; or the best probability, under noise."""
     certain: bool = True
     """For "horizon", whether no shorter one would do; else whether this holds for any horizon."""

@@ -1,190 +1,214 @@
-"""Whether a table that was explored earlier still describes an environment and a policy."""
+"""Whether a table that was explored earlier still describes an environment and a policy.
+
+A few steps can only refute that. It is proven for a stock environment that is made as it was, if
+the user's own functions give what they gave on every stored observation.
+"""
 
 from __future__ import annotations
 
+import json
 import random
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
 from itertools import islice
 from typing import Any
 
+from cfpdsl.core.step import Valuation
 from cfpdsl.core.values import brief
 from cfpdsl.errors import Error
-from cfpdsl.model.fingerprint import fingerprint
-from cfpdsl.model.recorder import Probe
-from cfpdsl.model.table import TERMINATED, UNKNOWN, Table
-from cfpdsl.sim.simulator import World
+from cfpdsl.model.recorder import Recorder
+from cfpdsl.model.table import MASKED, TERMINATED, UNKNOWN, Table
+from cfpdsl.sim.labels import Labeller
+from cfpdsl.sim.profile import Profile
+from cfpdsl.sim.simulator import Simulator
 
-_SAMPLE_STEPS = 200
-_SUSPECTS = 2
-_BATCH = 4096
-_ON_STEP = "step label"
-
-Prints = dict[str, str | None]
-"""A digest for each part of a world; None for one that changes from one episode to the next."""
+_WALKS, _WALK_STEPS, _SUSPECTS, _BATCH = 4, 50, 2, 4096
+Suspects = Iterator[tuple[int, bool | None]]
+"""The states on whose stored observation a function gives something else (False), or fails."""
 
 
 class StaleModel(Error):
     """A saved model is of another environment, policy or labelling than it is loaded with."""
 
 
-def prints_of(world: World, table: Table, horizon: int | None) -> Prints:
-    before = fingerprints(world)[0]
-    Probe(world).retrace(_reference_moves(table, horizon), thorough=False)
-    after = fingerprints(world)[0]
-    return {name: digest if before.get(name) == digest else None for name, digest in after.items()}
+class Relabelled(StaleModel):
+    """Its labels or its keys differ, as a release's ready ones may from an earlier release's."""
 
 
-def changes(table: Table, saved: Prints, horizon: int | None, world: World) -> list[str]:
-    """Raise if a few steps show a difference. Else name what has changed and is not cleared."""
-    probe, rng = Probe(world), random.Random(0)
-    reference = _reference_moves(table, horizon)
-
-    def try_out(moves: Sequence[int]) -> None:
-        probe.retrace(moves, thorough=False)
-        compare(table, probe.table, world)
-
-    try_out(reference)
-    cleared = set()
-    for part, suspects in _suspects(table, world).items():
-        found = list(islice(suspects, _SUSPECTS))
-        for state in found:
-            try_out(_path(table, state))
-        if not found:
-            cleared.add(part)
-    for _ in range(4):
-        start = reference[: rng.randrange(min(len(reference), _SAMPLE_STEPS // 4) + 1)]
-        try_out([*start, *rng.choices(range(table.width), k=_SAMPLE_STEPS // 4 - len(start))])
-    try_out(reference)
-
-    now, read_env = fingerprints(world)
-    cleared -= read_env  # what reads the environment can't be asked about a state it is not in
-    if world.policy.remember:
-        cleared.discard("policy")
-    if any(name.startswith(_ON_STEP) for name in (*now, *saved)):
-        cleared.discard("labels")
-    return [
-        name
-        for name in now | saved
-        if saved.get(name, "absent") not in (None, now.get(name))
-        and name.partition(".")[0] not in cleared
-    ]
+def stock_of(simulator: Simulator, seed: int) -> str | None:
+    """All that makes a stock environment what it is, with the names of the user's labels."""
+    spec, given = getattr(simulator.env, "spec", None), simulator.labeller.given
+    package = type(simulator.layers[-1]).__module__.partition(".")[0]
+    if spec is None or not (simulator.stock or package == "cfpdsl"):
+        return None
+    wrappers = [(wrapper.entry_point, wrapper.kwargs) for wrapper in spec.additional_wrappers]
+    if not all(name.startswith("gymnasium.") and kwargs is not None for name, kwargs in wrappers):
+        return None
+    grid, modules = simulator.grid(seed), {package, "gymnasium"} - {"cfpdsl"}
+    parts = {
+        "id": spec.id,
+        "arguments": {name: x for name, x in spec.kwargs.items() if name != "render_mode"},
+        "limit": spec.max_episode_steps,
+        "wrappers": wrappers,
+        "map": grid and grid.rows,
+        "versions": {m: sys.modules[m].__version__ for m in modules}
+        | {"cfpdsl": version("cfpdsl")},
+        "labels": sorted(given) if isinstance(given, Mapping) else given is not None,
+        "state": simulator.state is not None,
+    }
+    try:
+        return json.dumps(parts, sort_keys=True)
+    except TypeError:  # an argument is an object, which may have changed in any way
+        return None
 
 
-def fingerprints(world: World) -> tuple[dict[str, str], set[str]]:
-    """The digests at the start of an episode, and the arguments that refer to the environment."""
-    world.reset()
-    given = {"policy": world.policy, "labels": world.labeller.given, "state": world.state}
-    digests = {f"{_ON_STEP} {name}": "" for name, _ in world.labeller.step_tests}
-    read_env: set[str] = set()
-    for depth, layer in enumerate(reversed(world.layers)):
-        others = [other for other in world.layers if other is not layer]
-        digests |= fingerprint(f"wrapper {depth}" if depth else "env", layer, others)[0]
-    for name, value in given.items():
-        parts, touches = fingerprint(name, value, world.layers)
-        digests |= parts
-        read_env |= {name} if touches else set()
-    return digests, read_env
+def reapplied(table: Table, simulator: Simulator) -> bool | None:
+    """Whether the user's policy, labels and key give what the table holds; None if that is unknown.
+
+    They are asked about each stored observation, with the environment's attributes hidden, since
+    what reads those can't be asked about a state that the environment is not in.
+    """
+    labeller = Labeller(simulator.labeller.given, Profile())
+    with _hidden(simulator.layers):
+        firsts = [next(states, (0, True))[1] for states in _suspects(table, simulator, labeller)]
+    unknown = None in firsts or simulator.reference.stateful or labeller.step_tests
+    return False if False in firsts else None if unknown else True
 
 
-def _suspects(table: Table, world: World) -> dict[str, Iterator[int]]:
-    """For each argument, the states whose stored observation now gives something else."""
+@contextmanager
+def _hidden(layers: Sequence[Any]) -> Iterator[None]:
+    attributes = [dict(vars(layer)) for layer in layers]
+    try:
+        for layer in layers:
+            vars(layer).clear()
+        yield
+    finally:
+        for layer, own in zip(layers, attributes):
+            vars(layer).update(own)
 
-    def differing(give: Callable[[int], Any], stored: Callable[[int], Any]) -> Iterator[int]:
+
+def _suspects(table: Table, simulator: Simulator, labeller: Labeller) -> list[Suspects]:
+    """Those of the policy, of these labels, and of the user's key."""
+    obs, memory, policy, ahead = table.obs, table.memory, simulator.reference, dict[int, Any]()
+
+    def acts(state: int) -> bool:
+        if table.policy[state] == UNKNOWN:
+            return True
+        if policy.batch and state not in ahead:
+            batch = slice(state, state + _BATCH)
+            ahead.update(enumerate(policy.batch(memory[batch], obs[batch]), state))
+        action = ahead.pop(state) if policy.batch else policy.act(memory[state], obs[state])
+        return simulator.actions.find(action) == table.policy[state]
+
+    def labels(state: int) -> bool:
+        stored = table.valuations[table.bare.get(state, table.state_valuation[state])]
+        gap = _difference(labeller.of_state(obs[state]), stored)
+        names = (label.partition("=")[0].partition("[")[0] for label in gap)
+        return not any(labeller.open or labeller.declares(name) for name in names)
+
+    def keys(state: int) -> bool:
+        return table.index.get(simulator.full_key(obs[state], memory[state])) == state
+
+    def failing(test: Callable[[int], bool]) -> Suspects:
         for state in range(len(table)):
             try:
-                same = give(state) == stored(state)
-            except Exception:  # the state is visited, and a real failure is reported there
-                same = False
+                same: bool | None = test(state)
+            except Exception:  # a visit to the state shows whether that is a real failure
+                same = None
             if not same:
-                yield state
+                yield state, same
 
-    obs, memory, policy, ahead = table.obs, table.memory, world.policy, dict[int, Any]()
-
-    def advice(state: int) -> int | None:
-        if table.policy[state] == UNKNOWN:
-            return UNKNOWN
-        if not policy.batch:
-            return world.advise(memory[state], obs[state])
-        if state not in ahead:
-            ahead.update(enumerate(policy.batch(obs[state : state + _BATCH]), state))
-        return world.actions.find(ahead.pop(state))
-
-    def number(state: int) -> int | None:
-        return table.index.get(world.full_key(obs[state], memory[state]))
-
-    return {
-        "policy": differing(advice, table.policy.__getitem__),
-        "labels": differing(
-            lambda state: world.labeller.of_state(obs[state]),
-            lambda state: table.letters[table.state_letter[state]],
-        ),
-        "state": differing(number, int),
-    }
+    return list(map(failing, [acts, labels, keys][: 3 if simulator.state else 2]))
 
 
-def _reference_moves(table: Table, horizon: int | None) -> list[int]:
-    moves: dict[int, int] = {}
-    state = 0
-    while state != UNKNOWN and state not in moves and len(moves) != horizon:
-        moves[state] = table.policy[state]
-        edge = state * table.width + moves[state]
-        state = UNKNOWN if table.end[edge] else table.next[edge]
-    return list(moves.values())
+def spot_check(table: Table, simulator: Simulator, seed: int, thorough: bool) -> None:
+    """Raise if the reference's run or a few walks show a difference. `thorough` visits suspects."""
+    recorder, rng, routes = Recorder(simulator, seed), random.Random(0), table.routes(0)
+
+    def walk(edge: int | None, steps: int, choose: Callable[[int], int]) -> None:
+        """Take a known edge, and go on from there."""
+        way = (
+            [] if edge is None else [*table.route(routes, edge // table.width), edge % table.width]
+        )
+        recorder.retrace(way, thorough=False)
+        compare(table, recorder.table, simulator)
+        for _ in range(steps):
+            index = UNKNOWN if recorder.over else choose(recorder.state)
+            if (
+                index != UNKNOWN
+                and recorder.table.end[recorder.state * table.width + index] != MASKED
+            ):
+                recorder.take(index)
+        compare(table, recorder.table, simulator)
+
+    walk(
+        None,
+        min(len(table), simulator.limit or len(table), 10_000),
+        recorder.table.policy.__getitem__,
+    )
+    for states in _suspects(table, simulator, simulator.labeller) if thorough else ():
+        for state, _ in islice(states, _SUSPECTS):
+            edges = (s * table.width + index for s in routes for index in range(table.width))
+            last = routes.get(state) or next((e for e in edges if table.next[e] == state), None)
+            walk(None if last == UNKNOWN else last, 0, int)
+    for _ in range(_WALKS):
+        walk(None, _WALK_STEPS, lambda _: rng.randrange(table.width))
 
 
-def _path(table: Table, target: int) -> list[int]:
-    """The fewest moves from the start to a state, by a step that goes on where there is one."""
-    routes = table.routes(0)
-    if target in routes:
-        return table.route(routes, target)
-    edges = (s * table.width + move for s in routes for move in range(table.width))
-    last = next((edge for edge in edges if table.next[edge] == target), None)
-    return [] if last is None else [*table.route(routes, last // table.width), last % table.width]
+def _difference(ours: Valuation, theirs: Valuation) -> list[str]:
+    """The labels, and the numbers as labels, that only one of the two has."""
+    numbers = (f"{name}={x}" for name, x in set(ours.values) ^ set(theirs.values))
+    return [] if ours == theirs else sorted({*(ours.labels ^ theirs.labels), *numbers})
 
 
-def compare(old: Table, new: Table, world: World) -> None:
+def compare(old: Table, new: Table, simulator: Simulator, labels: bool = True) -> None:
     """Raise at the first state or transition that both tables know, and that they disagree on."""
-    number, names = [old.index.get(key) for key in new.index], world.actions.names
+    number, names = [old.index.get(key) for key in new.index], simulator.actions.names
     if number[0] != 0:
+        if brief(new.obs[0]) == brief(old.obs[0]):
+            raise Relabelled("the start's key, or the policy's memory there, is not what it was")
         starts = brief(new.obs[0]), brief(old.obs[0])
-        if starts[0] == starts[1]:
-            raise StaleModel("the start's key, or the policy's memory there, is not what it was")
         raise StaleModel("the environment starts in {}, and did in {}".format(*starts))
 
-    def labels(where: str, ours: int, theirs: int) -> None:
-        if gap := sorted(new.letters[ours] ^ old.letters[theirs]):
-            now = "holds" if gap[0] in new.letters[ours] else "doesn't hold"
-            raise StaleModel(f"the labels have changed: {gap[0]} now {now} {where}")
+    def same_labels(where: str, ours: int, theirs: int) -> None:
+        now = new.valuations[ours]
+        if labels and (gap := _difference(now, old.valuations[theirs])):
+            holds = "holds" if gap[0] in _difference(now, Valuation()) else "doesn't hold"
+            raise Relabelled(f"the labels have changed: {gap[0]} now {holds} {where}")
 
     for state, then in enumerate(number):
         if then is None:
             continue
         here = f"in state {brief(new.obs[state])}"
-        labels(here, new.state_letter[state], old.state_letter[then])
-        move, was = new.policy[state], old.policy[then]
-        if move != was and UNKNOWN not in (move, was):
-            raise StaleModel(f"{here} the policy chooses {names[move]}, and chose {names[was]}")
-        for move in range(new.width):
-            edge, before = state * new.width + move, then * new.width + move
-            to, went = new.next[edge], old.next[before]
-            if UNKNOWN in (to, went):
+        same_labels(here, new.state_valuation[state], old.state_valuation[then])
+        index, was = new.policy[state], old.policy[then]
+        if index != was and UNKNOWN not in (index, was):
+            raise StaleModel(f"{here} the policy chooses {names[index]}, and chose {names[was]}")
+        for index in range(new.width):
+            edge, before = state * new.width + index, then * new.width + index
+            to, went, step = new.next[edge], old.next[before], f"action {names[index]} {here}"
+            if UNKNOWN in (to, went) or new.end[edge] == old.end[before] == MASKED:
                 continue
-            step = f"action {names[move]} {here}"
+            for end, verb in ((MASKED, "is masked"), (TERMINATED, "terminates")):
+                if (new.end[edge] == end) != (old.end[before] == end):
+                    now = "now" if new.end[edge] == end else "no longer"
+                    raise StaleModel(f"{step} {now} {verb}")
             if number[to] != went:
                 raise StaleModel(
                     f"{step} leads to {brief(new.obs[to])}, and led to {brief(old.obs[went])}"
                     if brief(new.obs[to]) != brief(old.obs[went])
                     else f"after {step}, the key or the policy's memory is not what it was"
                 )
-            if (new.end[edge] == TERMINATED) != (old.end[before] == TERMINATED):
-                now = "now" if new.end[edge] == TERMINATED else "no longer"
-                raise StaleModel(f"{step} {now} terminates")
             if (
-                new.letter[edge] != new.state_letter[to]
-                or old.letter[before] != old.state_letter[went]
+                new.valuation[edge] != new.state_valuation[to]
+                or old.valuation[before] != old.state_valuation[went]
             ):
-                labels(f"after {step}", new.letter[edge], old.letter[before])
+                same_labels(f"after {step}", new.valuation[edge], old.valuation[before])
             pays, paid = new.reward[edge], old.reward[before]
-            timed = world.profile.timed_rewards or edge in new.unsteady or before in old.unsteady
+            timed = (
+                simulator.profile.timed_rewards or edge in new.unsteady or before in old.unsteady
+            )
             if abs(pays - paid) > 0 and not timed:
                 raise StaleModel(f"{step} pays {pays:g}, and paid {paid:g}")

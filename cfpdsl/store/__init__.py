@@ -1,22 +1,15 @@
-"""Saving and loading results, as versioned JSON. For models see `models` and `surveys`."""
+"""Saving and loading results, as versioned JSON. For models see `models`."""
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import Any
 
 from cfpdsl.answers.answer import Answer
 from cfpdsl.answers.result import Result
-from cfpdsl.errors import Error
-from cfpdsl.files import StrPath
-from cfpdsl.store.document import Data, header, opened, read_json, write_document
-
-KINDS = {"deterministic": ("Result", "Answer"), "chance": ("ChanceResult", "ChanceAnswer")}
-"""Each kind of result, with the names of its classes.
-
-The module `store.<kind>` has `result_data(result)` and `answer_data(answer)`, which give the keys
-of a document but for its header, and `result_at(root)` and `answer_at(root)`, which read them.
-"""
+from cfpdsl.files import StrPath, read_json
+from cfpdsl.store import schema
+from cfpdsl.store.document import MAX_FILE_BYTES, Data, blaming, opened, sealed, write_document
+from cfpdsl.store.results import result_data, result_of
 
 
 def save_result(result: Result, path: StrPath) -> None:
@@ -24,23 +17,24 @@ def save_result(result: Result, path: StrPath) -> None:
 
 
 def load_result(path: StrPath) -> Result:
-    """Read what `result.save` wrote. It needs no environment, and runs no code from the file."""
-    result: Result = from_data(read_json(path), "result", str(path))
+    """Read what `result.save` wrote. It needs no environment, and runs no code from the file.
+
+    Args:
+        path: The file, which this release or any earlier one saved.
+    """
+    result: Result = from_data(read_json(path, MAX_FILE_BYTES), "result", str(path))
     return result
 
 
 def to_data(saved: Result | Answer) -> Data:
-    what, name = "result" if isinstance(saved, Result) else "answer", type(saved).__name__
-    for kind, classes in KINDS.items():
-        if name in classes:
-            write = getattr(import_module(f"{__name__}.{kind}"), f"{what}_data")
-            return {**header("result", kind), **write(saved)}
-    raise Error(f"A {name} can't be saved.")
+    return sealed("result", result_data(saved))
 
 
 def from_data(data: Any, what: str = "result", file: str = "<data>") -> Any:
-    root = opened(data, file, "result", KINDS)
-    return getattr(import_module(f"{__name__}.{root['kind'].value}"), f"{what}_at")(root)
+    """A result, or with "answer" its one answer. Pickles name this function."""
+    saved = opened(data, file, "result", schema.Result)
+    with blaming(file):
+        return result_of(saved) if what == "result" else result_of(saved)[0]
 
 
 def reduced(saved: Result | Answer) -> tuple[Any, ...]:

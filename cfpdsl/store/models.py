@@ -3,108 +3,68 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cfpdsl.core.actions import Actions
-from cfpdsl.core.budget import Budget
 from cfpdsl.errors import Error
-from cfpdsl.files import StrPath
-from cfpdsl.model.stale import Prints, prints_of
-from cfpdsl.model.table import FAR, TERMINATED, UNKNOWN, Table
-from cfpdsl.store import tables
-from cfpdsl.store.document import Node, header, write_document
-from cfpdsl.store.values import column_at, encode_column
+from cfpdsl.files import StrPath, strict_json
+from cfpdsl.model.deterministic import DeterministicModel
+from cfpdsl.model.stale import stock_of
+from cfpdsl.model.table import MASKED, TERMINATED, UNKNOWN, Table
+from cfpdsl.store import schema, tables
+from cfpdsl.store.document import Data, need, sealed, write_document
+from cfpdsl.store.problems import actions_data
+from cfpdsl.store.values import decode_column, encode_column
 
 if TYPE_CHECKING:
-    from cfpdsl.api import Model
-
-_BUDGET = "states", "steps", "seconds", "memory"
+    from cfpdsl.pipeline import Model
 
 
-@dataclass(frozen=True)
-class SavedModel:
-    horizon: int | None
-    limit: int | None
-    """The environment's time limit, as far as exploration found it out."""
-    budget: Budget
-    stopped: str | None
-    covered: dict[int, int]
-    """As in `Explorer`."""
-    actions: Actions
-    fingerprints: Prints
-    table: Table
-    """State 0 is the start."""
-
-
-def save_model(model: Model, path: StrPath) -> None:
-    world, table, budget = model.world, model.probe.table, model.budget
-    with world:
-        prints = prints_of(world, table, model.horizon or world.limit)
-    keys, covered = list(table.index), model.explorer.covered
-    data = header("model", "deterministic") | {
-        "environment": world.title,
-        "seed": world.seed,
-        "horizon": model.horizon,
-        "limit": world.limit,
-        "budget": {name: _limit(getattr(budget, name)) for name in _BUDGET},
-        "stopped": model.stopped,
-        "covered": [[None if n >= FAR else n for n in pair] for pair in covered.items()],
-        "actions": tables.actions_data(world.actions),
-        "fingerprints": list(map(list, prints.items())),
-        "keys": encode_column(keys),
-        "table": tables.table_data(table),
-    }
+def save_model(known: Model, path: StrPath) -> None:
+    simulator, model, doubts = known.simulator, known.model, known.doubts
+    with simulator:
+        stock = stock_of(simulator, known.seed)
+    data: Data
+    if isinstance(model, DeterministicModel):
+        table, doubts, covered = model.table, (*doubts, *model.doubts), model.explorer.covered
+        data = {"type": "deterministic", "covered": list(covered.items()), "stop": known.stopped}
+    elif model is not None and model.mdp is not None:
+        table, passed = model.sampler.table, bool(model.given is not None and model.declared)
+        data = {"type": "stochastic", "mdp": tables.mdp_data(model.mdp), "covered": model.horizon}
+        data |= {"guarantee": model.guarantee, "passed": passed}
+    else:
+        raise Error("A query has refuted this model, so there is nothing to save.")
+    keys = list(table.index)
     for key in keys[0], keys[-1]:
-        if not _survives(key):
+        if decode_column(strict_json(encode_column([key])), 1)[0] not in {key}:
             raise Error(
                 f"The state key or the policy's memory, {key!r}, would not be the same once "
                 "loaded. Make it of numbers, strings, arrays, enums, tuples or dataclasses."
             )
-    write_document(path, data)
+    body = {
+        "environment": simulator.title,
+        "stock": None if any(doubt.assumption == "current" for doubt in doubts) else stock,
+        "seed": known.seed,
+        "horizon": known.horizon,
+        "limit": simulator.limit,
+        "budget": {name: None if x == math.inf else x for name, x in vars(known.budget).items()},
+        "doubts": [doubt for doubt in dict.fromkeys(doubts) if doubt.assumption != "current"],
+        "actions": actions_data(simulator.actions),
+        "variables": list(simulator.labeller.built_in),
+        "keys": encode_column(keys),
+        "table": tables.table_data(table),
+        "model": data,
+    }
+    write_document(path, sealed("model", body))
 
 
-def _limit(value: Any) -> float | None:
-    return None if value in (None, math.inf) else float(value)
-
-
-def _survives(key: Any) -> bool:
-    return column_at(Node(encode_column([key]), ""), 1)[0] in {key}
-
-
-def model_at(root: Node) -> SavedModel:
-    actions = tables.actions_at(root["actions"])
-    table = tables.table_at(root["table"], len(actions))
-    leads = np.asarray(table.next)
-    onward = leads[(leads != UNKNOWN) & (np.asarray(table.end) != TERMINATED)]
-    advised = (np.asarray(table.policy)[np.append(onward, 0)] != UNKNOWN).all()
-    root["table"]["policy"].need(advised, "a move in each state where an episode goes on")
-    restore_keys(root["keys"], table)
-    with root["budget"].reading():
-        limits: dict[str, Any] = {name: _limit(root["budget"][name].value) for name in _BUDGET}
-        budget = Budget(**limits)
-    covered = (pair.each(2) for pair in root["covered"].each())
-    return SavedModel(
-        root["horizon"].whole(1) if root["horizon"] else None,
-        root["limit"].whole(1) if root["limit"] else None,
-        budget,
-        root["stopped"].text() if root["stopped"] else None,
-        {h.whole(1) if h else FAR: k.whole(-1, FAR) if k else FAR for h, k in covered},
-        actions,
-        prints_at(root["fingerprints"]),
-        table,
-    )
-
-
-def restore_keys(node: Node, table: Table) -> None:
-    with node.reading():
-        index = dict(zip(column_at(node, len(table)), range(len(table))))
-    node.need(len(index) == len(table), "a different key for each state")
-    table.index = index
-
-
-def prints_at(node: Node) -> Prints:
-    pairs = (pair.each(2) for pair in node.each())
-    return {name.text(): digest.text() if digest else None for name, digest in pairs}
+def keyed_table(saved: schema.Model) -> Table:
+    """The model's table, whose state 0 is the start."""
+    table = tables.table_of(saved.table, len(saved.actions.values))
+    table.index = dict(zip(decode_column(saved.keys, len(table)), range(len(table))))
+    need(len(table) == saved.table.states, "a different key for each state")
+    leads, ends = np.asarray(table.next), np.asarray(table.end)
+    onward = np.append(leads[(leads != UNKNOWN) & (ends != TERMINATED) & (ends != MASKED)], 0)
+    need((np.asarray(table.policy)[onward] != UNKNOWN).all(), "an action wherever a run goes on")
+    return table

@@ -1,117 +1,137 @@
-"""A table of states and transitions, and its actions, as plain data."""
+"""A deterministic table and an MDP as plain data."""
 
 from __future__ import annotations
 
+import math
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from cfpdsl.core.actions import Actions
-from cfpdsl.core.values import brief
-from cfpdsl.model.table import TRUNCATED, UNKNOWN, Table
-from cfpdsl.store.document import Data, Node
-from cfpdsl.store.values import array_at, column_at, encode, encode_column, pack, value_at
+from cfpdsl.core.step import Valuation
+from cfpdsl.model.mdp import Mdp
+from cfpdsl.model.table import MASKED, UNKNOWN, Table
+from cfpdsl.store import schema
+from cfpdsl.store.document import Data, need
+from cfpdsl.store.values import decode_column, encode_column, pack, unpack
 
-_BY_STATE = {"state_letter": "i", "policy": "i"}
-_BY_EDGE = {"next": "i", "letter": "i", "reward": "d", "end": "b"}
-
-
-def actions_data(actions: Actions) -> Data:
-    named = actions.names != [brief(plain) for plain in actions.plain]
-    return {"values": list(map(encode, actions.values)), "names": actions.names if named else None}
+_BY_STATE = {"state_valuation": "i", "policy": "i"}
+_BY_EDGE = {"next": "i", "valuation": "i", "reward": "d", "end": "b"}
 
 
-def actions_at(node: Node) -> Actions:
-    values = [value_at(value) for value in node["values"].each()]
-    with node.reading():
-        return Actions(values, node["names"].texts(len(values)) if node["names"] else None)
+def valuations_data(valuations: Iterable[Valuation]) -> list[Any]:
+    return [(sorted(labels), values) for labels, values in valuations]
+
+
+def valuations_of(saved: schema.Valuations) -> list[Valuation]:
+    """A valuation with a NaN equals another only if it is the one NaN object."""
+    return [
+        Valuation(frozenset(labels), tuple((k, x if x == x else math.nan) for k, x in values))
+        for labels, values in saved
+    ]
 
 
 def table_data(table: Table) -> Data:
     """All but the keys, which only a live environment can be asked for."""
     return {
         "states": len(table),
-        "letters": [sorted(letter) for letter in table.letters],
+        "valuations": valuations_data(table.valuations),
         **{name: pack(np.asarray(getattr(table, name))) for name in _BY_STATE | _BY_EDGE},
-        "unsteady": [[edge, *map(encode, map(float, r))] for edge, r in table.unsteady.items()],
+        "bare": list(table.bare.items()),
+        "unsteady": [(edge, *paid) for edge, paid in table.unsteady.items()],
         "observations": encode_column(table.obs),
         "memory": encode_column(table.memory),
     }
 
 
-def table_at(node: Node, width: int) -> Table:
+def table_of(saved: schema.Table, width: int) -> Table:
     """A table in which each state's key is its number."""
-    table, count = Table(width), node["states"].whole(1)
-    table.letters = [frozenset(letter.texts()) for letter in node["letters"].each()]
-    table.letter_ids = {letter: i for i, letter in enumerate(table.letters)}
-    letters = len(table.letters)
-    ranges = {
-        "state_letter": (0, letters),
-        "policy": (UNKNOWN, width),
-        "next": (UNKNOWN, count),
-        "letter": (UNKNOWN, letters),
-        "end": (0, TRUNCATED + 1),
-    }
-    read = {}
-    for name, code in (_BY_STATE | _BY_EDGE).items():
-        values, size = array_at(node[name]), count * (width if name in _BY_EDGE else 1)
-        fits = values.shape == (size,) and values.dtype.kind == np.dtype(code).kind
-        node[name].need(fits, f"{size} numbers")
-        if name in ranges:
-            low, stop = ranges[name]
-            fits = low <= values.min() and int(values.max()) < stop
-            node[name].need(fits, f"numbers from {low} to {stop - 1}")
-        read[name] = values
-        setattr(table, name, array(code, values.astype(code).tobytes()))
-    known = read["next"] != UNKNOWN
-    node["letter"].need((read["letter"][known] >= 0).all(), "a letter for each known transition")
-    table.known = int(known.sum())
-    for item in node["unsteady"].each():
-        edge, least, most = item.each(3)
-        table.unsteady[edge.whole(0, count * width)] = number_at(least), number_at(most)
-    table.obs = column_at(node["observations"], count)
-    table.memory = column_at(node["memory"], count)
+    table, count = Table(width), saved.states
+    arrays = _arrays(saved, count, count * width, width)
+    known = arrays["next"] != UNKNOWN
+    need((arrays["valuation"][known] >= 0).all(), "a valuation for each known transition")
+    for name, values in arrays.items():
+        setattr(table, name, array(values.dtype.char, values.tobytes()))
+    for valuation in valuations_of(saved.valuations):
+        table.intern(valuation)
+    need(len(table.valuations) == len(saved.valuations), "distinct valuations")
+    table.known, table.bare = int((known & (arrays["end"] != MASKED)).sum()), dict(saved.bare)
     table.index = dict(zip(range(count), range(count)))
+    table.unsteady = {edge: (least, most) for edge, least, most in saved.unsteady}
+    need(all(edge < known.size for edge in table.unsteady), "`unsteady` to name transitions")
+    table.obs = decode_column(saved.observations, count)
+    table.memory = decode_column(saved.memory, count)
     return table
 
 
-def number_at(node: Node) -> float:
-    value = value_at(node)
-    node.need(type(value) in (int, float), "a number")
-    with node.reading():
-        return float(value)
+def mdp_data(mdp: Mdp) -> Data:
+    names = "first", "probability", *_BY_STATE, *_BY_EDGE
+    return {
+        "valuations": valuations_data(mdp.valuations),
+        **{name: pack(getattr(mdp, name)) for name in names},
+        "observations": encode_column(mdp.observations),
+        "words": mdp.words,
+        "cells": mdp.cells,
+    }
 
 
-def continuations(table: Table, starts: Iterable[int]) -> list[int]:
-    """These states, and all that the reference is known to reach from them, in order."""
-    kept: set[int] = set()
-    for state in starts:
-        while state != UNKNOWN and state not in kept:
-            kept.add(state)
-            move = table.policy[state]
-            state = move if move == UNKNOWN else table.next[state * table.width + move]
-    return sorted(kept)
+def mdp_of(saved: schema.Mdp, width: int) -> Mdp:
+    states = len(saved.words)
+    first = _array(saved, "first", "q", states * width + 1, 0, 2**31)
+    need(first[0] == 0 <= np.diff(first).min(), "`first` to rise from 0")
+    mdp = saved.make(
+        Mdp,
+        width=width,
+        first=first,
+        probability=_array(saved, "probability", "d", int(first[-1]), 0, 1 + 1e-9),
+        valuations=tuple(valuations_of(saved.valuations)),
+        observations=tuple(decode_column(saved.observations, states)),
+        **_arrays(saved, states, int(first[-1]), width),
+    )
+    sums = np.bincount(mdp.pair, mdp.probability, states * width)[np.diff(first) > 0]
+    need(np.allclose(sums, 1), "probabilities that sum to 1")
+    need(mdp.cells is None or len(mdp.cells) == states, "a cell for each state")
+    return mdp
 
 
-def part(table: Table, states: Sequence[int]) -> Table:
-    """Some states, numbered anew, with the transitions among them. `index` maps old to new."""
+def _arrays(saved: schema.Table | schema.Mdp, states: int, edges: int, width: int) -> Data:
+    ranges = {
+        "state_valuation": (0, len(saved.valuations)),
+        "policy": (UNKNOWN, width),
+        "next": (UNKNOWN, states),
+        "valuation": (UNKNOWN, len(saved.valuations)),
+        "reward": (),
+        "end": (0, MASKED + 1),
+    }
+    return {
+        name: _array(saved, name, code, edges if name in _BY_EDGE else states, *ranges[name])
+        for name, code in (_BY_STATE | _BY_EDGE).items()
+    }
+
+
+def _array(saved: schema.Struct, name: str, code: str, count: int, *bounds: float) -> Any:
+    values = unpack(getattr(saved, name))
+    fits = values.shape == (count,) and values.dtype.kind == np.dtype(code).kind
+    need(fits, f"{count} numbers in `{name}`")
+    need(not bounds or ((bounds[0] <= values) & (values < bounds[1])).all(), f"`{name}` in range")
+    return values.astype(code)
+
+
+def trimmed(table: Table, starts: Iterable[int]) -> Table:
+    """These states and the reference's runs from them, numbered anew. `index` maps old to new."""
     made, width = Table(table.width), table.width
-    made.letters, made.letter_ids = table.letters, table.letter_ids
-    made.index = dict(zip(states, range(len(states))))
-    made.obs, made.memory = ([column[s] for s in states] for column in (table.obs, table.memory))
-    kept = np.array(states)
-    number = np.full(len(table) + 1, UNKNOWN)  # its last entry is for UNKNOWN itself
-    number[kept] = np.arange(len(kept))
-    edges = (kept[:, None] * width + np.arange(width)).ravel()
-    leads = number[np.asarray(table.next)[edges]]
-    for name, code in (_BY_STATE | _BY_EDGE).items():
-        values = np.asarray(getattr(table, name))[kept if name in _BY_STATE else edges]
-        if name in _BY_EDGE:
-            values = leads if name == "next" else np.where(leads == UNKNOWN, 0, values)
-        setattr(made, name, array(code, values.astype(code).tobytes()))
-    for edge, paid in table.unsteady.items():
-        if edge // width in made.index and table.next[edge] in made.index:
-            made.unsteady[made.index[edge // width] * width + edge % width] = paid
-    made.known = int((leads != UNKNOWN).sum())
+    for state in starts:
+        while state != UNKNOWN and state not in made.index:
+            valuation = made.intern(table.valuations[table.state_valuation[state]])
+            made.add(state, table.obs[state], table.memory[state], valuation)
+            made.policy[-1] = action = table.policy[state]
+            state = UNKNOWN if action == UNKNOWN else table.next[state * width + action]
+    for number, state in enumerate(list[Any](made.index)):
+        for old, new in ((state * width + a, number * width + a) for a in range(width)):
+            if table.next[old] in made.index:
+                made.next[new], made.end[new] = made.index[table.next[old]], table.end[old]
+                made.valuation[new] = made.intern(table.valuations[table.valuation[old]])
+                made.reward[new] = table.reward[old]
+                made.unsteady |= {new: table.unsteady[old]} if old in table.unsteady else {}
     return made

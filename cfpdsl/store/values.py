@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from cfpdsl.errors import Error, LimitError
-from cfpdsl.store.document import Node
 from cfpdsl.store.objects import Foreign, put_together, take_apart
 
 MAX_DEPTH = 50
@@ -67,12 +66,7 @@ def encode(value: Any, depth: int = 0) -> Any:
     }
 
 
-def value_at(node: Node) -> Any:
-    with node.reading():
-        return _decode(node.value)
-
-
-def _decode(data: Any, depth: int = 0) -> Any:
+def decode(data: Any, depth: int = 0) -> Any:
     if not isinstance(data, list | dict):
         return data
     body: Any
@@ -81,22 +75,22 @@ def _decode(data: Any, depth: int = 0) -> Any:
         return int(body, 16) if tag == "int" else float(body)
     _check_depth(depth)
     if tag is None:
-        return [_decode(item, depth + 1) for item in body]
+        return [decode(item, depth + 1) for item in body]
     if tag in _GROUPS:
-        return _GROUPS[tag]([_decode(item, depth + 1) for item in body])
+        return _GROUPS[tag]([decode(item, depth + 1) for item in body])
     if tag in _MAPPINGS:
-        return _MAPPINGS[tag]([(_decode(k, depth + 1), _decode(v, depth + 1)) for k, v in body])
+        return _MAPPINGS[tag]([(decode(k, depth + 1), decode(v, depth + 1)) for k, v in body])
     match tag:
         case "complex":
-            return complex(*map(_decode, body))
+            return complex(*map(decode, body))
         case "bytes":
             return base64.b64decode(body, validate=True)
         case "array":
-            return _unpack(body, depth)
+            return unpack(body, depth)
         case "scalar":
-            return _unpack(body, depth).reshape(())[()]
+            return unpack(body, depth).reshape(())[()]
         case "object":
-            fields = {str(name): _decode(field, depth + 1) for name, field in body["fields"]}
+            fields = {str(name): decode(field, depth + 1) for name, field in body["fields"]}
             parts = Foreign(str(body["form"]), str(body["class"]), fields, str(body["repr"]))
             made = put_together(parts)
             return fields["value"] if made is parts and body["plain"] else made
@@ -124,19 +118,14 @@ def pack(array: np.ndarray[Any, Any], depth: int = 0) -> dict[str, Any]:
     return data | {"zlib": base64.b64encode(zlib.compress(array.tobytes(), 1)).decode()}
 
 
-def array_at(node: Node) -> np.ndarray[Any, Any]:
-    with node.reading():
-        return _unpack(node.value)
-
-
-def _unpack(data: Any, depth: int = 0) -> np.ndarray[Any, Any]:
+def unpack(data: Any, depth: int = 0) -> np.ndarray[Any, Any]:
     _check_depth(depth)
     name, shape = data["dtype"], tuple(data["shape"])
     if len(shape) > 64 or not all(type(n) is int and n >= 0 for n in shape):
         raise ValueError("bad shape")
     _check_shape(shape)
     if name == "record":
-        fields = {field: _unpack(body, depth + 1) for field, body in data["fields"]}
+        fields = {field: unpack(body, depth + 1) for field, body in data["fields"]}
         if not fields or any(a.shape[: len(shape)] != shape for a in fields.values()):
             raise ValueError("bad fields")
         array = np.empty(shape, [(k, a.dtype, a.shape[len(shape) :]) for k, a in fields.items()])
@@ -151,7 +140,7 @@ def _unpack(data: Any, depth: int = 0) -> np.ndarray[Any, Any]:
         if dtype.kind not in "biufO":
             raise ValueError(f"bad dtype {name!r} for a list")
         with np.errstate(all="raise", under="ignore"):
-            items = [_decode(item, depth + 1) for item in data["values"]]
+            items = [decode(item, depth + 1) for item in data["values"]]
             return np.fromiter(items, dtype).reshape(shape)
     stream = zlib.decompressobj()
     try:
@@ -200,27 +189,22 @@ def encode_column(values: Sequence[Any], depth: int = 0) -> Any:
     return [encode(value, depth) for value in values]
 
 
-def column_at(node: Node, count: int) -> list[Any]:
-    with node.reading():
-        return _column(node.value, count)
-
-
-def _column(data: Any, count: int, depth: int = 0) -> list[Any]:
+def decode_column(data: Any, count: int, depth: int = 0) -> list[Any]:
     _check_depth(depth)
     if isinstance(data, list):
-        values = [_decode(item, depth) for item in data]
+        values = [decode(item, depth) for item in data]
     else:
         ((tag, body),) = data.items()
         if tag == "same":
-            values = [_decode(body)] * count
+            values = [decode(body)] * count
         elif tag == "tuples":
-            values = list(zip(*[_column(part, count, depth + 1) for part in body]))
+            values = list(zip(*[decode_column(part, count, depth + 1) for part in body]))
         elif tag == "dicts":
-            parts = {key: _column(part, count, depth + 1) for key, part in body}
+            parts = {key: decode_column(part, count, depth + 1) for key, part in body}
             values = [dict(zip(parts, row)) for row in zip(*parts.values())]
         elif tag not in ("arrays", "numbers", "bytes"):
             raise ValueError(f"{tag!r} is not a kind of column")
-        elif len(array := _unpack(body)) != count:
+        elif len(array := unpack(body)) != count:
             raise ValueError(f"expected {count} values, not {len(array)}")
         elif tag == "bytes":
             values = [row.tobytes() for row in array]
