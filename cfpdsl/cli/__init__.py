@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
 
 import typer
 
-from cfpdsl.cli import check, query
-from cfpdsl.errors import Error
+from cfpdsl.cli import check, options, query
+from cfpdsl.errors import SPELLING, Error
+from cfpdsl.files import keeping_inputs
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -17,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (check.check, query.query, query.verify, query.diff):
+for command in (check.check, query.query, query.repair, query.verify, query.diff):
     app.command()(command)
 
 
@@ -42,8 +44,16 @@ def main(args: list[str] | None = None) -> None:
     """Run a command. It exits with 0, with 1 for an error in the input, or with 2 for misuse."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    token = SPELLING.set(options.spelling)
     try:
-        app(args, prog_name="cfpdsl")
+        with keeping_inputs():
+            app(args, prog_name="cfpdsl")
     except Error as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(1)
+    except OSError as error:  # files and the user's code raise `Error`, so this is from printing
+        typer.echo(f"error: can't write to standard output: {error.strerror}.", err=True)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting would try again
+        sys.exit(1)
+    finally:
+        SPELLING.reset(token)

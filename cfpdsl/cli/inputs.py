@@ -19,7 +19,7 @@ from typing import Any
 import typer
 
 from cfpdsl.errors import Error, did_you_mean
-from cfpdsl.files import read_text
+from cfpdsl.files import note_input, read_text
 
 _MAX_ARGUMENT_BYTES = 50_000_000
 _REGISTRARS = ("minigrid", "mo_gymnasium")  # importing one registers its environments
@@ -96,6 +96,9 @@ def environment(given: str, pairs: Iterable[tuple[str, str]]) -> Any:
         key: read_text(text[1:], _MAX_ARGUMENT_BYTES) if text.startswith("@") else literal(text)
         for key, text in pairs
     }
+    for value in arguments.values():
+        if isinstance(value, str) and os.path.isfile(value):
+            note_input(value)
     source, _, name = given.rpartition(":")
     if source:
         _module(source)
@@ -138,3 +141,9 @@ def preferences(files: Iterable[Path], texts: Iterable[str], dialect: str | None
         ),
         *(RETURN if text.strip() == "return" else parse(text, dialect) for text in texts),
     ]
+
+
+def python_files() -> list[str]:
+    """The source of every module that is loaded."""
+    files = (getattr(m, "__dict__", {}).get("__file__") for m in [*sys.modules.values()])
+    return [file for file in files if isinstance(file, str)]

@@ -1,11 +1,37 @@
-"""The options of `cfpdsl query` and `cfpdsl verify`."""
+"""The options of the commands that run a policy, and how messages name them."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from cfpdsl.cli.check import Dialect
+
+_OPTIONS = {
+    **{name: f"--{name}" for name in ("goal", "require", "labels", "state", "actions", "seed")},
+    **{name: f"--{name}" for name in ("horizon", "episodes", "hindsight", "deterministic")},
+    **{f"budget.{name}": f"--max-{name}" for name in ("states", "steps", "seconds", "memory")},
+    "max_deviations": "--max-deviations",
+    "max_rules": "--max-rules",
+    "min_probability": "--min-probability",
+    "recheck": "--recheck",
+    "n_jobs": "--jobs",
+    "learner": "--online",
+}
+
+
+def spelling(name: str, value: Any) -> str | None:
+    """The option that stands for one of the library's arguments, for `errors.argument`."""
+    if (name, value) == ("goal", "SURVIVE"):
+        return "--survive"
+    if name not in _OPTIONS or value is None or value is True:
+        return _OPTIONS.get(name)
+    if value is False:
+        return f"--no-{name}"
+    value = value / 1e9 if name == "budget.memory" else value
+    text = f"{value:.10g}" if isinstance(value, float) else str(value)
+    return f"{_OPTIONS[name]} {shlex.quote(text)}"
 
 
 def _option(*names: str, metavar: str | None = None, help: str, **more: Any) -> Any:
@@ -42,7 +68,7 @@ Policy = Annotated[
     str | None,
     _option(
         metavar="SOURCE",
-        help="FILE.py:NAME, MODULE:NAME, a .npy Q-table or a .json mapping. By default, the "
+        help="FILE.py:NAME, MODULE:NAME, or a table in .npy, .npz, .csv or .json. By default, the "
         "environment's `reference`.",
     ),
 ]
@@ -51,6 +77,15 @@ Sb3 = Annotated[
     _option(
         metavar="ALGORITHM",
         help="Load the policy as a Stable-Baselines3 .zip, which runs code stored in it.",
+    ),
+]
+VecNormalize = Annotated[
+    Path | None,
+    _option(
+        metavar="FILE",
+        exists=True,
+        dir_okay=False,
+        help="With --sb3, the statistics that `VecNormalize.save` pickled, which may run code too.",
     ),
 ]
 Labels = Annotated[
@@ -71,6 +106,11 @@ Horizon = Annotated[
     int | None, _option(metavar="N", min=1, help="The most steps. By default, the time limit.")
 ]
 Seed = Annotated[int, _option(metavar="N", min=0, help="The seed of `reset` (default: 0).")]
+OneSeed = Annotated[
+    int | None, _option(metavar="N", min=0, help="Ask about this start alone, and not about all.")
+]
+SearchSeed = Annotated[int, _option(metavar="N", min=0, help="The search's seed (default: 0).")]
+Episodes = Annotated[int | None, _option(metavar="N", min=1, help="How many episodes to play.")]
 Json = Annotated[bool, _option("--json", help="Print JSON.")]
 Markdown = Annotated[bool, _option("--markdown", help="Print Markdown.")]
 
@@ -98,6 +138,25 @@ Sample = Annotated[
     bool, _option("--sample", help="Estimate a random environment from samples, not from its P.")
 ]
 Online = Annotated[bool, _option("--online", help="Use the paper's online learner.")]
+Hindsight = Annotated[
+    bool, _option("--hindsight", help="Ask about the seed's very episode, with the luck it had.")
+]
+Deterministic = Annotated[
+    bool, _option("--deterministic", help="Vouch that no random draw changes a step.")
+]
+Jobs = Annotated[
+    int, _option(metavar="N", help="The processes that search (default: 1); -1 for every core.")
+]
+Recheck = Annotated[
+    bool | None,
+    _option("--recheck/--no-recheck", help="Explore the --model-file again, or vouch for it."),
+]
+MaxRules = Annotated[int | None, _option(metavar="N", min=1, help="The most rules in a patch.")]
+Patch = Annotated[Path | None, _output("Write a patch's rules as a .cfp file.")]
+Choose = Annotated[
+    str | None,
+    _option(metavar="N", help="The answer for --patch. By default, the likeliest to meet all."),
+]
 ModelFile = Annotated[
     Path | None, _output("Use the model in FILE; if there is none, explore and save.")
 ]

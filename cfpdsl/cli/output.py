@@ -1,46 +1,88 @@
-"""What `query`, `verify` and `diff` print: text, JSON, warnings and errors."""
-
-from __future__ import annotations
+"""What the commands print and write: text, JSON, files, warnings and errors."""
 
 import json
-import re
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
 
 from cfpdsl.cli import inputs
+from cfpdsl.cli import options as o
 from cfpdsl.errors import Error, SpecError, printable
+from cfpdsl.files import check_writable, same_file, strict_json
 
 if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
     from cfpdsl.answers.result import Result
 
-_OF_CHANCE = "probability", "reference_probability", "best_probability", "finishes", "intervals"
-_IN_A_SHELL = {
-    r"`goal=cfpdsl\.SURVIVE`": "`--survive`",
-    r"`labels=\{.*?\}`": "`--labels FILE.py:NAME`",
-    r"`state=lambda.*?`": "`--env FILE.py:env --state FILE.py:key`",
-    r"`actions=(\[.*?\])`": r"`--actions '\1'`",
-    r"`(goal|labels|state|actions|horizon|require|seed)=`": r"`--\1`",
-    r"`(min|max)_(probability|deviations)=`": r"`--\1-\2`",
-    r" Save it again afterwards, or pass recheck=False if .*?\.": "",  # the command saves it
-    r"`goal=(?=')": "`--goal ",
-    r"\bpass require=": "pass --require ",
-    r"\bmin_probability=": "--min-probability ",
-    r"\bmax_deviations=": "--max-deviations ",
-    r"\bBudget\((states|steps|seconds)=(\d[\d_.e+]*)\)": r"--max-\1 \2",
-}
+_OF_POLICIES = "probability", "reference_probability", "best_probability", "finishes"
 
 
-def in_a_shell(text: str) -> str:
-    """A message of the library's, with options in place of Python's arguments."""
-    for pattern, option in _IN_A_SHELL.items():
-        text = re.sub(pattern, option, text)
-    return text
+@dataclass(frozen=True)
+class Outputs:
+    diff: o.Diffs = None
+    json: o.Json = False
+    html: o.Html = None
+    save: o.Save = None
+
+    def __post_init__(self) -> None:
+        for word in self.diff or ():
+            check_position(word, "--diff", "all")
+
+    def check(self, *more: Path | None) -> None:
+        """Refuse, before the work and once the inputs are read, a file that must not be written."""
+        paths = [path for path in (self.save, self.html, *more) if path]
+        for path, other in combinations(paths, 2):
+            if same_file(path, other) and (path.is_file() or not path.exists()):
+                raise Error(f"Two options name the file {other}. Give each its own.")
+        for path in filter(None, (self.save, self.html)):
+            check_writable(path)
+
+    def report(self, result: "Result") -> None:
+        """Print the result and write its files. A closed pipe or a full disk doesn't cost those."""
+        try:
+            if not self.json:
+                with working():
+                    text = as_text(result)
+                typer.echo(text)
+            with working():
+                diffs = {n: result[n].diff() for w in self.diff or () for n in positions(result, w)}
+                text = as_json(summary(result, diffs)) if self.json else as_text(*titled(diffs))
+            if text:
+                typer.echo(text if self.json else f"\n{text}")
+        finally:
+            with working():
+                if self.save:
+                    result.save(self.save)
+                if self.html:
+                    result.to_html(self.html)
+
+
+def exit_if_interrupted(answer: "Answer") -> None:
+    if answer.guarantee.stop and answer.guarantee.stop.reason == "interrupt":
+        raise typer.Exit(130)
+
+
+def check_position(word: str, hint: str, *also: str) -> None:
+    if word not in ("last", *also) and not word.removeprefix("-").isdecimal():
+        words = " or ".join(["last", *also])
+        raise typer.BadParameter(f"give an answer's number, or {words}.", param_hint=hint)
+
+
+def positions(result: "Result", word: str) -> list[int]:
+    if word == "all":
+        return [number for number, answer in enumerate(result) if answer is not result.reference]
+    try:
+        return [range(len(result))[-1 if word == "last" else int(word)]]
+    except (IndexError, ValueError):
+        there = f"they go from 0 to {len(result) - 1}" if result else "the result has none"
+        raise Error(f"There is no answer {word}: {there}.") from None
 
 
 @contextmanager
@@ -48,8 +90,8 @@ def working() -> Iterator[None]:
     """Keep standard output for the answer, and give warnings and errors as plain lines."""
 
     def show(message: object, *_: object, **__: object) -> None:
-        plain = re.sub(r"\x1b\[\d+m(WARN: )?", "", str(message))  # Gymnasium colours its own
-        typer.echo(f"warning: {printable(in_a_shell(plain))}", err=True)
+        plain = str(message).removeprefix("\x1b[33mWARN: ").removesuffix("\x1b[0m")  # Gymnasium's
+        typer.echo(f"warning: {printable(plain)}", err=True)
 
     try:
         with warnings.catch_warnings(), redirect_stdout(sys.stderr), inputs.running("It failed"):
@@ -58,60 +100,53 @@ def working() -> Iterator[None]:
     except SpecError:
         raise
     except Error as error:
-        lines = in_a_shell(str(error)).splitlines()
-        raise Error("\n".join(map(printable, lines))) from error
+        raise Error("\n".join(map(printable, str(error).splitlines()))) from error
 
 
 def as_text(*parts: object) -> str:
-    return in_a_shell("\n\n".join(str(part).rstrip("\n") for part in parts))
+    return "\n\n".join(str(part).rstrip("\n") for part in parts)
 
 
 def as_json(data: Any) -> str:
-    """Strict JSON: a number that is not finite becomes text."""
-    return json.dumps(json.loads(json.dumps(data), parse_constant=str))
+    return json.dumps(strict_json(data))
 
 
 def titled(diffs: dict[int, Any], mark: str = "") -> list[Any]:
     return [part for number, shown in diffs.items() for part in (f"{mark}Answer {number}", shown)]
 
 
-def summary(result: Result, diffs: dict[int, Any]) -> dict[str, Any]:
+def summary(result: "Result", diffs: dict[int, Any]) -> dict[str, Any]:
+    names = "question", "random", "exact", "exact_up_to", "stopped", "horizon", "rule"
     return {
-        "environment": result.question.environment,
+        "environment": result.problem.environment,
         "preferences": result.names,
-        "random": result.random,
-        "exact": result.exact,
-        "exact_up_to": result.exact_up_to,
-        "stopped": result.stopped,
-        "horizon": result.horizon,
-        "rule": result.rule,
-        "reference": _row(result.reference, result.random),
+        **{name: getattr(result, name) for name in names},
+        "reference": _row(result.reference),
         "answers": [
-            _row(answer, result.random)
-            | ({"diff": diffs[number].to_dict()} if number in diffs else {})
+            _row(answer) | ({"diff": diffs[number].to_dict()} if number in diffs else {})
             for number, answer in enumerate(result)
         ],
-        "conflicts": [vars(conflict) for conflict in result.conflicts],
+        "conflicts": [
+            {name: getattr(conflict, name) for name in ("names", "cause", "text", "horizon")}
+            for conflict in result.conflicts
+        ],
         "notes": result.notes,
     }
 
 
-def _row(answer: Answer, random: bool) -> dict[str, Any]:
-    import numpy as np
-
-    actions, moves = answer.question.actions, answer.run.moves
-    row = {
-        "satisfied": answer.satisfied,
-        "scores": answer.scores,
-        "deviations": answer.deviations,
-        "proven": answer.proven,
-        "steps": answer.steps,
-        "return": np.asarray(answer.total_reward).tolist(),
-    }
-    if random:  # the figures are means
-        return row | {name: getattr(answer, name) for name in _OF_CHANCE}
+def _row(answer: "Answer") -> dict[str, Any]:
+    names, actions = (
+        ("satisfied", "scores", "deviations", "proven", "steps"),
+        answer.problem.actions,
+    )
+    row = {name: getattr(answer, name) for name in names} | {"return": answer.total_reward}
+    if answer.problem.stochastic:  # the figures are means
+        row |= {name: getattr(answer, name) for name in _OF_POLICIES}
+        row |= {"intervals": answer.evaluation.bounds and answer.intervals}
+        return row | {"rules": list(map(str, answer.rules)), "failing_seed": answer.failing_seed}
     return row | {
+        "lower_bound": answer.lower_bound,
         "ends": answer.run.end,
-        "actions": [actions.plain[move] for move in moves],
-        "action_names": [actions.names[move] for move in moves],
+        "actions": list(map(actions.key, answer.actions)),
+        "action_names": list(map(actions.name, answer.actions)),
     }

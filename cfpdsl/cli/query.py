@@ -1,99 +1,144 @@
-"""`cfpdsl query`, `cfpdsl verify` and `cfpdsl diff`."""
+"""`cfpdsl query`, `cfpdsl repair`, `cfpdsl verify` and `cfpdsl diff`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import cfpdsl
-from cfpdsl.cli import inputs
 from cfpdsl.cli import options as o
-from cfpdsl.cli.output import as_json, as_text, summary, titled, working
-from cfpdsl.cli.setup import Setup, with_setup
+from cfpdsl.cli.output import (
+    Outputs,
+    as_json,
+    as_text,
+    check_position,
+    exit_if_interrupted,
+    positions,
+    summary,
+    titled,
+    working,
+)
+from cfpdsl.cli.setup import Demands, Limits, Setup, clash, with_groups
 from cfpdsl.errors import Error
+from cfpdsl.files import check_writable, keeping_inputs, write_atomic
 
 if TYPE_CHECKING:
     from cfpdsl.answers.result import Result
 
 
-@with_setup
+@with_groups
 def query(
     setup: Setup,
-    goal: o.Goal = None,
-    survive: o.Survive = False,
-    require: o.Require = None,
+    demands: Demands,
+    limits: Limits,
+    outputs: Outputs,
+    seed: o.Seed = 0,
+    state: o.State = None,
     max_deviations: o.MaxDeviations = None,
-    max_states: o.MaxStates = None,
-    max_steps: o.MaxSteps = None,
-    max_seconds: o.MaxSeconds = None,
-    max_memory: o.MaxMemory = None,
+    hindsight: o.Hindsight = False,
+    deterministic: o.Deterministic = False,
+    sample: o.Sample = False,
     online: o.Online = False,
+    jobs: o.Jobs = 1,
     model_file: o.ModelFile = None,
-    diff: o.Diffs = None,
-    json: o.Json = False,
-    html: o.Html = None,
-    save: o.Save = None,
+    recheck: o.Recheck = None,
 ) -> None:
-    """Find the policies that satisfy the preferences with the fewest deviations.
+    """Find the policies that satisfy the preferences with the fewest deviations, from one start.
 
     Exits with 0, with 1 for an error in the input, or with 2 for misuse.
     """
-    if goal and survive:
-        raise typer.BadParameter("it can't go with --goal.", param_hint="--survive")
-    if model_file and (online or setup.sample or setup.min_probability is not None):
-        text = "it can't go with --online, --sample or --min-probability."
-        raise typer.BadParameter(text, param_hint="--model-file")
-    for word in diff or ():
-        _check_position(word, "--diff", "all")
-    spend = {"states": max_states, "steps": max_steps, "seconds": max_seconds}
-    spend["memory"] = max_memory and max_memory * 1e9
-    limits: dict[str, Any] = {name: x or None for name, x in spend.items() if x is not None}
+    others = {"--online": online, "--sample": sample, "--hindsight": hindsight, "--jobs": jobs != 1}
+    clash("--model-file", model_file, dict(others))
+    if recheck is not None and not model_file:
+        raise typer.BadParameter("it needs --model-file.", param_hint="--recheck")
     with working():
-        prefs = setup.preferences(optional=bool(require))
-        asked: dict[str, Any] = {
-            "goal": cfpdsl.SURVIVE if survive else goal and cfpdsl.parse(goal, setup.dialect),
-            "require": inputs.preferences((), require or (), setup.dialect),
-            "max_deviations": max_deviations,
-        }
+        prefs = setup.preferences(optional=bool(demands.require))
+        asked = demands.arguments(setup.dialect) | {"max_deviations": max_deviations}
+        world = setup.world(state, workers=jobs != 1) | {"deterministic": deterministic}
+        outputs.check(model_file)
         if model_file:
-            result = _model(model_file, setup, limits).query(*prefs, **asked)
+            model = _model(model_file, world, seed, setup.horizon, limits, recheck)
+            result = model.query(*prefs, **asked, min_probability=setup.min_probability)
         else:
             from cfpdsl import learn
 
-            learner, budget = learn.Online() if online else None, cfpdsl.Budget(**limits)
-            result = setup.ask(cfpdsl.query, prefs, **asked, learner=learner, budget=budget)
+            asked |= {"learner": learn.Online() if online else None, "budget": limits.budget()}
+            asked |= {"model": False if sample else None, "hindsight": hindsight, "n_jobs": jobs}
+            result = setup.ask(cfpdsl.query, prefs, world, **asked, seed=seed)
+    outputs.report(result)
+    exit_if_interrupted(result.reference)
+
+
+@with_groups
+def repair(
+    setup: Setup,
+    demands: Demands,
+    limits: Limits,
+    outputs: Outputs,
+    seed: o.SearchSeed = 0,
+    max_rules: o.MaxRules = None,
+    patch: o.Patch = None,
+    choose: o.Choose = None,
+) -> None:
+    """Find a few rules that make the policy satisfy the preferences from any start.
+
+    Exits with 0, with 1 for an error in the input or if --patch has nothing to write, or with 2
+    for misuse.
+    """
+    check_position(choose or "last", "--choose")
+    if choose and not patch:
+        raise typer.BadParameter("it needs --patch.", param_hint="--choose")
+    with working():
+        prefs = setup.preferences(optional=bool(demands.require))
+        asked = demands.arguments(setup.dialect) | {"seed": seed, "max_rules": max_rules}
+        world = setup.world()
+        outputs.check(patch)
+        if patch:
+            check_writable(patch)
+        result = setup.ask(cfpdsl.repair, prefs, world, **asked, budget=limits.budget())
     try:
-        if not json:
-            typer.echo(as_text(result))
-        with working():
-            diffs = {n: result[n].diff() for word in diff or () for n in _positions(result, word)}
-            text = as_json(summary(result, diffs)) if json else as_text(*titled(diffs))
-        if text:
-            typer.echo(text if json else f"\n{text}")
-    finally:  # a closed pipe must not cost the files
-        with working():
-            if save:
-                result.save(save)
-            if html:
-                result.to_html(html)
-    from cfpdsl.core.budget import INTERRUPTED
-
-    if result.stopped == INTERRUPTED:
-        raise typer.Exit(130)
+        outputs.report(result)
+    finally:
+        if patch:
+            _write_patch(patch, result, choose)
+    exit_if_interrupted(result.reference)
 
 
-@with_setup
-def verify(setup: Setup, json: o.Json = False) -> None:
-    """Say whether the policy, as it is, satisfies each preference.
+def _write_patch(path: Path, result: "Result", choose: str | None) -> None:
+    if choose:
+        found = [result[number] for number in positions(result, choose)]
+    else:
+        found = result.satisfying(*range(len(result.names)))
+    if not (found and found[0].rules):
+        why = "that answer has no rules" if found else "no answer aims for every preference"
+        typer.echo(f"error: {path} is not written: {why}. Pick one with --choose N.", err=True)
+        exit_if_interrupted(result.reference)
+        raise typer.Exit(1)
+    write_atomic(path, "".join(f"{rule}\n" for rule in found[0].rules))
+
+
+@with_groups
+def verify(
+    setup: Setup,
+    limits: Limits,
+    seed: o.OneSeed = None,
+    episodes: o.Episodes = None,
+    state: o.State = None,
+    sample: o.Sample = False,
+    json: o.Json = False,
+) -> None:
+    """Say whether the policy, with any rules in the specs, satisfies each preference.
 
     Exits with 0 if it does, with 1 if it breaks one or the input has an error, or with 2 for
     misuse.
     """
     with working():
-        verdict = setup.ask(cfpdsl.verify, setup.preferences())
+        asked = {"seed": seed, "episodes": episodes, "model": False if sample else None}
+        prefs, budget = setup.preferences(), limits.budget()
+        verdict = setup.ask(cfpdsl.verify, prefs, setup.world(state), **asked, budget=budget)
         text = as_json(verdict.to_dict()) if json else as_text(verdict)
     typer.echo(text)
+    exit_if_interrupted(verdict.reference)
     if not verdict:
         raise typer.Exit(1)
 
@@ -111,16 +156,15 @@ def diff(
     html: o.Html = None,
 ) -> None:
     """Show how the answers of a saved result differ. It needs no environment."""
-    if json and markdown:
-        raise typer.BadParameter("it can't go with --json.", param_hint="--markdown")
-    _check_position(answer or "all", "ANSWER", "all")
-    _check_position(other or "reference", "OTHER", "reference")
+    clash("--markdown", markdown, {"--json": json})
+    check_position(answer or "all", "ANSWER", "all")
+    check_position(other or "reference", "OTHER", "reference")
     with working():
         result = cfpdsl.load_result(file)
         base = result.reference
         if other not in (None, "reference"):
-            base = result[_positions(result, str(other))[0]]
-        diffs = {n: result[n].diff(base) for n in _positions(result, answer or "all")}
+            base = result[positions(result, str(other))[0]]
+        diffs = {n: result[n].diff(base) for n in positions(result, answer or "all")}
         if html:
             result.to_html(html)
         shown = [d.to_markdown() if markdown else d for d in diffs.values()]
@@ -134,34 +178,22 @@ def diff(
     typer.echo(text)
 
 
-def _model(path: Path, setup: Setup, limits: dict[str, Any]) -> Any:
+def _model(
+    path: Path, world: dict[str, Any], seed: int, horizon: Any, limits: Limits, recheck: bool | None
+) -> Any:
     """The model in the file, which is written whenever it had to be explored."""
-    from cfpdsl.api import EXPLORING, Model
+    from cfpdsl.api import EXPLORING, simulator_of
+    from cfpdsl.reload import reloaded
 
-    model: Any
+    explored = True
     if path.exists():
-        model = cfpdsl.load_model(path, **setup.world())
-        if model.world.seed != setup.seed:
-            raise Error(f"{path} was explored with --seed {model.world.seed}, not {setup.seed}.")
+        with keeping_inputs():  # of all the inputs, this one alone may be written again
+            model, explored = reloaded(path, simulator_of(**world), recheck=recheck)
+        if model.seed != seed:
+            raise Error(f"{path} was explored with --seed {model.seed}, not {seed}.")
     else:
-        more: dict[str, Any] = {"horizon": setup.horizon, "seed": setup.seed}
-        model = cfpdsl.explore(**setup.world(), **more, budget=replace(EXPLORING, **limits))
-    if not (path.exists() and isinstance(model, Model)) or model.probe.steps:
+        model = cfpdsl.explore(**world, horizon=horizon, seed=seed, budget=limits.budget(EXPLORING))
+    if explored:
         model.save(path)
-    model.horizon, model.budget = setup.horizon, replace(model.budget, **limits)
+    model.horizon, model.budget = horizon, limits.budget(model.budget)
     return model
-
-
-def _check_position(word: str, hint: str, also: str) -> None:
-    if word not in ("last", also) and not word.removeprefix("-").isdecimal():
-        raise typer.BadParameter(f"give an answer's number, last or {also}.", param_hint=hint)
-
-
-def _positions(result: "Result", word: str) -> list[int]:
-    if word == "all":
-        return [number for number, answer in enumerate(result) if answer is not result.reference]
-    try:
-        return [range(len(result))[-1 if word == "last" else int(word)]]
-    except (IndexError, ValueError):
-        there = f"they go from 0 to {len(result) - 1}" if result else "the result has none"
-        raise Error(f"There is no answer {word}: {there}.") from None

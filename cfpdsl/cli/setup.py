@@ -1,15 +1,24 @@
-"""The options that `cfpdsl query` and `cfpdsl verify` share, and what they name."""
+"""The groups of options that commands share, and what they name."""
 
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Any
 
 import typer
 
+import cfpdsl
 from cfpdsl.cli import inputs
 from cfpdsl.cli import options as o
+from cfpdsl.files import note_input
+
+
+def clash(option: str, given: object, others: dict[str, object]) -> None:
+    """Refuse an option together with any of these."""
+    for other, also in others.items():
+        if given and also:
+            raise typer.BadParameter(f"it can't go with {other}.", param_hint=option)
 
 
 @dataclass(frozen=True)
@@ -20,14 +29,12 @@ class Setup:
     env_arg: o.EnvArgs = None
     policy: o.Policy = None
     sb3: o.Sb3 = None
+    vec_normalize: o.VecNormalize = None
     labels: o.Labels = None
-    state: o.State = None
     actions: o.Actions = None
     dialect: o.Syntax = None
     horizon: o.Horizon = None
-    seed: o.Seed = 0
     min_probability: o.MinProbability = None
-    sample: o.Sample = False
 
     def preferences(self, optional: bool = False) -> list[Any]:
         if not (self.files or self.pref or optional):
@@ -35,8 +42,8 @@ class Setup:
             raise typer.BadParameter(text, param_hint="SPEC")
         return inputs.preferences(self.files or (), self.pref or (), self.dialect)
 
-    def world(self) -> dict[str, Any]:
-        """The arguments that say what is asked about, as `load_model` takes them."""
+    def world(self, state: str | None = None, workers: bool = False) -> dict[str, Any]:
+        """The arguments that say what is asked about. `workers` each make their own environment."""
         from cfpdsl.cli.labels import labels_from
         from cfpdsl.cli.policies import policy_from
 
@@ -47,31 +54,73 @@ class Setup:
         actions = self.actions and inputs.literal(self.actions)
         if not isinstance(actions, list | tuple | dict | None):
             raise typer.BadParameter("write a list, such as '[0, 1, 2]'.", param_hint="--actions")
-        env = inputs.environment(self.env, [(key.strip(), text) for key, _, text in pairs])
-        return {
-            "env": env,
+        if self.vec_normalize and not self.sb3:
+            raise typer.BadParameter("it needs --sb3.", param_hint="--vec-normalize")
+        make = functools.partial(
+            inputs.environment, self.env, [(k.strip(), v) for k, _, v in pairs]
+        )
+        env = make()
+        world = {
+            "env": make if workers and make() is not env else env,
+            "policy": policy_from(self.policy, env, self.sb3, self.vec_normalize, actions),
             "labels": labels_from(self.labels, env),
-            "state": self.state and inputs.python_object(self.state, "--state"),
             "actions": actions,
-            "policy": policy_from(self.policy, env, self.sb3, actions),
+            "state": state and inputs.python_object(state, "--state"),
         }
+        for file in inputs.python_files():
+            note_input(file)
+        return world
 
-    def ask(self, function: Callable[..., Any], prefs: list[Any], **more: Any) -> Any:
-        """Call `cfpdsl.query` or `cfpdsl.verify`."""
-        world = self.world()
-        more |= {"min_probability": self.min_probability, "model": False if self.sample else None}
-        first = world.pop("env"), world.pop("policy")
-        return function(*first, *prefs, **world, **more, horizon=self.horizon, seed=self.seed)
+    def ask(self, function: Any, prefs: list[Any], world: dict[str, Any], **more: Any) -> Any:
+        """Call `query`, `repair` or `verify`. An option that is None leaves the default."""
+        more |= {"horizon": self.horizon, "min_probability": self.min_probability}
+        env, policy = world.pop("env"), world.pop("policy")
+        given = {name: value for name, value in (world | more).items() if value is not None}
+        return function(env, policy, *prefs, **given)
 
 
-def with_setup(command: Callable[..., None]) -> Callable[..., None]:
-    """The command, with an option for each field of `Setup` in place of its first parameter."""
-    shared = inspect.signature(Setup).parameters
-    _, *own = inspect.signature(command).parameters.values()
+@dataclass(frozen=True)
+class Demands:
+    goal: o.Goal = None
+    survive: o.Survive = False
+    require: o.Require = None
+
+    def __post_init__(self) -> None:
+        clash("--survive", self.survive, {"--goal": self.goal})
+
+    def arguments(self, dialect: str | None) -> dict[str, Any]:
+        goal = self.goal and cfpdsl.parse(self.goal, dialect)
+        required = inputs.preferences((), self.require or (), dialect)
+        return {"goal": cfpdsl.SURVIVE if self.survive else goal, "require": required}
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_states: o.MaxStates = None
+    max_steps: o.MaxSteps = None
+    max_seconds: o.MaxSeconds = None
+    max_memory: o.MaxMemory = None
+
+    def budget(self, default: Any = None) -> Any:
+        """The default with these limits. With neither, None leaves it to the library."""
+        given = {name.removeprefix("max_"): x for name, x in vars(self).items() if x is not None}
+        limits = {name: x * 1e9 if name == "memory" else x for name, x in given.items()}
+        changes: Any = {name: x or None for name, x in limits.items()}
+        return replace(default or cfpdsl.Budget(), **changes) if given else default
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """The command, with an option for each field in place of each parameter that is a dataclass."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {k: p.annotation for k, p in own.items() if is_dataclass(p.annotation)}
+    parts = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        command(Setup(**{name: given.pop(name) for name in shared}), **given)
+        for name, group in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in parts[name]})
+        command(**given)
 
-    run.__signature__ = inspect.Signature([*shared.values(), *own])  # type: ignore[attr-defined]
+    every = [p for name in own for p in parts.get(name, {name: own[name]}).values()]
+    run.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
     return run

@@ -1,7 +1,9 @@
-"""JSON files that have an entry for each state."""
+"""Files that have an entry for each state."""
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Hashable
 from typing import Any
 
@@ -9,9 +11,10 @@ from gymnasium import spaces
 
 from cfpdsl.cli.inputs import literal
 from cfpdsl.errors import Error, shorten
-from cfpdsl.store.document import read_json
+from cfpdsl.files import read_json
 
-MAX_JSON_BYTES = 200_000_000
+MAX_TEXT_BYTES = 200_000_000
+_MOST_STATES = 10_000_000
 
 
 def read_entries(path: str) -> Any:
@@ -23,7 +26,7 @@ def read_entries(path: str) -> Any:
             found[key] = value
         return found
 
-    data = read_json(path, MAX_JSON_BYTES, object_pairs_hook=once)
+    data = read_json(path, MAX_TEXT_BYTES, object_pairs_hook=once)
     if not (data and isinstance(data, dict | list)):
         raise Error(f"{path}: expected a JSON object or list with an entry for each state.")
     return data
@@ -65,3 +68,13 @@ def sizes_of(space: Any) -> tuple[int, ...]:
     parts: Any = space.spaces if isinstance(space, spaces.Tuple) else [space]
     counted = all(isinstance(part, spaces.Discrete) for part in parts)
     return tuple(int(part.n) for part in parts) if counted else ()
+
+
+def every_state(space: Any) -> list[Hashable] | None:
+    """The observations in the order of a flattened table, if they can be listed."""
+    if not (sizes := sizes_of(space)) or math.prod(sizes) > _MOST_STATES:
+        return None
+    if isinstance(space, spaces.Discrete):
+        return list(range(space.start, space.start + space.n))
+    starts = space.start.ravel() if hasattr(space, "nvec") else [part.start for part in space]
+    return list(itertools.product(*(range(a, a + n) for a, n in zip(starts, sizes))))
