@@ -43,6 +43,8 @@ class Answer:
     """The reference as an answer; None in the reference itself."""
     alone: bool = False
     """Whether this is the reference, in a result where no answer deviates from it."""
+    row: int = 0
+    """Its row in the result's table, where the reference has row 0. It decides its colour."""
 
     @property
     def policy(self) -> Policy:

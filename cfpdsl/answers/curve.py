@@ -42,9 +42,9 @@ class Curve:
 
     def plot(self, path: StrPath | None = None) -> Drawing:
         """The curve as a chart, which is also written to `path` as SVG if there is one."""
-        from cfpdsl.show.pictures import plot_curves
+        from cfpdsl.show.tradeoffs import plot_curves
 
-        return plot_curves([("", self)]).saved(path)
+        return plot_curves([("", 0, self)]).saved(path)
 
     def _repr_svg_(self) -> str:
         return self.plot().svg

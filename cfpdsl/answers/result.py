@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
 
@@ -43,10 +44,11 @@ class Result(Sequence[Answer]):
             Answer(problem, candidate, self.guarantee, self.analysis, self.reference)
             for candidate in solution.candidates
         )
-        self._answers = sorted(
-            (self.reference if not a.deviations and a == self.reference else a for a in answers),
-            key=lambda a: (a.deviations, a.steps, a.scores),
-        )
+        ordered = sorted(answers, key=lambda a: (a.deviations, a.steps, a.scores))
+        self._answers = [
+            self.reference if not a.deviations and a == self.reference else replace(a, row=row)
+            for row, a in enumerate(ordered, bool(ordered and ordered[0].deviations))
+        ]
 
     @property
     def random(self) -> bool:
@@ -189,12 +191,12 @@ class Result(Sequence[Answer]):
 
         `y` is a preference's name, "met" for how many are met, "return" or "steps".
         """
-        from cfpdsl.show.pictures import tradeoff
+        from cfpdsl.show.tradeoffs import tradeoff
 
         return tradeoff(self, y).saved(path)
 
     def _repr_html_(self) -> str:
-        from cfpdsl.show.markup import result_card
+        from cfpdsl.show.opening import result_card
 
         return result_card(self)
 

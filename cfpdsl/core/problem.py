@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from cfpdsl.core.actions import Actions
 from cfpdsl.core.budget import Meter
@@ -112,6 +112,11 @@ class Analysis:
     def valuations(self) -> Sequence[Valuation]:
         """What the labels say in the model's states and steps."""
         return ()
+
+    @property
+    def states(self) -> Iterator[tuple[Any, Valuation]]:
+        """The observation and the valuation of each of the model's states."""
+        return iter(())
 
     @property
     def whole(self) -> bool:

@@ -62,6 +62,39 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
+class Heading:
+    words: str
+
+    def text(self) -> str:
+        return printable(self.words)
+
+    def markdown(self) -> str:
+        return f"### {markdown_text(self.words)}"
+
+    def html(self) -> str:
+        return f"<h2>{escape(self.words)}</h2>"
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Pieces of code, each with what it means."""
+
+    pairs: Sequence[tuple[str, str]]
+
+    def text(self) -> str:
+        return "\n".join(
+            f"{printable(code)}\n{_filled(words, '    ')}" for code, words in self.pairs
+        )
+
+    def markdown(self) -> str:
+        return "\n".join(f"- {markdown_text(f'{code}: {words}')}" for code, words in self.pairs)
+
+    def html(self) -> str:
+        items = (f"<dt><code>{escape(c)}</code></dt><dd>{escape(w)}</dd>" for c, w in self.pairs)
+        return f"<dl>{''.join(items)}</dl>" * bool(self.pairs)
+
+
+@dataclass(frozen=True)
 class Notes:
     """Sentences that each keep to one line of a terminal, where a program may look for them."""
 

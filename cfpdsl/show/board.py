@@ -3,28 +3,48 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import groupby, pairwise
 from typing import TYPE_CHECKING
 
-from cfpdsl.show.svg import RULE, escape, path, text
+from cfpdsl.show.svg import FAINT, INK, MIDDLE, PAPER, RULE, Drawing, caption, escape, path, text
 from cfpdsl.show.textmap import window
+from cfpdsl.show.words import places
 
 if TYPE_CHECKING:
     from cfpdsl.core.episode import Episode
     from cfpdsl.core.problem import Grid
+    from cfpdsl.core.step import Cell
 
 _UNIT = 40  # a cell's side, before scaling
-_FILLS = {"#": "#4a5461", "C": "#f6c5bf", "G": "#bfe8cb", "T": "#ffe58f", "S": "#dbe7fb"}
-_PLACE = "#ebe4f6"
-_LETTERED = 600  # with more marked cells than this, hazards go by their colour alone
+_FILLS = {"#": "#6b7686", "C": "#e5484d4d", "G": "#2da44e4d", "T": "#f5c40066", "S": "#3b7de033"}
+_PLACE = "#9d5bd92b"
+_NAMED = 600  # with more marked cells than this, places go by their colour alone
+_SIGNS = (
+    "m0-5 5 5-5 5-5-5z",
+    "m0-4.5 5 9h-10z",
+    "m-1.5-5h3v3.5h3.5v3h-3.5v3.5h-3v-3.5h-3.5v-3h3.5z",
+)
+_SIGNS += ("m0 4.5 5-9h-10z", "m-5-1.5h10v3h-10z")  # type: ignore[assignment]
+RING = f'<circle r="4.5" fill="{PAPER}" stroke="{FAINT}" stroke-width="2"/>'
 
 
 class Board:
-    """The part of a grid that some runs need, scaled to about `across` pixels at most."""
+    """The part of a grid that some runs need, scaled to about `across` pixels at most.
 
-    def __init__(self, grid: Grid, runs: Sequence[Episode], across: float) -> None:
-        self.grid = grid
+    `landmarks` has the cells to mark, by what is to be said of them.
+    """
+
+    def __init__(
+        self,
+        grid: Grid,
+        runs: Sequence[Episode],
+        across: float,
+        landmarks: Mapping[str, Sequence[Cell]],
+    ) -> None:
+        self.grid, self._names = grid, places(grid)
+        self._landmarks = list(zip(landmarks.items(), _SIGNS))
         self.rows, self.columns = window(grid, [c for run in runs for c in run.cells or ()], 60)
         cells = max(len(self.rows), len(self.columns), 1)
         self.side = max(min(72, across / cells), min(10, 1600 / cells))
@@ -32,13 +52,35 @@ class Board:
         self.width, self.height = self.side * len(self.columns), self.side * len(self.rows)
         self._pen = min(max(self.side / 12, 1.6), 3.2) * _UNIT / self.side
 
-    def placed(self, x: float, y: float, parts: Sequence[str]) -> str:
-        """The parts, which are in the board's own units, with its corner at (x, y)."""
+    def drawing(self, tracks: Sequence[str] = ()) -> Drawing:
+        """The map under some tracks, which are in the board's own units."""
         corner = f"{-_UNIT * self.columns.start} {-_UNIT * self.rows.start}"
-        moved = f"translate({x:.5g} {y:.5g}) scale({self.side / _UNIT:.4g}) translate({corner})"
-        return f'<g class="board" transform="{moved}">{"".join(parts)}</g>'
+        moved = f"translate(2 2) scale({self.side / _UNIT:.4g}) translate({corner})"
+        body = f'<g class="board" transform="{moved}">{self._ground}{"".join(tracks)}</g>'
+        return Drawing(self.width + 4, self.height + 4, body, "The map")
 
-    def ground(self) -> str:
+    def key(self) -> Iterator[Drawing]:
+        """An entry for each kind of thing that is drawn."""
+        shown = "".join(
+            self.grid.rows[r][self.columns.start : self.columns.stop] for r in self.rows
+        )
+        signs = {"a deviation": RING, "the end": path("M-4-4h8v8h-8z", f'fill="{FAINT}"')}
+        for mark in filter(self._names.__contains__, dict.fromkeys(shown)):
+            square = path("M-8-8h16v16h-16z", f'fill="{_FILLS.get(mark, _PLACE)}"')
+            signs[self._names[mark]] = square + text(0, 4.5, mark, MIDDLE) * (mark not in _FILLS)
+        for (words, _), sign in self._landmarks:
+            signs[words] = path(f"M0 0{sign}", f'fill="{INK}"')
+        return (caption(words, 330, sign, f'fill="{FAINT}"') for words, sign in signs.items())
+
+    def _label(self, mark: str) -> str:
+        """A place's name if a cell has room for it, or else its letter."""
+        name = self._names.get(mark, mark)
+        if 6.2 * len(name) <= self.side - 3:
+            return name
+        return name[0].upper() if mark == "C" else mark
+
+    @cached_property
+    def _ground(self) -> str:
         rows, columns, u = self.rows, self.columns, _UNIT
         x, y, w, h = u * columns.start, u * rows.start, u * len(columns), u * len(rows)
         fills: dict[str, list[str]] = {}
@@ -49,7 +91,13 @@ class Board:
                 fill = _FILLS.get(same[1], _PLACE)
                 fills.setdefault(fill, []).append(f"M{u * c} {u * r}h{u * n}v{u}h{-u * n}z")
                 marked += [(r, c + i, same[1]) for i in range(n * (same[1] != "#"))]
-        letters = [m for m in marked if m[2] != "C" or len(marked) <= _LETTERED]
+        letters = [m for m in marked if m[2] != "C" or len(marked) <= _NAMED]
+        signs = [
+            f"M{u * c + 33 - 10 * (i % 3)} {u * r + 33 - 10 * (i // 3)}{sign}"
+            for i, ((_, cells), sign) in enumerate(self._landmarks)
+            for r, c in cells
+            if r in rows and c in columns
+        ]
         rules = [f"M{x} {u * r}h{w}" for r in rows] + [f"M{u * c} {y}v{h}" for c in columns]
         walls = [
             f"M{u * c} {u * r}{'v' if a[0] == b[0] else 'h'}{u}"
@@ -57,7 +105,7 @@ class Board:
             for r, c in [max(a, b)]
             if r in rows and c in columns
         ]
-        size, thin = min(22, max(12, 11 * u / self.side)), f'stroke-width="{u / self.side:.3g}"'
+        size, thin = min(22, 11 * u / self.side), f'stroke-width="{u / self.side:.3g}"'
         return "".join(
             [
                 *(path("".join(data), f'fill="{fill}"') for fill, data in fills.items()),
@@ -67,9 +115,10 @@ class Board:
                     "".join(walls),
                     f'stroke="{_FILLS["#"]}" stroke-width="4" stroke-linecap="round"',
                 ),
-                f'<g font-size="{size:.3g}" font-weight="bold" fill="#56606d">',
-                *(text(u * c + 2.5, u * r + size - 0.5, mark) for r, c, mark in letters),
+                f'<g font-size="{size:.3g}">',
+                *(text(u * c + 2, u * r + size + 0.5, self._label(m)) for r, c, m in letters),
                 "</g>",
+                path("".join(signs), f'fill="{INK}" opacity=".7"'),
             ]
         )
 
@@ -117,7 +166,7 @@ class Board:
                     f"M{_at(end)}h{2.8 * pen:.3g}v{2.8 * pen:.3g}h{-2.8 * pen:.3g}z",
                     f'fill="{colour}"',
                 ),
-                f'<g fill="#fff" stroke-width="{0.75 * pen:.3g}">',
+                f'<g fill="{PAPER}" stroke-width="{0.75 * pen:.3g}">',
                 *self._rings(run, [b[0] for b, (_, n) in zip(bends, stays) for _ in range(n)]),
                 "</g></g>",
             ]

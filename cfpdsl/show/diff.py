@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from cfpdsl.show import pictures, policydiff, rundiff
 from cfpdsl.show.blocks import Block, Figure, as_markdown, as_text, for_notebook
+from cfpdsl.show.patches import patch_blocks
 from cfpdsl.show.textmap import text_maps
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ def diff_html(diff: Diff) -> str:
 def diff_blocks(diff: Diff) -> Iterator[Block]:
     answer = diff.answer
     if answer.problem.stochastic:
+        if answer.rules:
+            yield from patch_blocks(answer, "This patch")
         yield from policydiff.blocks(diff)
         for example in answer.evaluation.examples:
             yield from policydiff.example_blocks(answer, example)

@@ -10,66 +10,70 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
+from cfpdsl.core.values import same
 from cfpdsl.errors import counted, shorten
-from cfpdsl.model.recorder import Probe
 from cfpdsl.show.png import png
 
 if TYPE_CHECKING:
-    from cfpdsl.answers.question import Question
-    from cfpdsl.core.episode import Run
+    from cfpdsl.core.episode import Episode
+    from cfpdsl.core.problem import Problem
+    from cfpdsl.sim.simulator import Simulator
 
 MAX_BYTES, MAX_RENDERS = 6_000_000, 2_000
 _MODES = ("rgb_array", "ansi")
 # These draw off screen, and nothing but `render` depends on their mode.
-_HARMLESS = ("gymnasium.envs.toy_text.", "gymnasium.envs.classic_control.", "minigrid.")
+_HARMLESS = (
+    "gymnasium.envs.toy_text.",
+    "gymnasium.envs.classic_control.",
+    "gymnasium.envs.box2d.lunar_lander",
+    "minigrid.",
+)
 _COLOUR = re.compile(r"\x1b\[([\d;]*)m")
 
 
 class Frames:
     """`images` holds each frame once: a data URL, or text in pieces that are marked or not."""
 
-    def __init__(self, question: Question, runs: Sequence[Run]) -> None:
+    def __init__(self, problem: Problem, runs: Sequence[Episode]) -> None:
         """The runs are filmed in order, until the budget is spent."""
         self.images: list[str | list[str]] = []
-        self.of_run: list[list[int] | None] = [None] * len(runs)
-        """For each run, its frame in each state; None if it has none."""
+        self.of_run: dict[Episode, list[int]] = {}
+        """For each run that has frames, its frame in each state."""
         self.note = ""
         self._numbers: dict[Any, int] = {}
-        self._by_edge: dict[int, int] = {}
-        self._bytes = 0
-        if question.world is None or question.table is None:
+        self._bytes = self._renders = 0
+        simulator = problem.simulator
+        if simulator is None or (render := _renderer(simulator.env)) is None:
             return
-        if (render := _renderer(question.world.env)) is None:
-            return
-        with question.world as world, ExitStack() as stack:
-            if getattr(world.env, "render_mode", None) is None:
+        with simulator, ExitStack() as stack:
+            if getattr(simulator.env, "render_mode", None) is None:
                 stack.enter_context(_off_screen())
-            probe = Probe(world, question.table)
             try:
-                for i, run in enumerate(runs):
-                    self.of_run[i] = self._film(probe, run, render)
+                for run in runs:
+                    if self._renders + len(run) < MAX_RENDERS and self._bytes <= MAX_BYTES:
+                        self._film(simulator, run, render)
             except Exception as error:  # the page is still worth having
                 self.note = f"The environment gave no frames: {shorten(str(error), 200)}"
-        if not self.note and None in self.of_run:
-            bare = self.of_run.count(None)
+        if not self.note and (bare := len(runs) - len(self.of_run)):
             runs_have = f"{counted(bare, 'run')} {'has' if bare == 1 else 'have'}"
             self.note = f"To keep the page small, {runs_have} no frames."
-        self._drop_unused()
+        del self.images[1 + max(map(max, self.of_run.values()), default=-1) :]
 
-    def _film(self, probe: Probe, run: Run, render: Callable[[], Any]) -> list[int] | None:
-        edges = [-1, *(s * probe.table.width + m for s, m in zip(run.states, run.moves))]
-        if new := set(edges) - self._by_edge.keys():
-            if self._bytes > MAX_BYTES or len(self._by_edge) + len(new) > MAX_RENDERS:
-                return None
-            for edge in edges:
-                probe.restart() if edge < 0 else probe.take(edge % probe.table.width)
-                if edge not in self._by_edge:
-                    self._by_edge[edge] = self._keep(render())
-                if self._bytes > MAX_BYTES:
-                    return None
-        return [self._by_edge[edge] for edge in edges]
+    def _film(self, simulator: Simulator, run: Episode, render: Callable[[], Any]) -> None:
+        frames = []
+        for action, obs in zip((None, *run.actions), run.observations):
+            step = (
+                simulator.reset(run.seed, run.noise) if action is None else simulator.step(action)
+            )
+            if not same(obs, step.obs):
+                raise ValueError("the same actions no longer give the same run.")
+            frames.append(self._keep(render()))
+            if self._bytes > MAX_BYTES:
+                return
+        self.of_run[run] = frames
 
     def _keep(self, frame: Any) -> int:
+        self._renders += 1
         if isinstance(frame, list):  # the modes that end in _list
             frame = frame[-1]
         shown = frame if isinstance(frame, str) else png(frame)
@@ -79,10 +83,6 @@ class Frames:
             self.images.append(f"data:image/png;base64,{url}" if url else _marked(frame))
             self._bytes += len(url or shown)
         return self._numbers[shown]
-
-    def _drop_unused(self) -> None:
-        """Those of a run that was cut short are the last."""
-        del self.images[1 + max((max(run) for run in self.of_run if run), default=-1) :]
 
 
 def _renderer(env: Any) -> Callable[[], Any] | None:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from cfpdsl.errors import listing
-from cfpdsl.show.blocks import Block, Code, Paragraph
+from cfpdsl.show.blocks import Block, Code, Paragraph, Terms
+from cfpdsl.show.english import english
 from cfpdsl.show.words import aim, figure, number, percent
 
 if TYPE_CHECKING:
@@ -22,6 +23,15 @@ def patch_blocks(answer: Answer, title: str) -> Iterator[Block]:
         f"{rule!s:{width}}  # {use}" if use else str(rule) for rule, use in zip(answer.rules, uses)
     ]
     yield Code([*lines, "# otherwise follow the reference"])
+
+
+def readings(answer: Answer) -> Terms:
+    """The rules in words."""
+    pairs = [
+        (str(rule), english(rule) + f" It {use}." * bool(use))
+        for rule, use in zip(answer.rules, uses_text(answer))
+    ]
+    return Terms([*pairs, ("otherwise", "Follow the reference.")])
 
 
 def uses_text(answer: Answer) -> list[str]:

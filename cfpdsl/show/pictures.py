@@ -1,258 +1,199 @@
-"""The pictures of a result or a diff: paths over the grid, and the trade-off."""
+"""The picture of a result or a diff: paths over a map, or variables over time, and any rules."""
 
 from __future__ import annotations
 
-import textwrap
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from cfpdsl.answers.answer import Answer
-from cfpdsl.errors import Error, LimitError, counted, did_you_mean
+from cfpdsl.errors import Error, LimitError
+from cfpdsl.show import regions, signals
+from cfpdsl.show.axes import PANEL
 from cfpdsl.show.board import Board
-from cfpdsl.show.chart import Line, Point, chart
+from cfpdsl.show.landmarks import landmarks
+from cfpdsl.show.policydiff import example_title
 from cfpdsl.show.rundiff import titles
-from cfpdsl.show.svg import COLOURS, FAINT, Drawing, drawing, path, text, text_width
-from cfpdsl.show.words import amount
+from cfpdsl.show.svg import FAINT, Drawing, caption, colour, flow, stroke
+from cfpdsl.show.table import Entry, best, entries
+from cfpdsl.show.tradeoffs import rates, summary
 
 if TYPE_CHECKING:
-    from cfpdsl.answers.curve import Curve
     from cfpdsl.answers.diff import Diff
     from cfpdsl.answers.result import Result
+    from cfpdsl.core.episode import Episode
 
-ON_ONE_MAP = 5
-"""The most paths through one cell of a shared map, unless the user says otherwise."""
+TOGETHER = 5
+"""The most runs in one picture, and paths through one cell, unless the user says otherwise."""
 _SAMPLED, _MOST = 12, 400
-_EDGE = 14
-Titled = tuple[str, Answer]
+_WIDE = 2 * PANEL + 14
+
+
+class Track(NamedTuple):
+    title: str
+    run: Episode
+    colour: str
+    under: Episode | None = None
+    """The reference's run, to draw faintly beneath it where each has a picture of its own."""
 
 
 def on_grid(answer: Answer) -> bool:
     return bool(answer.problem.grid and answer.problem.grid.rows and answer.run.cells)
 
 
-def numbered(result: Result) -> list[Titled]:
-    """The reference, then each answer that isn't the reference, with its number."""
-    others = [(str(n), a) for n, a in enumerate(result) if a.deviations]
-    return [("reference", result.reference), *others]
+def drawable(answer: Answer) -> bool:
+    return on_grid(answer) or bool(signals.signals(answer.problem, [answer.run]))
 
 
 def draw_result(result: Result, answers: Any = None, apart: bool | None = None) -> Drawing:
-    reference, *rest = numbered(result)
-    note = ""
+    reference, *rest = entries(result)
+    note, most = "", _SAMPLED // (1 + result.random)
     if answers is not None:
-        chosen = (
-            answers if isinstance(answers, Iterable) and not isinstance(answers, str) else [answers]
-        )
-        rest = [titled for one in chosen if (titled := _chosen(result, one))[1] != reference[1]]
+        many = isinstance(answers, Iterable) and not isinstance(answers, str)
+        chosen = (_chosen(result, one) for one in (answers if many else [answers]))
+        rest = [entry for entry in chosen if entry.answer != reference.answer]
         if len(rest) > _MOST:
             raise LimitError(f"A picture holds at most {_MOST} answers, not {len(rest)}.")
-    elif len(rest) >= _SAMPLED:
-        note = f"{_SAMPLED} of {len(result)} answers; answers= chooses others."
-        rest = [rest[round(i)] for i in np.linspace(0, len(rest) - 1, _SAMPLED - 1)]
-    runs = [(summary(title, answer), answer) for title, answer in (reference, *rest)]
-    note = "One typical run of each. " * result.random + note
-    return paths(runs, _tangled(runs) if apart is None else apart, note)
+    elif len(rest) >= most:
+        note = f"{most} of {len(result)} answers; answers= chooses others."
+        rest = [rest[round(i)] for i in np.linspace(0, len(rest) - 1, most - 1)]
+    if any(entry.answer.rules for entry in rest):
+        return _framed(_patches(rest, [best(result)] if answers is None else rest), note)
+    shown = [reference, *rest]
+    if result.random:
+        tracks = [track for entry in shown for track in _examples(entry, entry.key)]
+        return _framed([_runs(shown, tracks, apart is not False)], note)
+    tracks = [Track(summary(*e), e.answer.run, e.colour, reference.answer.run) for e in shown]
+    return _framed([_runs(shown, tracks, apart)], note)
 
 
-def overview(result: Result) -> str:
-    """The SVG of the paths, if they are few."""
-    few = on_grid(result.reference) and len(numbered(result)) <= ON_ONE_MAP
-    return draw_result(result).svg if few else ""
-
-
-def _tangled(runs: Sequence[Titled]) -> bool:
-    passes = Counter(cell for _, answer in runs for cell, _ in groupby(answer.run.cells or ()))
-    return max([len(runs), *passes.values()]) > ON_ONE_MAP
-
-
-def _chosen(result: Result, one: Any) -> Titled:
+def _chosen(result: Result, one: Any) -> Entry:
     if isinstance(one, int | np.integer):
-        return str(one % max(1, len(result))), result[int(one)]
+        return Entry(str(one % max(1, len(result))), result[int(one)])
     if not isinstance(one, Answer) or one.problem.grid != result.problem.grid:
         raise Error(f"`answers=` takes answers on this map, or their numbers, not {one!r}.")
-    return next((str(n) for n, answer in enumerate(result) if answer == one), "other"), one
+    return next((entry for entry in entries(result) if entry.answer == one), Entry("other", one))
 
 
 def draw_diff(diff: Diff) -> Drawing:
-    runs = list(zip(titles(diff), (diff.other, diff.answer)))
-    same_map = diff.answer.problem.grid == diff.other.problem.grid and on_grid(diff.other)
-    return paths(runs, _tangled(runs)) if same_map else paths(runs[1:], False, first=1)
+    other, answer = map(Entry, titles(diff), (diff.other, diff.answer))
+    if answer.answer.rules:
+        return _framed(_patches([answer], [answer]))
+    if answer.answer.problem.stochastic:
+        return _framed([_runs([answer], list(_examples(answer, answer.key)), True)])
+    own = answer.colour if answer.colour != other.colour else colour(diff.answer.row + 1)
+    tracks = [Track(answer.key, diff.answer.run, own)]
+    ours, theirs = diff.answer.problem, diff.other.problem
+    if (ours.grid, ours.environment) == (theirs.grid, theirs.environment):
+        under = diff.other.run if diff.against_reference else None
+        tracks = [Track(other.key, diff.other.run, other.colour), tracks[0]._replace(under=under)]
+    return _framed([_runs([answer, other][: len(tracks)], tracks, None)])
 
 
 def diff_svg(diff: Diff) -> str:
-    return draw_diff(diff).svg if on_grid(diff.answer) else ""
+    return draw_diff(diff).svg if diff.answer.rules or drawable(diff.answer) else ""
 
 
-def summary(title: str, answer: Answer) -> str:
-    """What an answer costs and what it achieves, in a line."""
-    if not isinstance(spent := answer.deviations, int):
-        title += f" (probability {answer.probability:.3g}, {spent:.3g} deviations)"
-    elif spent:
-        title += f" ({counted(spent, 'deviation')})"
-    return ": ".join(filter(None, [title, achieved(answer)]))
+def _framed(parts: Iterable[Drawing], note: str = "") -> Drawing:
+    return flow([*parts, caption(note, _WIDE, style=f'fill="{FAINT}"')], gap=(0, 12), edge=12)
 
 
-def achieved(answer: Answer, but: int | None = None) -> str:
-    parts = []
-    for i, (name, met) in enumerate(zip(answer.problem.task.names, answer.satisfied)):
-        if i != but and (met or met is None or answer.violations[i]):
-            figure = (
-                counted(round(n), "violation")
-                if (n := answer.violations[i])
-                else amount(answer.scores[i])
-            )
-            parts.append(name if met else f"{name} {figure}")
-    return ", ".join(parts)
+def _examples(entry: Entry, title: str) -> Iterator[Track]:
+    """A success and a failure, each over the reference's episode with the same luck."""
+    for example in entry.answer.evaluation.examples:
+        words = f"{title}: {example_title(entry.answer, example)}"
+        yield Track(words, example.episode, entry.colour, example.baseline)
 
 
-def paths(runs: Sequence[Titled], apart: bool, note: str = "", first: int = 0) -> Drawing:
-    """The runs on one map over a legend, or each on its own map with the first run under it."""
-    problem = runs[0][1].problem
-    if problem.grid is None or not all(on_grid(answer) for _, answer in runs):
+def _patches(rated: Sequence[Entry], detailed: Sequence[Entry]) -> Iterator[Drawing]:
+    yield rates(rated)
+    for entry in detailed:
+        if plots := list(regions.regions(entry.answer, entry.colour)):
+            yield caption(summary(*entry), _WIDE, style='font-weight="bold"')
+            yield flow(plots, _WIDE)
+            yield flow(regions.key(entry.colour), _WIDE)
+        if drawable(entry.answer):
+            yield _runs([entry], list(_examples(entry, entry.key)), True)
+
+
+def _runs(rows: Sequence[Entry], tracks: Sequence[Track], apart: bool | None) -> Drawing:
+    """The runs in one picture over a legend, or each in its own."""
+    answers = [entry.answer for entry in rows]
+    problem = answers[0].problem
+    if not drawable(answers[0]):
         raise Error(
-            f"{problem.environment} has no map to draw on. Give it `grid_map()` and "
-            "`locate(obs)`, or see the runs with `answer.diff()` or `result.to_html(path)`."
+            f"{problem.environment} has no map and no numeric variables to draw. Give it "
+            "`grid_map()` and `locate(obs)`, or see the runs with `answer.diff()` or "
+            "`result.to_html(path)`."
         )
-    across = (2 if len(runs) in (2, 4) else min(3, len(runs))) if apart else 1
-    board = Board(
-        problem.grid, [answer.run for _, answer in runs], {1: 560, 2: 400, 3: 290}[across]
+    apart = _tangled([track.run for track in tracks]) if apart is None else apart
+    tracks = [t._replace(under=t.under if apart and t.run.deviating else None) for t in tracks]
+    draw = _maps if on_grid(answers[0]) else _plots
+    pictures, key = draw(answers, tracks, apart)
+    width = max(pictures.width, PANEL)
+    legend = [caption(t.title, width, stroke(t.colour)) for t in tracks if not apart]
+    if any(track.under for track in tracks):
+        words = "the reference" + ", with the same luck" * problem.stochastic
+        key.insert(0, caption(words, width, stroke(colour(0)), f'fill="{FAINT}"'))
+    whole = flow([pictures, flow(legend, gap=(0, 1)), flow(key, width, (14, 1))])
+    return replace(
+        whole, about=f"Runs in {problem.environment}: {'; '.join(t.title for t in tracks)}"
     )
-    width, height, parts = _apart(board, runs, across) if apart else _together(board, runs, first)
-    key = [
-        f'<circle cx="{_EDGE + 11}" cy="{height + 8:.5g}" r="4.5" fill="#fff" '
-        f'stroke="{FAINT}" stroke-width="2"/>',
-        text(
-            _EDGE + 30,
-            height + 12,
-            f"a deviation. {note}" if note else "a deviation",
-            f'fill="{FAINT}"',
-        ),
-    ]
-    width = max(width, 140 + text_width(note))
-    return drawing(width, height + 28, f"Paths on the map of {problem.environment}", parts + key)
 
 
-def _together(board: Board, runs: Sequence[Titled], first: int) -> tuple[float, float, list[str]]:
-    gap = min(8, 24 / len(runs))
-    colours = [
-        COLOURS[i and 1 + (i - 1) % (len(COLOURS) - 1)] for i in range(first, first + len(runs))
-    ]
-    lanes = [gap * (i - (len(runs) - 1) / 2) for i in range(len(runs))]
-    if len(runs) <= 2:  # room for the ways back
-        lanes = [lane * 1.5 for lane in lanes]
-    tracks = [
-        board.track(a.run, c, lane, gap * 0.4) for (_, a), c, lane in zip(runs, colours, lanes)
-    ]
-    parts = [board.placed(_EDGE, _EDGE, [board.ground(), *tracks])]
-    width, y = board.width, board.height + _EDGE + 10
-    for (title, _), colour in zip(runs, colours):
-        parts.append(
-            path(
-                f"M{_EDGE + 2} {y + 8:.5g}h18",
-                f'stroke="{colour}" stroke-width="3.5" stroke-linecap="round"',
-            )
-        )
-        for row in _wrapped(title, max(board.width, 520) - 30):
-            parts.append(text(_EDGE + 30, y + 12, row))
-            width, y = max(width, 30 + text_width(row)), y + 19
-    return width + 2 * _EDGE, y, parts
+def _tangled(runs: Sequence[Episode]) -> bool:
+    passes = Counter(cell for run in runs for cell, _ in groupby(run.cells or ()))
+    return max([len(runs), *passes.values()]) > TOGETHER
 
 
-def _apart(board: Board, runs: Sequence[Titled], across: int) -> tuple[float, float, list[str]]:
-    width, parts, y = max(board.width, 200), [], float(_EDGE)
-    under = f'<g opacity=".3">{board.track(runs[0][1].run, COLOURS[0], -6, 3)}</g>'
-    under *= not _tangled([runs[0]] * 2)
-    ground = board.ground()
-    for start in range(0, len(runs), across):
-        captions = [_wrapped(title, width) for title, _ in runs[start : start + across]]
-        y += 17 * max(map(len, captions)) + 4
-        for i, rows in enumerate(captions):
-            x, run = _EDGE + i * (width + _EDGE), runs[start + i][1].run
-            parts += [text(x, y - 7 - 17 * n, row) for n, row in enumerate(reversed(rows))]
-            tracks = (
-                [under, board.track(run, COLOURS[1], 3)]
-                if start + i
-                else [board.track(run, COLOURS[0])]
-            )
-            parts.append(board.placed(x, y, [ground, *tracks]))
-        y += board.height + _EDGE
-    return across * (width + _EDGE) + _EDGE, y - 6, parts
+def board_of(answers: Sequence[Answer], runs: Sequence[Episode], across: float) -> Board:
+    assert answers[0].problem.grid
+    return Board(answers[0].problem.grid, runs, across, landmarks(answers))
 
 
-def _wrapped(title: str, width: float) -> list[str]:
-    letters = int(width * len(title) / text_width(title))
-    return textwrap.wrap(title, letters, max_lines=4, placeholder=" ...")
+def lanes(board: Board, tracks: Sequence[Track]) -> Drawing:
+    """The runs on one map, each in a lane of its own."""
+    gap = min(8, 24 / len(tracks))
+    room = 1.5 if len(tracks) <= 2 else 1  # for the ways back
+    offsets = (room * gap * (i - (len(tracks) - 1) / 2) for i in range(len(tracks)))
+    return board.drawing(
+        [board.track(t.run, t.colour, x, gap * 0.4) for t, x in zip(tracks, offsets)]
+    )
 
 
-def tradeoff(result: Result, y: str | None = None) -> Drawing:
-    """Each answer's deviations against what they buy, with the best for each number of them."""
-    if y is None and result.random and 0 < len(result) <= 8 and not any(a.rules for a in result):
-        return plot_curves([(str(n), a.curve()) for n, a in enumerate(result)])
-    names, shown = result.names, numbered(result)
-    prefs = result.problem.task.prefs
-    if y is None:
-        graded = [pref.name for pref in prefs if not pref.boolean]
-        y = "probability" if result.random else graded[0] if graded else "met" if prefs else "steps"
-    position, sign, title = names.index(y) if y in names else None, 1, y
-    if position is not None:
-        if prefs[position].kind == "soft":
-            sign, title = -1, f"violations of {y}"
-        values = [sign * answer.scores[position] for _, answer in shown]
-    elif y == "met":
-        title, values = "preferences met", [sum(answer.target) for _, answer in shown]
-    elif y == "steps":
-        sign, values = -1, [answer.steps for _, answer in shown]
-    elif y == "probability":
-        values = [answer.probability for _, answer in shown]
-    elif y == "return" and not np.ndim(result.reference.total_reward):
-        values = [answer.total_reward for _, answer in shown]
-    else:
-        known = [*names, "met", "steps", *["return"] * (y != "return")]
-        raise Error(
-            f"`y=` takes one of {', '.join(known)}, not {y!r}.{did_you_mean(str(y), known)}"
-        )
-    points = [
-        Point(
-            a.deviations,
-            value,
-            ": ".join(filter(None, [n, achieved(a, position)])),
-            COLOURS[i > 0],
-            n,
-        )
-        for i, ((n, a), value) in enumerate(zip(shown, values))
-    ]
-    stairs: list[tuple[float, float]] = []
-    counting = points if result and not result[0].deviations else points[1:]
-    for point in sorted(counting, key=lambda p: (p.x, -sign * p.y)):
-        if not stairs or sign * point.y > sign * stairs[-1][1]:
-            stairs += [*((point.x, level) for _, level in stairs[-1:]), (point.x, point.y)]
-    lines = [Line(stairs)] * (not result.random)
-    return chart(points, "expected " * result.random + "deviations", title, lines)
+def _maps(
+    answers: Sequence[Answer], tracks: Sequence[Track], apart: bool
+) -> tuple[Drawing, list[Drawing]]:
+    in_pairs = len(tracks) in (2, 4) or answers[0].problem.stochastic
+    across = min(len(tracks), 2 if in_pairs else 3) if apart else 1
+    runs = [run for track in tracks for run in (track.run, track.under) if run]
+    board = board_of(answers, runs, {1: 560, 2: 400, 3: 290}[across])
+    if not apart:
+        return lanes(board, tracks), list(board.key())
+    width, maps = max(board.width + 4, 200), []
+    captions = [caption(track.title, width) for track in tracks]
+    for title, track in zip(captions, tracks):
+        paths = [board.track(track.run, track.colour, 3)]
+        if track.under and not _tangled([track.under] * 2):
+            paths.insert(0, f'<g opacity=".35">{board.track(track.under, colour(0), -6, 3)}</g>')
+        title = replace(title, width=width, height=max(each.height for each in captions))
+        maps.append(flow([title, board.drawing(paths)], gap=(0, 2)))
+    return flow(maps, across * (width + 14), (14, 10)), list(board.key())
 
 
-_UNSEEN = 0.002  # a gain in probability that is too small to stretch the chart for
+def _plots(
+    answers: Sequence[Answer], tracks: Sequence[Track], apart: bool
+) -> tuple[Drawing, list[Drawing]]:
+    problem = answers[0].problem
+    plots = signals.signals(problem, [run for t in tracks for run in (t.run, t.under) if run])
 
+    def draw(group: Sequence[Track]) -> Drawing:
+        runs = [(t.under, colour(0)) for t in group if t.under] + [t[1:3] for t in group]
+        return flow((plot.drawing([plot.track(*run) for run in runs]) for plot in plots), _WIDE)
 
-def plot_curves(curves: Sequence[tuple[str, Curve]]) -> Drawing:
-    """A line for each curve, and a point with the given label for its answer."""
-    end = max((_reach(curve) for _, curve in curves), default=0)
-    lines, points = [], []
-    for number, (key, curve) in enumerate(curves):
-        colour = COLOURS[number % len(COLOURS)]
-        shown = [*(p for p in curve.points if p[0] < end), (end, curve.probability_at(end))]
-        aim = f"{key}: " * bool(key) + ", ".join(("finish", *curve.names))
-        lines.append(Line([(x, 100 * y) for x, y in shown], colour, aim))
-        if curve.chosen:
-            points.append(Point(curve.chosen[0], 100 * curve.chosen[1], key, colour, key))
-    estimated = " (lines are for the estimated model)" * any(c.estimated for _, c in curves)
-    return chart(points, f"expected deviations{estimated}", "success (%)", lines)
-
-
-def _reach(curve: Curve) -> float:
-    top = curve.points[-1][1]
-    flat = next(deviations for deviations, chance in curve.points if chance >= top - _UNSEEN)
-    return max(flat, curve.chosen[0] if curve.chosen else 0)
+    titled = (flow([caption(t.title, PANEL), draw([t])], gap=(0, 0)) for t in tracks)
+    return flow(titled, _WIDE, (14, 12)) if apart else draw(tracks), list(signals.key(problem))

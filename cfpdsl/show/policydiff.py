@@ -22,9 +22,7 @@ _STATES, _STEPS = 12, 6  # the most rows of each table
 
 def blocks(diff: Diff) -> Iterator[Block]:
     answer, other = diff.answer, "reference" if diff.against_reference else "other"
-    if answer.rules:
-        yield from patches.patch_blocks(answer, "This patch")
-    else:
+    if not answer.rules:
         yield Paragraph(_headline(answer), "headline")
     yield _comparison(diff, other)
     if (answer.evaluation.occupancy and diff.other.evaluation.occupancy) or diff.states:

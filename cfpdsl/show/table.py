@@ -11,6 +11,7 @@ from cfpdsl.show import guarantees, words
 from cfpdsl.show.blocks import Block, Notes, Paragraph, Row, Table, as_text
 from cfpdsl.show.notes import notes
 from cfpdsl.show.patches import patch_blocks
+from cfpdsl.show.svg import colour
 from cfpdsl.show.words import amount, figure, follows, number, percent
 
 if TYPE_CHECKING:
@@ -24,15 +25,30 @@ class Entry(NamedTuple):
     key: str
     """"reference", or the answer's number."""
     answer: Answer
-    position: int
-    """Among the rows. The reference is the first."""
+
+    @property
+    def title(self) -> str:
+        return f"Answer {self.key}" if self.key.isdigit() else self.key.capitalize()
+
+    @property
+    def colour(self) -> str:
+        return colour(self.answer.row or int(not follows(self.answer)))
 
 
 def entries(result: Result) -> list[Entry]:
     """The reference, as its first answer if it has one, and then the other answers."""
-    rows = [(str(n), answer) for n, answer in enumerate(result)]
-    own = rows.pop(0)[1] if rows and follows(rows[0][1]) else result.reference
-    return [Entry(*row, i) for i, row in enumerate([("reference", own), *rows])]
+    rows = [Entry(str(n), answer) for n, answer in enumerate(result)]
+    own = rows.pop(0).answer if rows and follows(rows[0].answer) else result.reference
+    return [Entry("reference", own), *rows]
+
+
+def best(result: Result) -> Entry:
+    """The answer that meets the most preferences, the most often; or else the reference."""
+    rows = entries(result)
+    return max(
+        rows[not (result and follows(result[0])) :] or rows,
+        key=lambda row: (sum(row.answer.target), row.answer.probability, row.answer.scores),
+    )
 
 
 def result_text(result: Result) -> str:
@@ -43,6 +59,10 @@ def result_blocks(result: Result) -> Iterator[Block]:
     yield Paragraph(nothing_found(result), "headline")
     yield answers_table(result)
     yield Notes(footer(result) + notes(result))
+    yield from patch_list(result)
+
+
+def patch_list(result: Result) -> Iterator[Block]:
     for n, answer in enumerate(result):
         if answer.rules:
             yield from patch_blocks(answer, f"Answer {n}")
@@ -65,9 +85,9 @@ def nothing_found(result: Result) -> str:
 def answers_table(result: Result) -> Table:
     """The reference has a row even if it is no answer."""
     rows = []
-    for key, answer, position in entries(result):
+    for key, answer in entries(result):
         title = key + " (no change)" * follows(answer)
-        if not position:
+        if key == "reference":
             counts = bool(result) and result[0] is answer
             title = "0 (reference)" if counts else "reference" + "*" * (not result.random)
         columns = (_policy_columns if result.random else _run_columns)(result, answer)
@@ -97,14 +117,14 @@ def _policy_columns(result: Result, answer: Answer) -> list[tuple[str, str]]:
         number(score) if aimed is None else percent(rate) + "*" * aimed
         for rate, score, aimed in zip(answer.probabilities, answer.scores, answer.satisfied)
     )
-    patches, best = any(a.rules for a in result), answer.best_probability
+    patches, most = any(a.rules for a in result), answer.best_probability
     bounded = any(a.best_probability is not None for a in (result.reference, *result))
     return [
         *zip(result.names, rates),
         ("finishes", percent(answer.finishes)),
         ("success", figure(answer, "probability")),
         ("reference", percent(answer.reference_probability)),
-        *[("best", "-" if best is None else percent(best))]
+        *[("best", "-" if most is None else percent(most))]
         * (bounded and (patches or not result.sampled)),
         *[("rules", str(len(answer.rules)))] * patches,
         ("deviations", figure(answer, "deviations")),

@@ -50,10 +50,17 @@ def text_maps(grid: Grid, runs: Sequence[tuple[str, Episode]]) -> list[str]:
     meanings = {"*": "a deviation", "+": "left in several ways", "~": "a jump", "@": "the end"}
     key = ", ".join(f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in used)
     shown = "".join(grid.rows[r][columns.start : columns.stop] for r in rows)
-    key += "".join(printable(f", {mark} {name}") for mark, name in grid.legend if mark in shown)
+    for mark, name in grid.legend:
+        key += printable(f", {_letter(grid, mark)} {name}") * (mark in shown)
     if len(rows) < len(grid.rows) or len(columns) < len(grid.rows[0]):
         key += f"; only rows {rows[0]}-{rows[-1]} and columns {columns[0]}-{columns[-1]} are shown"
     return [*_beside(groups), f"({key})"]
+
+
+def _letter(grid: Grid, mark: str) -> str:
+    """A hazard goes by the first letter of its name, unless that stands for another place."""
+    initial = dict(grid.legend).get(mark, mark)[:1].upper()
+    return initial if mark == "C" and initial.isalpha() and initial not in "SGT" else mark
 
 
 def _beside(blocks: Sequence[Sequence[str]]) -> list[str]:
@@ -97,7 +104,10 @@ def _map(grid: Grid, marks: dict[Cell, str], rows: range, columns: range) -> lis
     for r in rows:
         line = under = ""
         for c in columns:
-            place, mark = printable(grid.rows[r][c : c + 1])[:1], marks.get((r, c), "")
+            place, mark = (
+                printable(_letter(grid, grid.rows[r][c : c + 1]))[:1],
+                marks.get((r, c), ""),
+            )
             line += (
                 f" {mark or place}" if place in ".#" else place + mark if mark else f" {place}"
             ).ljust(3)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -48,6 +48,11 @@ class CmdpAnalysis(Analysis):
     @property
     def valuations(self) -> Sequence[Valuation]:
         return self.labelled.mdp.valuations
+
+    @property
+    def states(self) -> Iterator[tuple[Any, Valuation]]:
+        mdp = self.labelled.mdp
+        return zip(mdp.observations, map(mdp.valuations.__getitem__, mdp.state_valuation))
 
     @property
     def whole(self) -> bool:

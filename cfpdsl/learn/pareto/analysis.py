@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from cfpdsl.core.ending import ANY_END
 from cfpdsl.core.episode import Episode
@@ -121,6 +122,10 @@ class TableAnalysis(Analysis):
     @property
     def valuations(self) -> Sequence[Valuation]:
         return self.table.valuations
+
+    @property
+    def states(self) -> Iterator[tuple[Any, Valuation]]:
+        return zip(self.table.obs, map(self.valuations.__getitem__, self.table.state_valuation))
 
     @property
     def whole(self) -> bool:

@@ -1,123 +1,100 @@
-"use strict";
-const one = (selector, root = document) => root.querySelector(selector);
-const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-const data = JSON.parse(one("#data").textContent);
-const { runs, pool } = data;
+// What is chosen, the controls that change it, and the address that holds it.
+const { answers, runs } = data;
+const [reference] = answers;
 const slider = one("#slider");
-const CELL = 40;
-let chosen, timer;
+const rows = all(".answers tbody tr");
+const now = { answer: null, against: null, episode: null, step: 0 };
+let shown, timer, pending;
 
-function element(tag, text) {
-  return Object.assign(document.createElement(tag), { textContent: text });
+const find = (key) =>
+  key === "0" && data.numbered ? reference : answers.find((answer) => answer.key === key);
+const template = (id) => document.getElementById(id)?.content.cloneNode(true);
+const lower = (answer) => (answer === reference ? "the reference" : answer.title.toLowerCase());
+
+// The other side has the same luck where the page has such an episode, and says so if not.
+function pair({ answer, against, episode }) {
+  const titled = (each, words) => (words ? `${each.title}: ${words}` : each.title);
+  const own = { run: runs[episode.run], title: titled(answer, episode.title), colour: answer.colour };
+  if (answer === against) return [null, own];
+  const twin = runs[episode.twins[against.key]];
+  const alike = against.episodes.find(({ key }) => key === episode.key) ?? against.episodes[0];
+  const words = twin ? "with the same luck" : data.random && `${alike.title}, with other luck`;
+  return [{ run: twin ?? runs[alike.run], title: titled(against, words), colour: against.colour }, own];
 }
 
-// The table's first row is the reference's, and a row's first word is its answer's number.
-const rows = all(".answers tbody tr").map((row) => {
-  const key = row.cells[0].textContent.split(" ")[0];
-  return { row, run: runs.find((run) => run.key === key) ?? runs[0] };
-});
-
-function makeSide() {
-  const side = one("#side").content.firstElementChild.cloneNode(true);
-  for (const part of all("[id]", side)) {
-    if (part.matches(".state")) part.dataset.state = part.id.split("-").pop();
-    part.removeAttribute("id");
-  }
-  return one("#sides").appendChild(side);
-}
-const sides = [makeSide(), makeSide()];
-
-function load(side, run) {
-  one("h2", side).textContent = run.title;
-  const map = one(".map", side);
-  map.hidden = !run.cells || typeof data.frames[run.frames?.[0]] === "string";
-  if (!run.cells) return;
-  map.innerHTML = data.ground;
-  one(".board", map).insertAdjacentHTML(
-    "beforeend", `<g opacity=".6">${run.track}</g><circle class="walker" r="11"/>`);
-}
-
-function showStage(side, run, step) {
-  const frame = data.frames[run.frames?.[step]];
-  const image = one("img", side), pre = one("pre", side);
-  image.hidden = typeof frame !== "string";
-  pre.hidden = !Array.isArray(frame);
-  if (!image.hidden) image.src = frame;
-  if (!pre.hidden) pre.replaceChildren(...frame.map((text, i) => (i % 2 ? element("mark", text) : text)));
-  if (run.cells) {
-    const [row, column] = pool[run.cells[step]];
-    one(".walker", side).setAttribute("cx", (column + 0.5) * CELL);
-    one(".walker", side).setAttribute("cy", (row + 0.5) * CELL);
-  }
-}
-
-function showMachines(side, run, step) {
-  all(".machine", side).forEach((figure, i) => {
-    const stage = (at) => pool[pool[run.stages[at]][i]];
-    const [state, meaning, tone] = stage(step);
-    const before = step ? stage(step - 1)[0] : 0;
-    const badge = one("figcaption span", figure);
-    badge.textContent = one("svg", figure) ? meaning : `state ${state}, ${meaning}`;
-    badge.className = tone;
-    for (const lit of all(".lit", figure)) lit.classList.remove("lit");
-    one(`[data-state="${state}"]`, figure)?.classList.add("lit");
-    const edges = all(`.from-${before}.to-${state}`, figure);
-    if (edges.length === 1) edges[0].classList.add("lit");
-  });
-}
-
-function show(side, run, wanted) {
-  const step = Math.min(wanted, run.moves.length);
-  const instead = data.actions[run.instead[step]];
-  const action = data.actions[run.moves[step]];
-  one(".words", side).textContent = pool[run.words[step]];
-  one(".doing", side).textContent =
-    action === undefined ? `The run ${run.end} at step ${step}.`
-    : instead === undefined ? `Next: ${action}`
-    : `Next: ${action}, instead of ${instead}`;
-  one(".doing", side).classList.toggle("deviates", instead !== undefined);
-  one(".earned", side).textContent = `Return so far: ${pool[run.returns[step]]}`;
-  showStage(side, run, step);
-  showMachines(side, run, step);
-}
-
-function seek(wanted) {
-  slider.value = wanted;
-  const step = Number(slider.value);
-  one("#clock").textContent = `step ${step} of ${slider.max}`;
-  show(sides[0], runs[0], step);
-  show(sides[1], chosen, step);
-  const lines = all("#diff [data-step]");
-  const now = step < chosen.moves.length && lines.findLast((line) => Number(line.dataset.step) <= step);
-  for (const line of lines) line.classList.toggle("now", line === now);
-}
-
-const deviations = () => Object.keys(chosen.instead).map(Number);
-
-function choose(run, step) {
+function select(answer, against, episodeKey, step) {
   pause();
-  chosen = run;
-  one("#choice").value = run.key;
-  sides[1].hidden = run === runs[0];
-  load(sides[1], run);
-  one("#diff").replaceChildren(document.getElementById(`diff-${run.key}`).content.cloneNode(true));
-  slider.max = Math.max(run.moves.length, runs[0].moves.length);
-  one("#ticks").replaceChildren(...deviations().map((at) => {
-    const tick = element("i", "");
-    tick.style.left = `${(100 * at) / slider.max}%`;
-    return tick;
-  }));
-  one("#next").disabled = !deviations().length;
-  for (const entry of rows) entry.row.classList.toggle("chosen", entry.run === run);
-  for (const point of all("[data-key]")) {
-    point.classList.toggle("chosen", point.dataset.key.split(" ").includes(run.key));
+  const episode = answer.episodes.find(({ key }) => key === episodeKey) ?? answer.episodes[0];
+  Object.assign(now, { answer, against: against === answer ? reference : against, episode });
+  shown = pair(now);
+  load(shown);
+  one("#answer").value = answer.key;
+  one("#against").value = now.against.key;
+  one("#episode").replaceChildren(...answer.episodes.map(({ key, title }) => new Option(title, key)));
+  one("#episode").value = episode.key;
+  one("#next").disabled = !shown[1].run.deviations.length;
+  compare(now);
+  highlight(answer);
+  seek(step ?? shown[1].run.deviations[0] ?? 0);
+}
+
+function compare({ answer, against }) {
+  const rules = template(`rules-${answer.key}`);
+  one("#rules").hidden = !rules;
+  one("#rules > div").replaceChildren(rules ?? "");
+  one("#comparison h2").textContent =
+    answer === against ? "The reference" : `${answer.title} against ${lower(against)}`;
+  const diff = template(`diff-${answer.key}-${against.key}`);
+  one("#diff").replaceChildren(...(diff ? [diff] : throughReference(answer, against)));
+  for (const table of all("#diff table")) labelCells(table);
+  for (const row of all("#diff tr[data-key]")) {
+    const cell = row.cells[0];
+    if (!row.closest(".theirs")) row.dataset.step = row.dataset.key;
+    cell.replaceChildren(element("button", cell.textContent, { className: "link" }));
+  }
+}
+
+// Of very many answers, the page holds each one's difference from the reference alone.
+function throughReference(answer, against) {
+  const only = (a, b) => data.names.filter((_, i) => a.meets[i] > b.meets[i]).join(", ") || "nothing";
+  const words = `${answer.title} gains ${only(answer, against)} and loses ${only(against, answer)}.`;
+  return [
+    element("p", words, { className: "headline" }),
+    ...[answer, against].filter((each) => each !== reference).map((each) => {
+      const part = element("div", "", { className: each === answer ? "" : "theirs" });
+      part.append(element("h3", `${each.title} against the reference`), template(`diff-${each.key}-reference`));
+      return part;
+    }),
+  ];
+}
+
+// On a phone, each cell stands with its column's name.
+function labelCells(table) {
+  const headers = all("th", table).map((header) => header.textContent);
+  for (const row of all("tbody tr", table)) {
+    if (row.cells.length < headers.length) continue;
+    const first = table.closest(".answers") || !headers[0] ? 1 : 0;
+    [...row.cells].forEach((cell, i) => { if (i >= first) cell.dataset.header = headers[i]; });
+  }
+}
+
+function highlight(answer) {
+  for (const part of all("#answers [data-key]")) {
+    part.classList.toggle("chosen", part.dataset.key.split(" ").map(find).includes(answer));
   }
   const box = one(".answers"), row = one(".answers .chosen");
   const above = row.offsetTop - box.scrollTop;
   if (above < one("thead", box).offsetHeight || above + row.offsetHeight > box.clientHeight) {
     box.scrollTop = row.offsetTop - box.clientHeight / 2;
   }
-  seek(step ?? deviations()[0] ?? 0);
+}
+
+function seek(step) {
+  now.step = Math.max(0, Math.min(step, Number(slider.max)));
+  show(shown, now.step);
+  const lines = all("#diff [data-step]");
+  const current = now.step < length(shown[1].run) && lines.findLast((line) => line.dataset.step <= now.step);
+  for (const line of lines) line.classList.toggle("now", line === current);
 }
 
 function pause() {
@@ -127,64 +104,133 @@ function pause() {
 }
 
 function play() {
-  if (slider.value === slider.max) seek(0);
+  const last = Number(slider.max);
+  if (now.step === last) move(0);
   one("#play").textContent = "Pause";
   timer = setInterval(() => {
-    seek(Number(slider.value) + 1);
-    if (slider.value === slider.max) pause();
-  }, Math.max(20, Math.min(400, 12000 / slider.max)));
+    move(now.step + 1);
+    if (now.step === last) stop();
+  }, Math.max(20, Math.min(400, 12000 / last)));
 }
 
-// The address holds the answer and the step, so that a link can point at a moment.
-function remember() {
-  if (location.protocol !== "about:") history.replaceState(null, "", `#answer=${chosen.key}&step=${slider.value}`);
+function stop() {
+  pause();
+  record();
+}
+
+function address() {
+  const parts = [`answer=${now.answer.key}`];
+  if (now.against !== reference) parts.push(`against=${now.against.key}`);
+  if (data.random) parts.push(`episode=${now.episode.key}`);
+  return `#${parts.join("&")}&step=${now.step}`;
+}
+
+// A choice is a new entry in the history, and a step changes the current one.
+function record(method = "replaceState") {
+  clearTimeout(pending);
+  pending = undefined;
+  one("#invalid").hidden = one("#copied").hidden = true;
+  if (location.protocol !== "about:" && location.hash !== address()) history[method](null, "", address());
+}
+
+// Browsers limit how often an address may change, so in quick motion it follows three times a second.
+function move(step) {
+  seek(step);
+  pending ??= setTimeout(record, 330);
+}
+
+function jump(step) {
+  seek(step);
+  stop();
+}
+
+function choose(answer, against = now.against, episodeKey = undefined) {
+  if (pending) record();
+  select(answer, against, episodeKey);
+  record("pushState");
+}
+
+function reveal() {
+  one("#player").focus({ preventScroll: true });
+  one("#player").scrollIntoView();
 }
 
 function recall() {
+  clearTimeout(pending);
+  pending = undefined;
   const asked = new URLSearchParams(location.hash.slice(1));
-  const run = asked.has("answer") ? find(asked.get("answer")) : runs[data.opening];
-  choose(run, /^\d+$/.test(asked.get("step")) ? Number(asked.get("step")) : undefined);
+  const wrong = [...asked.keys()].filter((key) => !["answer", "against", "episode", "step"].includes(key));
+  const read = (name, parse) => {
+    if (!asked.has(name)) return undefined;
+    const value = parse(asked.get(name));
+    if (value === undefined) wrong.push(`${name === "against" ? "answer" : name} ${asked.get(name)}`);
+    return value;
+  };
+  const answer = read("answer", find) ?? find(data.opening);
+  const episode = read("episode", (key) => answer.episodes.find((each) => each.key === key)?.key);
+  select(answer, read("against", find) ?? reference, episode);
+  seek(read("step", (text) => (/^\d+$/.test(text) && +text <= slider.max ? +text : undefined)) ?? now.step);
+  one("#invalid").hidden = !wrong.length;
+  one("#invalid").textContent = `The link asks for ${wrong.join(" and ")}, which this page doesn't have. `
+    + `This is ${lower(answer)} at step ${now.step}.`;
+  if (location.hash) reveal();
 }
 
-function find(key) {
-  return runs.find((run) => run.key === key) ?? runs[0];
+async function copy() {
+  record();
+  const link = location.href.split("#")[0] + address();
+  const copied = await navigator.clipboard?.writeText(link).then(() => true, () => false);
+  one("#copied").hidden = false;
+  one("#copied span").textContent = copied ? "Copied:" : "Copy this link:";
+  one("#copied input").value = link;
+  if (!copied) one("#copied input").select();
 }
 
 function filter() {
   const wanted = all("#filters input:checked").map((box) => box.value);
-  for (const { row, run } of rows) row.hidden = !wanted.every((i) => run.meets[i]);
+  for (const row of rows) row.hidden = !wanted.every((i) => find(row.dataset.key).meets[i]);
 }
 
 data.names.forEach((name, i) => {
-  if (name === null || runs.length <= 8) return;
+  if (name === null || answers.length <= 8) return;
   const label = element("label", ` ${name}`);
-  label.prepend(Object.assign(element("input", ""), { type: "checkbox", value: i, onchange: filter }));
+  label.prepend(element("input", "", { type: "checkbox", value: i, onchange: filter }));
   one("#filters").append(label);
   one("#filters").hidden = false;
 });
-one("#choice").append(...runs.map((run) => new Option(run.summary, run.key)));
-one("#note").textContent = data.note;
-for (const { row, run } of rows) row.onclick = () => choose(run);
-for (const point of all("[data-key]")) {
-  const keys = point.dataset.key.split(" ");
-  point.onclick = () => choose(find(keys[(keys.indexOf(chosen.key) + 1) % keys.length]));
+for (const id of ["#answer", "#against"]) {
+  one(id).append(...answers.map(({ summary, key }) => new Option(summary, key)));
 }
-one("#choice").onchange = (event) => choose(find(event.target.value));
-one("#play").onclick = () => (timer ? pause() : play());
+one("#episodes").hidden = !data.random;
+one("#note").textContent = data.note;
+labelCells(one(".answers table"));
+for (const row of rows) {
+  const answer = find(row.dataset.key), cell = row.cells[0];
+  row.style.setProperty("--colour", answer.colour);
+  cell.replaceChildren(element("button", cell.textContent, { className: "link", ariaLabel: `Play ${lower(answer)}` }));
+}
+one("#answers").onclick = (event) => {
+  const chosen = event.target.closest("[data-key]")?.dataset.key.split(" ").map(find);
+  if (!chosen) return;
+  choose(chosen[(chosen.indexOf(now.answer) + 1) % chosen.length]);
+  reveal();
+};
+one("main").addEventListener("click", (event) => {
+  const target = event.target.closest("[data-step]");
+  if (target) jump(Number(target.dataset.step));
+  if (target?.closest("#diff")) reveal();
+});
+for (const plot of plots) plot.onclick = (event) => jump(stepAt(plot, event));
+one("#answer").onchange = ({ target }) => choose(find(target.value));
+one("#against").onchange = ({ target }) => choose(now.answer, find(target.value), now.episode.key);
+one("#episode").onchange = ({ target }) => choose(now.answer, now.against, target.value);
+one("#play").onclick = () => (timer ? stop() : play());
 one("#next").onclick = () => {
-  pause();
-  seek(deviations().find((step) => step > Number(slider.value)) ?? deviations()[0]);
+  const { deviations } = shown[1].run;
+  jump(deviations.find((step) => step > now.step) ?? deviations[0]);
 };
-one("#diff").onclick = (event) => {
-  const line = event.target.closest("[data-step]");
-  if (!line) return;
-  pause();
-  seek(Number(line.dataset.step));
-  one("#player").scrollIntoView({ behavior: "smooth" });
-};
-slider.oninput = () => { pause(); seek(Number(slider.value)); };
-addEventListener("click", remember);
-addEventListener("change", remember);
+one("#copy").onclick = copy;
+slider.oninput = () => { pause(); move(Number(slider.value)); };
+slider.onchange = () => record();
 addEventListener("hashchange", recall);
-load(sides[0], runs[0]);
 recall();
