@@ -27,7 +27,8 @@ class Explorer:
         """By horizon, the deviations up to which every run is known; FAR if all are."""
         self._looked = False
         self._saved: dict[int, tuple[object, int, Any]] = {}
-        self._stride = 1
+        self._stride, self._detours = 1, 0
+        self._free = True  # whether it may pass the round's bound on deviations
         self._last_round = 0  # the edges known after it
         # For each state, upper bounds that a survey makes exact, and the last edge of a short path.
         self._cost: list[int] = []
@@ -48,6 +49,7 @@ class Explorer:
         known = self.known(self._reach(horizon))
         if known >= most:
             return False
+        self._free = most == FAR
         self.explore(min(known + self._stride, most), horizon, meter)
         edges, self._last_round = self._last_round, self.table.known
         # Narrow rounds waste steps on the way out; wide ones overshoot where the space branches.
@@ -204,13 +206,13 @@ class Explorer:
         while table.revisions == revisions:
             going = not recorder.over and recorder.time < self._horizon
             if going and (action := self._untried(recorder.state)) != UNKNOWN:
-                path = [action]
+                path, self._detours = [action], 0
             else:
                 while waiting and self._untried(waiting[0][1]) == UNKNOWN:
                     heappop(waiting)
                 if not waiting:
                     return
-                path = self._nearest(waiting[0][0]) if going else []
+                path = self._onward(waiting[0][0]) if going else []
                 if not path:
                     if recorder.simulator.steps > due:
                         return
@@ -221,6 +223,21 @@ class Explorer:
                     heappush(waiting, (depth[recorder.state], recorder.state))
                 if recorder.over:
                     break
+
+    def _onward(self, rival: int) -> list[int]:
+        """Where to walk from here, if not to reset and take `rival` steps.
+
+        Deep in a long episode, a few transitions that this round doesn't need are cheaper than a
+        reset: one of them usually leads back. Without them a round takes quadratic time.
+        """
+        table, most = self.table, 4 * self.table.width
+        if self._free and rival > 2 * most and self._detours < most:
+            first = self.recorder.state * table.width
+            row = table.next[first : first + table.width]
+            if UNKNOWN in row:
+                self._detours += 1
+                return self._nearest(2) or [row.index(UNKNOWN)]
+        return self._nearest(rival)
 
     def _nearest(self, rival: int) -> list[int]:
         """The path to the nearest untried action, unless a reset and `rival` steps are as good."""
