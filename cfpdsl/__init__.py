@@ -41,7 +41,9 @@ if TYPE_CHECKING:
     from cfpdsl.parallel import batch
     from cfpdsl.reload import load_model
     from cfpdsl.rm import to_dfa, to_rm
+    from cfpdsl.sim.policies import vectorized
     from cfpdsl.sim.profile import on_step
+    from cfpdsl.sim.sb3 import normalized
     from cfpdsl.spec import load, parse
     from cfpdsl.starts import over_starts
     from cfpdsl.store import load_result
@@ -54,6 +56,8 @@ _LAZY = {
     "core.ending": ("SURVIVE",),
     "core.budget": ("Budget",),
     "sim.profile": ("on_step",),
+    "sim.policies": ("vectorized",),
+    "sim.sb3": ("normalized",),
     "parallel": ("batch",),
     "contrasts": ("why_not",),
     "verifying": ("verify",),
@@ -64,11 +68,51 @@ _LAZY = {
 }
 
 __all__ = [
-    "FALSE", "LAST", "RETURN", "SURVIVE", "TRUE", "WX", "Budget", "CfpWarning", "Error", "F",
-    "Formula", "G", "R", "U", "W", "X", "all_of", "any_of", "at_least", "at_most", "batch", "did",
-    "explore", "historically", "load", "load_model", "load_result", "machine", "on_step", "once",
-    "over_starts", "parse", "previously", "props", "query", "reward", "since", "soft", "to_dfa",
-    "to_rm", "var", "verify", "why_not",
+    "FALSE",
+    "LAST",
+    "RETURN",
+    "SURVIVE",
+    "TRUE",
+    "WX",
+    "Budget",
+    "CfpWarning",
+    "Error",
+    "F",
+    "Formula",
+    "G",
+    "R",
+    "U",
+    "W",
+    "X",
+    "all_of",
+    "any_of",
+    "at_least",
+    "at_most",
+    "batch",
+    "did",
+    "explore",
+    "historically",
+    "load",
+    "load_model",
+    "load_result",
+    "machine",
+    "normalized",
+    "on_step",
+    "once",
+    "over_starts",
+    "parse",
+    "previously",
+    "props",
+    "query",
+    "reward",
+    "since",
+    "soft",
+    "to_dfa",
+    "to_rm",
+    "var",
+    "vectorized",
+    "verify",
+    "why_not",
 ]  # fmt: skip
 
 

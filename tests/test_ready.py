@@ -395,6 +395,7 @@ def test_moving_obstacles_are_described():
     for step in wander(env, 20):
         cells = sorted((int(y), int(x)) for x, y in (o.cur_pos for o in env.unwrapped.obstacles))
         assert profile.describe(step.obs).endswith(", ".join(f"obstacle at {c}" for c in cells))
+        assert "o" not in "".join(profile.grid_map())
 
 
 def test_a_subclass_of_minigrid_is_not_vouched_for():

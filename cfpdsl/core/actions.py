@@ -86,6 +86,17 @@ class Actions:
             return None
         return value if value.dtype.kind in "fiu" and not np.isnan(value).any() else None
 
+    def best(self, scores: Any) -> Any:
+        """The first action with the highest score, from a score for each."""
+        row = np.asarray(scores, float).ravel()
+        columns = self.columns if row.size == len(self.columns) else self.values
+        if row.size != len(columns):
+            raise Error(f"its row has {row.size} Q-values for {len(columns)} actions")
+        best = int(row.argmax())  # the first NaN, if there is one
+        if row[best] != row[best]:
+            raise Error("its row of Q-values holds NaN")
+        return columns[best]
+
     def differ(self, action: Any, other: Any) -> bool:
         """Whether taking one in place of the other is a deviation."""
         return action is not other and self.key(action) != self.key(other)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
 from typing import Any
@@ -88,6 +88,13 @@ def keep(obs: Any) -> Any:
     if kind is dict:
         return {name: keep(value) for name, value in obs.items()}
     return copy.deepcopy(obs)
+
+
+def stacked(observations: Sequence[Any]) -> Any:
+    """Observations as one array with a new first axis, or as a dict of such arrays."""
+    if isinstance(observations[0], Mapping):
+        return {name: stacked([obs[name] for obs in observations]) for name in observations[0]}
+    return np.array(observations)
 
 
 def brief(obs: Any, width: int = 70) -> str:

@@ -67,7 +67,7 @@ def minigrid(env: Any) -> Profile:
         action_names=names if len(names) == env.action_space.n else None,
         describe=view.describe,
         grid_map=view.grid_map,
-        grid_legend={"C": "lava"},
+        grid_legend={mark: kind for kind, mark in _MARKS.items() if mark not in "#G"},
         locate=view.locate,
     )
     if not stock:
@@ -161,21 +161,23 @@ class _View:
             state = "open" if door.is_open else "locked" if door.is_locked else "shut"
             if state != "shut" or len(self.doors) <= _FEW_DOORS:
                 parts.append(f"{door.color} door {state}")
-        moving = getattr(env, "obstacles", None)  # each move gives one a new origin
-        moving = moving if isinstance(moving, list) else []
         for i, thing in enumerate(env.grid.grid):
             at = divmod(i, env.grid.width)
             if thing is None or thing.type not in _CARRIED:
                 continue
-            if any(thing is obstacle for obstacle in moving):
+            if self.moves(thing):  # each move gives it a new origin
                 parts.append(f"obstacle at {at}")
             elif _origin(thing) != at[::-1]:
                 parts.append(f"{thing.color} {thing.type} at {at}")
         return ", ".join(parts)
 
+    def moves(self, thing: Any) -> bool:
+        obstacles = getattr(self.env, "obstacles", None)
+        return isinstance(obstacles, list) and any(thing is other for other in obstacles)
+
     def grid_map(self) -> tuple[str, ...]:
         grid = self.env.grid
-        marks = [_MARKS.get(thing.type, ".") if thing else "." for thing in grid.grid]
+        marks = [_MARKS.get(t.type, ".") if t and not self.moves(t) else "." for t in grid.grid]
         row, col = self.locate()
         marks[row * grid.width + col] = "S"
         return tuple("".join(marks[i : i + grid.width]) for i in range(0, len(marks), grid.width))

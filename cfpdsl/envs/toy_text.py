@@ -145,6 +145,7 @@ def taxi(env: Any) -> Profile:
         describe=describe,
         grid_map=grid_map,
         locate=locate,
+        grid_legend={name.lower(): f"stand {name}" for name in _STANDS},
         grid_walls=grid_walls,
     )
 

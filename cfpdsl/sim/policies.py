@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -11,8 +13,10 @@ import numpy as np
 from cfpdsl.core.actions import Actions
 from cfpdsl.core.policy import Policy
 from cfpdsl.core.step import Step
-from cfpdsl.core.values import brief
+from cfpdsl.core.values import brief, stacked
 from cfpdsl.errors import Error, said
+from cfpdsl.sim.networks import Network
+from cfpdsl.sim.sb3 import Normalized, Sb3Policy, is_model
 
 
 @runtime_checkable
@@ -88,19 +92,42 @@ def policy_of(
     return reference
 
 
+@dataclass(frozen=True)
+class vectorized:
+    """A policy that takes many observations at once, so that a search can step many runs together.
+
+    Args:
+        function: From observations stacked along a new first axis, or a dict of such stacks, to
+            their actions.
+    """
+
+    function: Callable[[Any], Any]
+
+    def __call__(self, obs: Any) -> Any:
+        return self.function(stacked([obs]))[0]
+
+
 def _adapted(policy: Any, actions: Actions, space: Any) -> Reference:
     if getattr(policy, "__name__", None) == "predict" and hasattr(policy, "__self__"):
         policy = policy.__self__
     if hasattr(policy, "as_policy"):
         policy = policy.as_policy()
-    if isinstance(policy, Policy):
-        return Reference(policy.act, policy.remember, masked=policy.masked)
-    if isinstance(policy, Remembering):
+    if isinstance(policy, Remembering) and not isinstance(policy, Policy):
         return Reference(policy.act, lambda was, step: policy.remember(was, step.action, step.obs))
-    if hasattr(policy, "predict"):
+    torch = sys.modules.get("torch")
+    if isinstance(policy, Normalized) or is_model(policy):
+        policy = Sb3Policy(policy, space)
+    elif hasattr(policy, "predict"):
         return _predictor(policy)
+    elif torch and isinstance(policy, torch.nn.Module):
+        policy = Network(policy, actions)
+    if isinstance(policy, Policy):
+        remember = policy.remember if policy.stateful else None
+        return Reference(policy.act, remember, policy.batch, policy.masked)
+    if isinstance(policy, vectorized):
+        return Reference(lambda _, obs: policy(obs), None, lambda _, x: policy.function(stacked(x)))
     if isinstance(policy, Mapping | Sequence | np.ndarray) and not isinstance(policy, str | bytes):
-        policy = _Lookup(policy, actions, getattr(space, "start", 0))
+        policy = _Lookup(policy, actions, space)
     if callable(policy):
         return Reference(lambda _, obs: policy(obs))
     raise Error(
@@ -125,22 +152,20 @@ def _predictor(model: Any) -> Reference:
                 )
         return action
 
-    def batch(_: Any, many: Sequence[Any]) -> Any:
-        if isinstance(many[0], Mapping):
-            return act({name: np.stack([obs[name] for obs in many]) for name in many[0]})
-        return act(np.stack(many))
-
-    # Stable-Baselines3's models take batches; nothing says that another `predict` does.
+    # One that follows Stable-Baselines3 takes batches; nothing says that another `predict` does.
     batched = steady and hasattr(model, "observation_space")
-    return Reference(lambda _, obs: act(obs), None, batch if batched else None)
+    return Reference(
+        lambda _, obs: act(obs), None, (lambda _, many: act(stacked(many))) if batched else None
+    )
 
 
 class _Lookup:
     """A table indexed by observation, whose entries are actions or rows of Q-values."""
 
-    def __init__(self, table: Any, actions: Actions, start: Any) -> None:
-        self.table, self.actions, self.start = table, actions, start
-        self.shape, self.flat = np.shape(actions.like), np.isscalar(start)
+    def __init__(self, table: Any, actions: Actions, space: Any) -> None:
+        self.table, self.actions, self.shape = table, actions, np.shape(actions.like)
+        if not isinstance(table, Mapping):
+            _check_lengths(table, space)
 
     def __call__(self, obs: Any) -> Any:
         entry = self._entry(obs)
@@ -148,16 +173,7 @@ class _Lookup:
             return max(entry, key=entry.__getitem__)
         if type(entry) is int or np.shape(entry) in ((), self.shape):
             return entry
-        row = np.asarray(entry, float).ravel()
-        columns = (
-            self.actions.columns if row.size == len(self.actions.columns) else self.actions.values
-        )
-        if row.size != len(columns):
-            raise Error(f"its row has {row.size} Q-values for {len(columns)} actions")
-        best = int(row.argmax())  # the first NaN, if there is one
-        if row[best] != row[best]:
-            raise Error("its row of Q-values holds NaN")
-        return columns[best]
+        return self.actions.best(entry)
 
     def _entry(self, obs: Any) -> Any:
         table = self.table
@@ -169,13 +185,42 @@ class _Lookup:
             if factory := getattr(table, "default_factory", None):
                 return factory()  # indexing would add the key to the user's table
         else:
-            whole = type(obs) is int and self.flat
-            for index in [obs - self.start] if whole else np.ravel(obs) - np.ravel(self.start):
+            for index in [obs] if type(obs) is int else np.ravel(obs):
                 if not isinstance(index, int | np.integer):
                     raise Error("a table needs whole numbers as observations; pass a function")
-                if not 0 <= index < len(table):
+                if not -len(table) <= index < len(table):
                     break
                 table = table[index]
             else:
                 return table
         raise Error("it has no entry for this state, and runs that deviate can reach it")
+
+
+def _check_lengths(table: Any, space: Any) -> None:
+    """Refuse a table that was not made for `table[obs]`. One from 0 may leave out its last rows."""
+    for axis, (start, count) in enumerate(_ranges(space)):
+        if not (isinstance(table, Sequence) or np.ndim(table)):
+            return
+        wanted = max(start + count, 0) + max(-start, 0)
+        if len(table) > wanted or not len(table) or (start and len(table) < wanted):
+            shift = f" If its first is for {start}, pass `lambda obs: table[obs - {start}]`."
+            raise Error(
+                f"The policy's table has length {len(table)}"
+                f"{f' along axis {axis}' * bool(axis)}. It is read as `table[obs]`, and the "
+                f"observations go from {start} to {start + count - 1}, so it needs {wanted}."
+                + shift
+                * (start > 0 and len(table) == count)
+            )
+        table = table[-1]
+
+
+def _ranges(space: Any) -> list[tuple[int, int]]:
+    """The first value and the number of values of each index that an observation holds."""
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Discrete):
+        return [(int(space.start), int(space.n))]
+    if isinstance(space, spaces.MultiDiscrete):
+        return list(zip(space.start.ravel().tolist(), space.nvec.ravel().tolist()))
+    parts = list(map(_ranges, space)) if isinstance(space, spaces.Tuple) else []
+    return [pair for part in parts for pair in part] if all(parts) else []

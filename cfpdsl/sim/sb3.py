@@ -1,0 +1,198 @@
+"""A Stable-Baselines3 model as a policy: with its wrappers, its masks and its hidden state."""
+
+from __future__ import annotations
+
+import os
+import pickle
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cfpdsl.core.policy import Policy
+from cfpdsl.core.step import Step
+from cfpdsl.core.values import freeze
+from cfpdsl.errors import Error, said
+from cfpdsl.sim.vec_wrappers import Normalize, Preprocessing, by_name
+
+
+@dataclass(frozen=True)
+class Normalized:
+    """A model with the statistics that the user gave for it, or their word that it has none."""
+
+    model: Any
+    statistics: Normalize | None
+
+
+def normalized(model: Any, statistics: Any) -> Normalized:
+    """A Stable-Baselines3 model that was trained under `VecNormalize`, as a policy.
+
+    Args:
+        model: The model, as `PPO.load` gives it.
+        statistics: The `VecNormalize`, or the file that its `save` wrote. That is a pickle, which
+            can run code, so it must be one that you trust. None says that the model's
+            observations were not normalised.
+    """
+    if not is_model(model):
+        raise Error(f"`normalized` takes a Stable-Baselines3 model, not a {type(model).__name__}.")
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    if statistics is None:
+        return Normalized(model, None)
+    where = ""
+    if isinstance(statistics, str | os.PathLike):
+        where = f"{os.fspath(statistics)}: "
+        try:
+            with open(statistics, "rb") as file:
+                statistics = pickle.load(file)
+        except OSError as error:
+            raise Error(f"{where}can't read the file: {error.strerror}.") from None
+        except Exception as error:
+            raise Error(
+                f"{where}this is no file that `VecNormalize.save` wrote ({said(error)})."
+            ) from error
+    if not isinstance(statistics, VecNormalize):
+        raise Error(f"{where}expected a VecNormalize, and found a {type(statistics).__name__}.")
+    return Normalized(model, Normalize(statistics))
+
+
+def is_model(policy: Any) -> bool:
+    """Whether it is one of Stable-Baselines3's algorithms or policy networks."""
+    return _derives(policy, "stable_baselines3", "BaseAlgorithm", "BasePolicy")
+
+
+def _derives(thing: Any, library: str, *names: str) -> bool:
+    kinds = type(thing).__mro__
+    return any(kind.__name__ in names and kind.__module__.startswith(library) for kind in kinds)
+
+
+class Sb3Policy(Policy):
+    """Its memory is the last frames, the mask and the hidden state, each None where there is none.
+
+    The hidden state comes as the one before the current observation, then that observation's key,
+    and the action and the hidden state that it gives. So a step runs the network once.
+    """
+
+    def __init__(self, given: Any, space: Any) -> None:
+        self._model = model = given.model if isinstance(given, Normalized) else given
+        network = getattr(model, "policy", model)
+        self._inputs = Preprocessing(model)
+        if isinstance(given, Normalized):
+            self._inputs.normalize(given.statistics)
+        elif self._inputs.statistics is None and _needs_statistics(model):
+            raise Error(
+                "This model may have been trained under VecNormalize, and its statistics are not "
+                "here. Pass `cfpdsl.normalized(model, FILE)`, or in a shell `--vec-normalize "
+                "FILE`, with the file that `VecNormalize.save` wrote. If its observations were "
+                "not normalised, give None (`none`) as the file."
+            )
+        self._inputs.check(space)
+        self.masked = _derives(network, "sb3_contrib", "MaskableActorCriticPolicy")
+        self._recurrent = _derives(network, "sb3_contrib", "RecurrentActorCriticPolicy")
+        self.stateful = self.masked or self._recurrent or self._inputs.frames > 1
+        self.batch = None if self._recurrent else self._batch
+        self._quick = _quick(model, network)
+
+    def remember(self, memory: Any, step: Step) -> Any:
+        frames, _, hidden = memory or (None, None, None)
+        if self._inputs.frames > 1:
+            frames = self._inputs.pushed(frames, step.obs)
+        if self._recurrent:
+            before = hidden and hidden[-1]
+            hidden = before, freeze(step.obs), *self._recur(frames, before, step.obs)
+        return frames, step.mask if self.masked else None, hidden
+
+    def act(self, memory: Any, obs: Any, agent: Any = None) -> Any:
+        if not self._recurrent:
+            return self._batch([memory], [obs])[0]
+        frames, _, (before, key, action, _) = memory
+        return action if freeze(obs) == key else self._recur(frames, before, obs)[0]
+
+    def _recur(self, frames: Any, hidden: Any, obs: Any) -> tuple[Any, Any]:
+        actions, hidden = self._model.predict(
+            self._inputs([frames], [obs]), state=hidden, deterministic=True
+        )
+        return _plain(actions)[0], hidden
+
+    def _batch(self, memories: Sequence[Any], observations: Sequence[Any]) -> Any:
+        frames = [memory[0] for memory in memories] if self.stateful else ()
+        inputs, options = self._inputs(frames, observations), {}
+        if self.masked:
+            if any(memory[1] is None for memory in memories):
+                raise Error("it needs the action mask: call `agent(obs, mask=env.action_masks())`")
+            options["action_masks"] = np.array([memory[1] for memory in memories])
+        if self._quick:
+            return _plain(self._quick(inputs))
+        return _plain(self._model.predict(inputs, deterministic=True, **options)[0])
+
+
+def _plain(actions: Any) -> Any:
+    return actions.tolist() if actions.ndim == 1 else actions
+
+
+def _needs_statistics(model: Any) -> bool:
+    """Whether what a model saved of its training shows VecNormalize, or could not show it.
+
+    An on-policy algorithm notes an original observation only under VecNormalize. An off-policy one
+    always does. There the signs are in its last observation, which VecNormalize casts to 32 bits
+    and moves out of any narrow bounds.
+    """
+    from gymnasium.spaces import Box
+    from stable_baselines3.common.preprocessing import is_image_space
+
+    spaces = by_name(model.observation_space).items()  # a normalised image is a plain Box
+    boxes = {name: box for name, box in spaces if isinstance(box, Box) and not is_image_space(box)}
+    if getattr(model, "_last_original_obs", None) is None or not boxes:
+        return False
+    if not _derives(model, "stable_baselines3", "OffPolicyAlgorithm"):
+        return True
+    if model.env is not None or model._last_obs is None:  # the user has given it its wrappers
+        return False
+    last, original = by_name(model._last_obs), by_name(model._last_original_obs)
+    return any(
+        last[name].dtype != original[name].dtype
+        or ((last[name] < box.low) | (last[name] > box.high)).any()
+        or (box.dtype == np.float32 and not (box.bounded_below | box.bounded_above).any())
+        for name, box in boxes.items()
+    )
+
+
+def _quick(model: Any, network: Any) -> Callable[[Any], Any] | None:
+    """The tensor operations of `predict`, for a stock actor-critic, with no distribution built."""
+    import torch
+    from stable_baselines3.common import base_class, distributions, policies
+
+    stock = (
+        policies.ActorCriticPolicy,
+        policies.ActorCriticCnnPolicy,
+        policies.MultiInputActorCriticPolicy,
+    )
+    predict = getattr(model.predict, "__func__", None)
+    if type(network) not in stock or "predict" in vars(network) or network.squash_output:
+        return None
+    kind, space = type(network.action_dist), network.action_space
+    discrete = kind is distributions.CategoricalDistribution
+    if predict not in (base_class.BaseAlgorithm.predict, policies.BasePolicy.predict) or not (
+        discrete or kind is distributions.DiagGaussianDistribution
+    ):
+        return None
+
+    def quick(inputs: Any) -> Any:
+        if network.training:
+            network.set_training_mode(False)
+        with torch.no_grad():
+            tensor = network.obs_to_tensor(inputs)[0]
+            extractor = network.pi_features_extractor
+            features = policies.BaseModel.extract_features(network, tensor, extractor)
+            output = network.action_net(network.mlp_extractor.forward_actor(features))
+            if discrete:  # the probabilities, since two logits may round to the same one
+                output = (output - output.logsumexp(-1, keepdim=True)).softmax(-1)
+        values = output.cpu().numpy()
+        if np.isnan(values).any():
+            raise Error("its network gives NaN")
+        if discrete:
+            return values.argmax(1)
+        return values.reshape(-1, *space.shape).clip(space.low, space.high)
+
+    return quick
