@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from cfpdsl.core.ending import SURVIVE
     from cfpdsl.parallel import batch
     from cfpdsl.reload import load_model
+    from cfpdsl.repairs import patched, repair
     from cfpdsl.rm import to_dfa, to_rm
     from cfpdsl.sim.policies import vectorized
     from cfpdsl.sim.profile import on_step
@@ -60,6 +61,7 @@ _LAZY = {
     "sim.sb3": ("normalized",),
     "parallel": ("batch",),
     "contrasts": ("why_not",),
+    "repairs": ("patched", "repair"),
     "verifying": ("verify",),
     "starts": ("over_starts",),
     "reload": ("load_model",),
@@ -68,51 +70,11 @@ _LAZY = {
 }
 
 __all__ = [
-    "FALSE",
-    "LAST",
-    "RETURN",
-    "SURVIVE",
-    "TRUE",
-    "WX",
-    "Budget",
-    "CfpWarning",
-    "Error",
-    "F",
-    "Formula",
-    "G",
-    "R",
-    "U",
-    "W",
-    "X",
-    "all_of",
-    "any_of",
-    "at_least",
-    "at_most",
-    "batch",
-    "did",
-    "explore",
-    "historically",
-    "load",
-    "load_model",
-    "load_result",
-    "machine",
-    "normalized",
-    "on_step",
-    "once",
-    "over_starts",
-    "parse",
-    "previously",
-    "props",
-    "query",
-    "reward",
-    "since",
-    "soft",
-    "to_dfa",
-    "to_rm",
-    "var",
-    "vectorized",
-    "verify",
-    "why_not",
+    "FALSE", "LAST", "RETURN", "SURVIVE", "TRUE", "WX", "Budget", "CfpWarning", "Error", "F",
+    "Formula", "G", "R", "U", "W", "X", "all_of", "any_of", "at_least", "at_most", "batch", "did",
+    "explore", "historically", "load", "load_model", "load_result", "machine", "normalized",
+    "on_step", "once", "over_starts", "parse", "patched", "previously", "props", "query", "repair",
+    "reward", "since", "soft", "to_dfa", "to_rm", "var", "vectorized", "verify", "why_not",
 ]  # fmt: skip
 
 

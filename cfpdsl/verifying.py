@@ -29,10 +29,12 @@ from cfpdsl.core.values import brief, identity
 from cfpdsl.errors import CfpWarning, Error, whole
 from cfpdsl.model.diagnostics import StochasticPolicy, TooManyStates
 from cfpdsl.model.signs import declares_randomness
-from cfpdsl.ops import LAST, F, Formula
+from cfpdsl.ops import LAST, F, Formula, Rule
 from cfpdsl.pipeline import Model
 from cfpdsl.pipeline.problems import check_first_letter, problem_of
+from cfpdsl.repairs import patched
 from cfpdsl.rm import RewardMachine, to_rm
+from cfpdsl.sim.environments import environment
 from cfpdsl.sim.profile import Labels
 from cfpdsl.sim.rollout import rollout
 from cfpdsl.sim.simulator import Simulator
@@ -59,17 +61,22 @@ def verify(
 
     Args:
         env, policy, *prefs, labels, horizon, state, actions, model: As `query` takes them. The
-            policy may be stochastic. A spec's required formulas and goal are checked too.
+            policy may be stochastic. A spec's required formulas and goal are checked too, and
+            its rules are applied to the policy.
         seed: Asks about this seed's start alone. By default the seeds 0, 1, ... cover them all.
         min_probability: The probability with which each must hold; by default, always.
         episodes: How many to play; by default from 100 to 1,000, as the horizon allows.
         budget: Ends the episodes early; by default nothing does.
     """
-    task = task_of(prefs, horizon=horizon, min_probability=min_probability)
+    rules: list[Rule] = []
+    task = task_of(prefs, horizon=horizon, min_probability=min_probability, rules=rules)
     at_goal = [to_rm(F(LAST & task.goal)).named("goal")] if isinstance(task.goal, Formula) else []
     task = replace(task, prefs=(*task.prefs, *task.required, *at_goal), required=(), goal=Goal.ANY)
     if not task.prefs:
         raise Error("There is nothing to verify. Pass at least one preference.")
+    if rules:
+        env = environment(env)[0]  # the patch's labels read the environment that is played
+        policy = patched(env, policy, rules, labels=labels, actions=actions)
     simulator = simulator_of(env, policy, labels, state, actions)
     simulator.labeller.prepare(task.atoms, simulator.actions)
     question: Question = "starts" if seed is None else "start"

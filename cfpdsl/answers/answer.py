@@ -18,6 +18,7 @@ from cfpdsl.core.policy import Agent, Policy
 from cfpdsl.core.problem import Analysis, Candidate, Problem
 from cfpdsl.core.step import Letter
 from cfpdsl.errors import Error, whole
+from cfpdsl.files import StrPath
 
 if TYPE_CHECKING:
     from cfpdsl.answers.diff import Diff
@@ -221,6 +222,19 @@ class Answer:
     def rules(self) -> Sequence[Any]:
         """A patch's rules, in order. Other answers have none."""
         return self.policy.rules
+
+    def to_python(self, path: StrPath | None = None) -> str:
+        """A patch as a Python function that doesn't import cfpdsl.
+
+        Args:
+            path: A file to write it to as well.
+        """
+        from cfpdsl.sim.export import to_python
+        from cfpdsl.sim.patch import Patch
+
+        if not isinstance(self.policy, Patch):
+            raise Error("Only a patch, which `repair` gives, can be exported as a function.")
+        return to_python(self.policy, path)
 
     @property
     def shares(self) -> tuple[float, ...]:

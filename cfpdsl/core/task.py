@@ -12,7 +12,7 @@ from typing import Any
 from cfpdsl.core.ending import ANY_END, Ending, Goal
 from cfpdsl.core.step import FAILURE
 from cfpdsl.errors import Error, LimitError, whole
-from cfpdsl.ops import Atom, Formula, G, Return, Soft, props, weaken
+from cfpdsl.ops import Atom, Formula, G, Return, Rule, Soft, props, weaken
 from cfpdsl.rm import RewardMachine, to_rm
 
 FAR = 2**30
@@ -92,13 +92,24 @@ def task_of(
     horizon: int | None = None,
     max_deviations: int | None = None,
     min_probability: float | None = None,
+    rules: list[Rule] | None = None,
 ) -> Task:
-    """Compile the preferences. A spec brings its own required formulas and goal."""
+    """Compile the preferences. A spec brings its own required formulas and goal.
+
+    Its rules are added to `rules`; with none to add them to, they are refused.
+    """
     objectives, required, goals = [], list(flattened(require)), []
     for pref in flattened(prefs):
         if _is_spec(pref):
             if not (pref.prefs or pref.requires or pref.goal is not None or pref.rules):
                 raise Error("The spec is empty. Write a preference in it, such as `F(goal)`.")
+            if rules is not None:
+                rules += pref.rules
+            elif pref.rules:
+                raise Error(
+                    "The spec has rules, which only `verify` applies. Keep them in a file of their "
+                    "own, and pass `cfpdsl.patched(env, policy, rules)` as the policy."
+                )
             objectives += pref.prefs
             required += pref.requires
             goals += [] if pref.goal is None else [pref.goal]

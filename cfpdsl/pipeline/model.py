@@ -201,7 +201,7 @@ class Model:
         check(task)
         if method == "cmdp":
             return self.constrained(task, meter)
-        from cfpdsl.repairs import solve_rules
+        from cfpdsl.pipeline.patches import solve_rules
 
         return solve_rules(sampled_problem(simulator, task, self.seed, "start", meter), meter)
 

@@ -1,0 +1,318 @@
+"""Random changes to a patch, drawn from the states that its episodes pass through."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cfpdsl.learn.rules.features import Clause, Clauses, Effect, Features, Test, rounded
+from cfpdsl.learn.rules.trials import Run
+
+MAX_TESTS = 3
+_OPPOSITE = {"<": ">", ">": "<", "=": "!=", "!=": "="}
+_SIGN = {">": 1, "<": -1}
+_CHANGES = {"nudge": 5, "shake": 2, "tilt": 1.5, "narrow": 2, "widen": 1, "retest": 0.7}
+_CHANGES |= {"effect": 1, "tune": 2, "drop": 0.7, "mirror": 0.7, "promote": 0.3}
+
+
+class Mutations:
+    """`literals` are the target's atoms as tests, whose variables are tried most often."""
+
+    def __init__(
+        self, features: Features, literals: Sequence[Test], max_rules: int, rng: random.Random
+    ) -> None:
+        self.features, self.literals, self.max_rules, self.rng = features, literals, max_rules, rng
+        self.columns, self.scales = features.columns, features.scales
+        names = {name for test in literals for name in self.columns[test.column].term.variables}
+        self.focus = [i for i, column in enumerate(self.columns) if column.name in names]
+        self.focus += [test.column for test in literals if test.column not in self.focus]
+        # Each label is as likely as any other, however many values or entries it has.
+        roots = [column.name.partition("[")[0] for column in self.columns]
+        self.shares = [
+            roots.count(root) ** -(1 if c.atom else 0.5) * (1 if c.kind == "real" else 0.5)
+            for root, c in zip(roots, self.columns)
+        ]
+
+    def mutate(self, clauses: Clauses, runs: Sequence[Run], add: bool = False) -> Clauses:
+        """One change, which may turn out to be none. With `add`, it is a new rule."""
+        rng, failed = self.rng, [run for run in runs if not run.succeeds]
+        run = rng.choice(failed if failed and rng.random() < 0.8 else runs)
+        changed = list(clauses)
+        if add or not clauses or rng.random() < (0.15 if failed else 0.055):
+            if len(changed) == self.max_rules:
+                changed.pop(rng.randrange(len(changed)))
+            changed.insert(rng.choice([0, len(changed)]), self._rule(run, runs))
+            return tuple(changed)
+        (change,) = rng.choices(list(_CHANGES), list(_CHANGES.values()))
+        at = rng.randrange(len(clauses))
+        if change in ("drop", "promote"):
+            changed[:0] = [changed.pop(at)] * (change == "promote")
+            return tuple(changed)
+        firing = np.flatnonzero(self.features.firing(clauses, run.rows) == at)
+        step = rng.choice(firing.tolist() or range(len(run.rows)))
+        if change != "mirror":
+            changed[at] = self._change(change, clauses[at], run.rows, step)
+        elif len(clauses) < self.max_rules:
+            changed.insert(at + 1, self._mirror(clauses[at], run.rows, step))
+        return tuple(changed)
+
+    def _change(self, change: str, clause: Clause, rows: Any, step: int) -> Clause:
+        tests, effect = list(clause.tests), clause.effect
+        if change == "shake":
+            tests, effect = [self._nudge(test, rows) for test in tests], self._tune(effect)
+        elif change == "effect":
+            effect = self._effect(rows[step])
+        elif change == "tune":
+            effect = self._tune(effect)
+        elif change == "narrow":
+            tests += [self._test(rows, step)] * (len(tests) < MAX_TESTS)
+        elif tests:
+            test = tests.pop(self.rng.randrange(len(tests)))
+            held = rows[self.features.holds(tests, rows)]
+            if change == "retest":
+                tests.append(self._test(rows, step))
+            elif change == "nudge":
+                tests.append(self._nudge(test, held if len(held) else rows))
+            elif change == "tilt":
+                tests.append(self._tilt(test, held if len(held) else rows))
+        return _clause(tests, effect)
+
+    # New rules
+
+    def _rule(self, run: Run, runs: Sequence[Run]) -> Clause:
+        """A rule that changes a step before the blamed one, most often shortly before it."""
+        rng, rows, last = self.rng, run.rows, min(max(run.blame, 1), len(run.rows))
+        lag = rng.randint(1, last) if rng.random() < 0.5 else int((last + 1) ** rng.random())
+        step, style = last - min(lag, last), rng.random()
+        if style < 0.3 and self.literals:
+            tests = self._from_target(run, rows[min(last, len(rows) - 1)])
+            tests += [self._test(rows, step)] * (rng.random() < 0.4)
+        elif style < 0.6 and run.lost:
+            step = last - int(min(last, 3) ** rng.random()) if not self.features.real else step
+            tests = self._separating(run, step, runs)
+        else:
+            tests = [self._test(rows, step) for _ in range(rng.choice([0, 1, 1, 1, 2, 2, 2, 2, 3]))]
+        return _clause(tests[-MAX_TESTS:], self._effect(rows[step]))
+
+    def _from_target(self, run: Run, row: Any) -> list[Test]:
+        """Near the violation; or, where something was still to happen, until it has."""
+        rng, tests = self.rng, []
+        for test in rng.sample(self.literals, min(len(self.literals), rng.randint(2, MAX_TESTS))):
+            until = rng.random() < (0.1 if run.lost else 0.8)
+            if self.features.holds([test], run.rows[:1])[0] and (until or rng.random() < 0.8):
+                test = _negated(test)
+            elif not until and "=" not in test.relation and rng.random() < 0.2:
+                test = test if self.features.holds([test], row[None])[0] else _negated(test)
+            if until:
+                tests.append(test._replace(past=rng.choice([-1, -1, -1, 1])))
+            else:
+                tests.append(self._moved(test, -1.5 * abs(self._step())))
+        return tests
+
+    def _separating(self, run: Run, step: int, runs: Sequence[Run]) -> list[Test]:
+        """Tests that hold at this step, often as long before other failures, and seldom else."""
+        others, lag = self.rng.sample(runs, min(len(runs), 30)), run.blame - step
+        bad = [r.rows[r.blame - lag] for r in others if not r.succeeds and r.blame >= lag > 0]
+        before, usual = np.array([run.rows[step], *bad]), np.concatenate([r.rows for r in others])
+        usual, tests = usual[:: len(usual) // 300 + 1], list[Test]()
+        for _ in range(self.rng.randint(1, MAX_TESTS)):
+            drawn = [self._present(run.rows, step) for _ in range(min(2 * len(self.columns), 60))]
+            held = [[self.features.holds([t], rows) for rows in (before, usual)] for t in drawn]
+            gains = [ours.mean() - (theirs.mean() if len(usual) else 1) for ours, theirs in held]
+            if gains[best := int(np.argmax(gains))] <= 0:
+                break
+            tests.append(drawn[best])
+            before, usual = before[held[best][0]], usual[held[best][1]]
+        return tests
+
+    def _test(self, rows: Any, step: int) -> Test:
+        """A test that holds at this step."""
+        if self.literals and self.rng.random() < 0.1:
+            test = self.rng.choice(self.literals)
+            test = _negated(test) if self.features.holds([test], rows[:1])[0] else test
+            return test._replace(
+                past=1 if self.features.holds([test], rows[: step + 1]).any() else -1
+            )
+        return self._present(rows, step)
+
+    def _present(self, rows: Any, step: int) -> Test:
+        rng, column = self.rng, self._column(range(len(self.columns)))
+        kind, value = self.columns[column].kind, float(rows[step, column])
+        if kind == "flag" or not math.isfinite(value) or (kind == "category" and value < 0):
+            return Test(column, "=" if value == 1 else "!=", 1 if kind == "flag" else 0)
+        if kind == "category" or (kind == "integer" and rng.random() < 0.5):
+            return Test(column, "=", value)
+        test = Test(column, rng.choice("<>"), 0, absolute=kind == "real" and rng.random() < 0.1)
+        if rng.random() < 0.15:
+            test = self._tilt(test, rows, spread=1)
+        values = np.nan_to_num(test.term(rows), posinf=0, neginf=0)
+        if rng.random() < 0.6:
+            test = test._replace(relation="<" if values[step] < values.mean() else ">")
+        return self._moved(test._replace(value=values[step]), -abs(rng.gauss(0, 0.6)))
+
+    def _column(self, among: Sequence[int]) -> int:
+        focus = [i for i in self.focus if i in among]
+        if focus and self.rng.random() < 0.35:
+            return self.rng.choice(focus)
+        return self.rng.choices(among, [self.shares[i] for i in among])[0]
+
+    def _effect(self, row: Any) -> Effect:
+        rng, features, actions = self.rng, self.features, self.features.actions
+        if features.askable and rng.random() < 0.35:
+            column = self._column(features.askable)
+            if rng.random() < 0.3:
+                return Effect("ask", column, rng.choice([0, 0.5, 1.5, 2, 3, 5, -1]))
+            shift = rng.choice([-1, 1]) * self.scales[column] * 10 ** rng.uniform(-0.5, 1)
+            return Effect("ask", column, 1, rounded(shift, abs(shift)))
+        if actions.values:
+            others = [i for i in range(len(actions)) if i != row[features.proposed]]
+            return Effect("do", rng.choice(others or [0]))
+        part = rng.randrange(np.size(actions.like))
+        low, high = self._bounds(part)
+        value = rng.choice([low, high, self._within(part, rng.uniform(low, high))])
+        above = value > row[features.proposed + part]
+        return Effect("clamp", part, *((value, high) if above else (low, value)))
+
+    def _bounds(self, part: int) -> tuple[float, float]:
+        """Those of a part of the action. An infinite one stands far beyond the reference's."""
+        far = rounded(reach := 100 * self.scales[self.features.proposed + part], reach)
+        low, high = (float(str(np.ravel(b)[part])) for b in self.features.actions.bounds or ())
+        return low if low > -math.inf else min(high, 0) - far, high if high < math.inf else far
+
+    def _within(self, part: int, value: float) -> float:
+        low, high = self._bounds(part)
+        return min(max(rounded(value, (high - low) / 2 or 1), low), high)
+
+    def _mirror(self, clause: Clause, rows: Any, step: int) -> Clause:
+        """The rule for the other side, in the variables that swing about zero."""
+
+        def flipped(test: Test) -> Test:
+            swings = abs(rows[:, test.column].mean()) < 0.5 * self.scales[test.column]
+            if not swings or test.absolute or "=" in test.relation:
+                return test
+            return _negated(test)._replace(value=-test.value)
+
+        kind, target, a, b = clause.effect
+        effect = Effect(kind, target, a, -b) if kind == "ask" else self._effect(rows[step])
+        return _clause(list(map(flipped, clause.tests)), effect)
+
+    # Numbers
+
+    def _step(self) -> float:
+        return float(self.rng.gauss(0, 1) * 10 ** self.rng.uniform(-1.3, 0))
+
+    def _moved(self, test: Test, by: float) -> Test:
+        """With its threshold tighter by so many of its column's scales."""
+        if "=" in test.relation:
+            return test
+        scale = self.scales[test.column]
+        value = test.value + _SIGN[test.relation] * by * scale
+        real = self.columns[test.column].kind == "real"
+        return test._replace(value=rounded(value, scale) if real else float(round(value)))
+
+    def _nudge(self, test: Test, rows: Any) -> Test:
+        if test.weight and self.rng.random() < 0.5:
+            return self._tilt(test, rows)
+        if self.columns[test.column].kind == "integer":
+            if self.rng.random() < 0.3:
+                return test._replace(relation=self.rng.choice("<>="))
+            return test._replace(value=test.value + self.rng.choice([-2, -1, -1, 1, 1, 2]))
+        return self._moved(test, 0.6 * self._step())
+
+    def _tilt(self, test: Test, rows: Any, spread: float = 0) -> Test:
+        """Turn the boundary about the states nearest to it, by weighing in a second variable."""
+        own = [i for i in self.features.real if self.columns[i].term.variable]
+        own = [i for i in own if i < self.features.proposed]
+        if test.column not in own or len(own) < 2 or "=" in test.relation:
+            return test
+        other = test.other if test.weight else self._column([i for i in own if i != test.column])
+        unit = self.scales[test.column] / self.scales[other]
+        turn = self.rng.gauss(0, spread) if spread else 1.5 * self._step()
+        weight = rounded(test.weight + turn * unit, unit)
+        turned = test._replace(other=other if weight else 0, weight=weight)
+        near = rows[np.argsort(abs(test.term(rows) - test.value))[:3]]
+        shift = np.nan_to_num((turned.term(near) - test.term(near)).mean(), posinf=0, neginf=0)
+        return self._moved(turned._replace(value=test.value + shift), 0)
+
+    def _tune(self, effect: Effect) -> Effect:
+        kind, target, a, b = effect
+        if kind == "clamp":
+            low, high = self._bounds(target)
+            by = self._step() * (high - low) / 2
+            if b == high and a > low:
+                return Effect(kind, target, self._within(target, a + by), b)
+            return Effect(kind, target, a, max(a, self._within(target, b + by)))
+        if kind == "ask" and self.rng.random() < (0.15 if a == 1 else 0.7):
+            return effect._replace(a=rounded(a + self._step() * max(1, abs(a)), 2))
+        if kind == "ask":
+            scale = max(abs(b), self.scales[target])
+            return effect._replace(b=rounded(b + self._step() * scale, scale))
+        return effect
+
+    def further(self, before: Clauses, after: Clauses) -> Clauses | None:
+        """Carry on with a change of numbers that helped."""
+        if len(before) != len(after):
+            return None
+        factor, changed = self.rng.choice([0.5, 1, 2]), []
+        for old, (tests, effect) in zip(before, after):
+            if shape(old) != shape(Clause(tests, effect)):
+                return None
+            moved = []
+            for was, test in zip(old.tests, tests):
+                if was != test and "=" not in test.relation:
+                    unit = self.scales[test.column] / self.scales[test.other]
+                    weight = rounded(test.weight + factor * (test.weight - was.weight), unit)
+                    value = test.value + factor * (test.value - was.value)
+                    test = self._moved(test._replace(value=value, weight=weight), 0)
+                moved.append(test)
+            if effect.kind == "ask" and effect != old.effect:
+                a, b = (x + factor * (x - was) for x, was in zip(effect[2:], old.effect[2:]))
+                scale = max(abs(b), self.scales[effect.target])
+                effect = effect._replace(a=rounded(a, 2), b=rounded(b, scale))
+            changed.append(_clause(moved, effect))
+        return tuple(changed)
+
+    def simpler(self, clauses: Clauses) -> Iterator[Clauses]:
+        """The patch without a rule, a test or a weight, with a plainer effect, or a digit less."""
+        for at in range(len(clauses)):
+            yield clauses[:at] + clauses[at + 1 :]
+        for at, clause in enumerate(clauses):
+            for other in self._plainer(clause):
+                yield (*clauses[:at], other, *clauses[at + 1 :])
+
+    def _plainer(self, clause: Clause) -> Iterator[Clause]:
+        tests, effect = clause
+        if effect.kind == "ask":
+            for index in range(min(len(self.features.actions), 8)):
+                yield Clause(tests, Effect("do", index))
+            for a, b in ((effect.a, 0), (1, effect.b), (_coarser(effect.a), _coarser(effect.b))):
+                yield Clause(tests, effect._replace(a=a, b=b))
+        for at, test in enumerate(tests):
+            rest = [*tests[:at], *tests[at + 1 :]]
+            yield _clause(rest, effect)
+            yield _clause([*rest, test._replace(other=0, weight=0.0)], effect)
+            if self.columns[test.column].kind == "real":
+                yield _clause([*rest, test._replace(value=_coarser(test.value))], effect)
+
+
+def shape(clause: Clause) -> tuple[Any, ...]:
+    """A rule without its thresholds."""
+    tests = [(t.column, t.relation, t.past, t.value * ("=" in t.relation)) for t in clause.tests]
+    return clause.effect[:2], *tests
+
+
+def _clause(tests: Sequence[Test], effect: Effect) -> Clause:
+    return Clause(tuple(sorted(set(tests))), effect)
+
+
+def _negated(test: Test) -> Test:
+    return test._replace(relation=_OPPOSITE[test.relation])
+
+
+def _coarser(number: float) -> float:
+    digits = len(f"{abs(number):g}".replace(".", "").strip("0"))
+    return float(f"{number:.{max(digits - 1, 1)}g}")

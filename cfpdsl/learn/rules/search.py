@@ -1,0 +1,227 @@
+"""A steady-state evolutionary search for one target, which races patches on common starts.
+
+It begins with many lineages on a few starts, and ends with one lineage on many. A mutant is first
+screened on the starts that are hardest for its parent, and only a run of improvements there is
+played on all of them.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+from cfpdsl.learn.rules.features import Clauses
+from cfpdsl.learn.rules.mutations import Mutations, shape
+from cfpdsl.learn.rules.trials import DEVIATIONS, Individual, Trials
+
+_LINEAGES = 12
+_FEWEST, _MOST = 3, 2_000  # starts
+_EVALUATIONS = 50  # on all the starts, that the whole budget would pay for
+_BROOD = 12  # mutants screened before one is played on all the starts
+_EXPLORING, _NARROWED = 0.1, 0.7  # the shares of the budget that end those stages
+_FUTILE = 0.01  # a smaller share of the loss is not worth a race to the end
+_MUTATION = 10  # the work of making a mutant, in steps
+_PATIENCE = 3_000  # mutants without an improvement
+
+
+class Search:
+    """`progress` tells the share of the budget that some work has used."""
+
+    def __init__(
+        self, trials: Trials, mutations: Mutations, progress: Callable[[float], float]
+    ) -> None:
+        self.trials, self.mutations, self._progress = trials, mutations, progress
+        self.rng: random.Random = mutations.rng
+        self.population = [trials.reference]
+        self.front: list[Individual] = []
+        """Patches with fewer rules or fewer deviations than the best."""
+        self.count = 0
+        """The starts in use."""
+        self.fewest, self.most = _FEWEST, _MOST
+        self._seen: set[Clauses] = set()
+        self._refuted: dict[int, int] = {}  # for a start, when a mutant last failed on it alone
+        self._mutants = self._improved = 0
+
+    @property
+    def best(self) -> Individual:
+        return self.front[0] if self.front else self.population[0]
+
+    @property
+    def progress(self) -> float:
+        return self._progress(self.trials.work)
+
+    def success(self, individual: Individual) -> float:
+        return fmean([run.succeeds for run in individual.runs.values()] or [0])
+
+    def deviations(self, individual: Individual) -> float:
+        return fmean([run.deviations for run in individual.runs.values()] or [0])
+
+    def run(self, guesses: Sequence[Clauses], least: float | None) -> None:
+        """Find the likeliest patch, then simpler and leaner ones, down to a success of `least`."""
+        trials = self.trials
+        trials.calibrate(range(min(self.most, 8)))
+        self._grow(min(max(self.fewest, int(200 / trials.cost)), self.most))
+        for clauses in guesses:
+            self._admit(trials.individual(clauses), trials.reference, _LINEAGES)
+        self._evolve(0.82)
+        self.front = [best := self._simplified(self.population[0])]
+        while len(best.clauses) > 1:
+            fewer = [best.clauses[:i] + best.clauses[i + 1 :] for i in range(len(best.clauses))]
+            best = min((self._played(clauses, best) for clauses in fewer), key=self._score)
+            self.front.append(best)
+            if self.success(best) < (least or self.success(self.best) / 2):
+                break
+        self.population = [self.best]
+        for factor, end in ((4, 0.97),) if least is None else ((4, 0.92), (16, 0.97)):
+            trials.weight = factor * DEVIATIONS
+            self._evolve(end, grow=False)
+            self.front.append(self.population[0])
+
+    def _score(self, individual: Individual) -> float:
+        return self.trials.score(individual, self.count)
+
+    def _played(self, clauses: Clauses, parent: Individual) -> Individual:
+        individual = self.trials.individual(clauses)
+        for start in range(self.count):
+            self.trials.run(individual, start, parent)
+        return individual
+
+    def _grow(self, count: int) -> None:
+        """Play the population on more starts, and forget which mutants were tried on fewer."""
+        for individual in self.population:
+            for start in range(count):
+                self.trials.run(individual, start)
+        self.count = count
+        self.population.sort(key=self._score)
+        self.trials.adapt(self.population[0])
+        self._seen.clear()
+
+    def _evolve(self, end: float, grow: bool = True) -> None:
+        trials, rng, self._improved = self.trials, self.rng, self._mutants
+        while (progress := self.progress) < end:
+            size = max(1, round(_LINEAGES ** (1 - progress / _NARROWED))) if grow else 1
+            del self.population[size:]
+            best, stale = self.population[0], self._mutants - self._improved
+            wanted = _FEWEST + trials.work * math.sqrt(progress) / (_EVALUATIONS * trials.cost)
+            success = self.success(best)
+            # A patch that needs no rule, or that nothing improves, is put to the test at once.
+            settled = (success == 1 and not best.clauses) or (stale > _PATIENCE and success > 0)
+            count = min(self.most, 2 * self.count, self.most if settled else int(wanted))
+            if grow and success and count > 1.2 * self.count and (settled or best.runs):
+                if (count - self.count) * trials.cost * progress > (1 - progress) * trials.work / 2:
+                    if settled and progress > _EXPLORING:
+                        return
+                else:
+                    self._grow(count)
+                    continue
+            elif settled:
+                return
+            fresh = grow and rng.random() < (0.7 if progress < _EXPLORING else 0.3 * (not success))
+            rank = int(len(self.population) * rng.random() ** 2)
+            parent = trials.reference if fresh else self.population[rank]
+            self._score(parent)
+            if (child := self._breed(parent)) is not parent:
+                self._admit(child, parent, size)
+
+    def _breed(self, parent: Individual) -> Individual:
+        """The end of a chain of mutants, each better than the last on the hardest starts."""
+        trials, mutations = self.trials, self.mutations
+        screen = self._order(parent)[: max(4, self.count // 8)]
+        brood = _BROOD if parent.clauses and len(screen) < self.count else 1
+        current, following = parent, None
+        while brood > 0 or following:
+            brood -= not following
+            clauses = following or mutations.mutate(current.clauses, list(current.runs.values()))
+            added, following = not following and len(clauses) > len(current.clauses), None
+            trials.work += _MUTATION
+            self._mutants += 1
+            if clauses in self._seen or clauses == current.clauses:
+                continue
+            self._seen.add(clauses)
+            child = trials.individual(clauses)
+            if self._race(child, current, current, screen):
+                following, current = mutations.further(current.clauses, clauses), child
+            elif added and len(clauses) < mutations.max_rules and self.rng.random() < 0.2:
+                # A rule may help only together with another, that deals with where it leads.
+                following = mutations.mutate(clauses, list(child.runs.values())[-1:], add=True)
+            elif not parent.clauses and self.progress < _EXPLORING:
+                return child
+        return current
+
+    def _admit(self, child: Individual, parent: Individual, size: int) -> None:
+        """Let it in if it beats its rival: the patch of its shape, its parent, or the worst."""
+        shapes = set(map(shape, child.clauses))
+        alike = (other for other in self.population if set(map(shape, other.clauses)) == shapes)
+        crowded = not parent.clauses and len(self.population) >= size
+        rival = next(alike, self.population[-1] if crowded else parent)
+        order = sorted(self._order(rival), key=lambda start: start not in child.runs)
+        if self._race(child, parent, rival, order):
+            if rival in self.population and (rival.clauses or crowded):
+                self.population.remove(rival)
+            self.population.append(child)
+            self.population.sort(key=self._score)
+            self._improved = self._mutants if self.population[0] is child else self._improved
+
+    def _order(self, individual: Individual) -> list[int]:
+        """The starts: by turns its worst, and those that last refuted a mutant."""
+        starts, runs, rng = list(range(self.count)), individual.runs, self.rng
+        rng.shuffle(starts)
+        noisy = {
+            i: self.trials.loss(runs[i]) + rng.random() * 0.3 ** (1 + 3 * runs[i].succeeds)
+            for i in starts
+        }
+        worst = sorted(starts, key=lambda start: -noisy[start])
+        refuting = sorted(starts, key=lambda start: -self._refuted.get(start, 0))
+        return list(dict.fromkeys(start for pair in zip(worst, refuting) for start in pair))
+
+    def _race(
+        self, child: Individual, parent: Individual, rival: Individual, starts: Sequence[int]
+    ) -> bool:
+        """Whether the child beats the rival on these starts. It is dropped once it is behind."""
+        trials, extra = self.trials, child.size - rival.size
+        total = played = noise = 0.0
+        futile = _FUTILE * fmean(trials.loss(rival.runs[start]) for start in starts[:50])
+        for done, start in enumerate(starts, 1):
+            ours, theirs = trials.run(child, start, parent, self.count >= 6), rival.runs[start]
+            gap = trials.loss(ours) - trials.loss(theirs)
+            total += gap
+            if theirs.succeeds and not ours.succeeds:
+                self._refuted[start] = self._mutants
+                noise += gap**2
+            if ours is not parent.runs.get(start):
+                played += 1
+                allowed = 0.02 / played if played < 3 else -futile * played
+                if total + extra * done > allowed:
+                    return False
+        # Under noise a change trades failures for failures. A larger patch must gain more.
+        return total + extra * len(starts) + (extra > 0) * math.sqrt(2 * noise) < 0
+
+    def _simplified(self, best: Individual) -> Individual:
+        """Take each simplification that costs less than it saves, or than noise would explain."""
+        tried = {best.clauses}
+        while True:
+            for clauses in self.mutations.simpler(best.clauses):
+                child = self.trials.individual(clauses)
+                if clauses in tried or child.size >= best.size:
+                    continue
+                if self.progress > 0.94 and len(clauses) == len(best.clauses):
+                    return best
+                tried.add(clauses)
+                if self._matches(child, best):
+                    best = child
+                    break
+            else:
+                return best
+
+    def _matches(self, child: Individual, parent: Individual) -> bool:
+        trials, total, noise = self.trials, 0.0, 0.0
+        saved = (parent.size - child.size) * self.count
+        for start in self._order(parent):
+            ours, theirs = trials.run(child, start, parent, cut=True), parent.runs[start]
+            total += (gap := trials.loss(ours) - trials.loss(theirs))
+            noise += gap**2 * (ours.succeeds and not theirs.succeeds)
+            if total > saved + math.sqrt(2 * noise):
+                return False
+        return True
