@@ -159,7 +159,7 @@ def pump(obs):
         ("MountainCarContinuous-v0", lambda o: np.float32([pump(o) - 1]), lambda r: r > 0, 400),
         ("MountainCarContinuous-v0", lambda o: np.float64([pump(o) - 1]), lambda r: r > 0, 400),
         ("Acrobot-v1", lambda obs: 2 * int(obs[5] > 0), lambda reward: reward == 0, 400),
-        ("Blackjack-v1", None, lambda reward: True, 50),
+        ("Blackjack-v1", None, lambda reward: reward > 0, 50),
         ("FrozenLake-v1", None, lambda reward: reward == 1, 2000),
         ("MiniGrid-GoToDoor-5x5-v0", None, lambda reward: reward > 0, 300),
         ("MiniGrid-Fetch-5x5-N2-v0", None, lambda reward: reward > 0, 500),
@@ -396,6 +396,7 @@ def test_moving_obstacles_are_described():
         cells = sorted((int(y), int(x)) for x, y in (o.cur_pos for o in env.unwrapped.obstacles))
         assert profile.describe(step.obs).endswith(", ".join(f"obstacle at {c}" for c in cells))
         assert "o" not in "".join(profile.grid_map())
+        assert said(profile, step.obs) == said(profile_of(images(env), ready(env)), 0)
 
 
 def test_a_subclass_of_minigrid_is_not_vouched_for():

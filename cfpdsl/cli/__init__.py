@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from cfpdsl.cli import check, options, query
+from cfpdsl.cli import check, listing, options, query
 from cfpdsl.errors import SPELLING, Error
 from cfpdsl.files import keeping_inputs
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (check.check, query.query, query.repair, query.verify, query.diff):
+for command in (check.check, query.query, query.repair, query.verify, query.diff, listing.labels):
     app.command()(command)
 
 

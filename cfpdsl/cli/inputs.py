@@ -22,7 +22,7 @@ from cfpdsl.errors import Error, did_you_mean
 from cfpdsl.files import note_input, read_text
 
 _MAX_ARGUMENT_BYTES = 50_000_000
-_REGISTRARS = ("minigrid", "mo_gymnasium")  # importing one registers its environments
+_REGISTRARS = ("minigrid", "mo_gymnasium", "highway_env")  # importing one registers its ids
 
 
 @contextmanager

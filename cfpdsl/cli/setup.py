@@ -21,6 +21,15 @@ def clash(option: str, given: object, others: dict[str, object]) -> None:
             raise typer.BadParameter(f"it can't go with {other}.", param_hint=option)
 
 
+def environment_maker(env: str, arguments: list[str] | None) -> Callable[[], Any]:
+    """The function that makes what --env and --env-arg name."""
+    pairs = [argument.partition("=") for argument in arguments or ()]
+    for key, equals, _ in pairs:
+        if not (equals and key.strip().isidentifier()):
+            raise typer.BadParameter(f"write KEY=VALUE, not {key!r}.", param_hint="--env-arg")
+    return functools.partial(inputs.environment, env, [(k.strip(), v) for k, _, v in pairs])
+
+
 @dataclass(frozen=True)
 class Setup:
     env: o.Env
@@ -47,18 +56,12 @@ class Setup:
         from cfpdsl.cli.labels import labels_from
         from cfpdsl.cli.policies import policy_from
 
-        pairs = [argument.partition("=") for argument in self.env_arg or ()]
-        for key, equals, _ in pairs:
-            if not (equals and key.strip().isidentifier()):
-                raise typer.BadParameter(f"write KEY=VALUE, not {key!r}.", param_hint="--env-arg")
+        make = environment_maker(self.env, self.env_arg)
         actions = self.actions and inputs.literal(self.actions)
         if not isinstance(actions, list | tuple | dict | None):
             raise typer.BadParameter("write a list, such as '[0, 1, 2]'.", param_hint="--actions")
         if self.vec_normalize and not self.sb3:
             raise typer.BadParameter("it needs --sb3.", param_hint="--vec-normalize")
-        make = functools.partial(
-            inputs.environment, self.env, [(k.strip(), v) for k, _, v in pairs]
-        )
         env = make()
         world = {
             "env": make if workers and make() is not env else env,

@@ -42,8 +42,8 @@ def minigrid(env: Any) -> Profile:
     plain = type(env).step.__qualname__ == "MiniGridEnv.step"  # else it sets a task of its own
     library, _, module = type(env).__module__.partition(".envs.")
     stock = library == "minigrid"
-    # In a stock environment with no task of its own, the grid decides the mission.
-    view = _View(env, () if stock and plain else _TARGETS)
+    fixed = stock and (plain or module == "dynamicobstacles")  # the grid decides the mission
+    view = _View(env, () if fixed else _TARGETS)
     names = tuple(action.name for action in env.actions)[: env.action_space.n]
     profile = Profile(
         labels=view.labels,
@@ -58,7 +58,7 @@ def minigrid(env: Any) -> Profile:
         ),
         step_labels={"success": on_step(view.success)},
         meanings=_MEANINGS,
-        observe=lambda: None,  # nothing here reads it
+        observe=lambda: None,  # the grid is read instead
         state_key=view.state_key,
         default_goal="goal" if plain else "success",
         # A BabyAI level sets its limit anew at each reset.
@@ -75,9 +75,30 @@ def minigrid(env: Any) -> Profile:
     if module == "playground":  # it has no goal
         profile = replace(profile, default_goal=SURVIVE)
     if module == "dynamicobstacles":
-        # The key leaves out the order in which they move, which would multiply the states.
-        return replace(profile, stock=True, key_covers=_KEYED)
+        return _with_obstacles(env, profile, view)
     return replace(profile, stock=True, snapshot=view.snapshot, restore=view.restore, stepper=env)
+
+
+def _with_obstacles(env: Any, profile: Profile, view: _View) -> Profile:
+    """It has `front`, which a patch can read from the observation."""
+    from minigrid.core.constants import IDX_TO_OBJECT
+
+    def front(obs: Any) -> str:
+        if obs is None:
+            return str(getattr(env.grid.get(*env.front_pos), "type", "empty"))
+        image = obs["image"]  # the agent is in the middle of the last row, and faces the first
+        return str(IDX_TO_OBJECT[image[len(image) // 2][-2][0]])
+
+    kinds = (f"front={kind}" for kind in ("ball", "empty", "goal", "wall"))
+    return replace(
+        profile,
+        labels=lambda obs: [*view.labels(obs), f"front={front(obs)}"],
+        propositions=(*(profile.propositions or ()), *kinds),
+        observed={"front": None},
+        meanings=_MEANINGS | {"front": "what is in the next cell; an obstacle is a ball"},
+        stock=True,
+        key_covers=_KEYED,  # not the order in which they move, which would multiply the states
+    )
 
 
 class _View:

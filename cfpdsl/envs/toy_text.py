@@ -50,7 +50,7 @@ def _grid(
         return [f"row={row}", f"col={col}", *names] + ["safe"] * ("C" not in near)
 
     return replace(
-        _tabular(env, labels, start="the first cell", goal="the last cell", **meanings),
+        _tabular(env, labels, start="on a start square", goal="on a goal square", **meanings),
         action_names=tuple(actions.split()),
         describe=lambda obs: "row {}, column {}".format(*divmod(int(obs), width)),
         grid_map=lambda: rows,
@@ -177,7 +177,7 @@ def blackjack(env: Any) -> Profile:
         meanings={**(profile.meanings or {}), **outcomes},
         observe=env._get_obs,
         state_key=state_key,
-        default_goal="true",
+        default_goal="won",
         action_names=("stick", "hit"),
         redraw=redraw,
     )
