@@ -1,6 +1,8 @@
 """What the tests of saved files share: an environment with any observations, and damage."""
 
 import copy
+import hashlib
+import json
 import random
 
 import gymnasium as gym
@@ -15,6 +17,8 @@ JUNK = [
     2**40,
     10**400,
     0.5,
+    "NaN",
+    "-Infinity",
     "",
     "x",
     "\ud800",
@@ -57,6 +61,13 @@ def play(env, agent, forced=(), most=100):
         obs, _, terminated, truncated, _ = env.step(actions[-1])
         over = terminated or truncated
     return tuple(actions)
+
+
+def resealed(document):
+    """The document with the checksum that the manual defines, so that only the schema is tested."""
+    body = {k: v for k, v in document.items() if k not in ("format", "version", "checksum")}
+    text = json.dumps(body, sort_keys=True, separators=(",", ":"))
+    return document | {"checksum": hashlib.sha256(text.encode()).hexdigest()}
 
 
 def damaged(document, count, seed=0):

@@ -148,11 +148,13 @@ def answer_facts(answer, case, random):
         facts["intervals"] = answer.intervals
         facts["curve"] = answer.curve().points
     for name, forced in (("agent", ()), ("pushed agent", (1, 0))):
+        if forced and isinstance(case.policy, Crossings):
+            continue  # its memory would be of the actions that it chose, and not of those taken
         options = {"seed": 1} if random else {}
         forced = [[-1.0], [1.0]] if forced and case.make is Slider else forced
         try:
             with warnings.catch_warnings(action="ignore"):
-                agent = answer.start(case.policy if name == "pushed agent" else None, **options)
+                agent = answer.start(case.policy if forced else None, **options)
                 facts[name] = play(case.make(), agent, forced, most=8)
         except Error:
             facts[name] = "refuses"

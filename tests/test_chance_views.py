@@ -107,7 +107,7 @@ def test_pictures_and_the_page(result, tmp_path):
 
 
 def test_a_file_of_the_first_format_still_loads():
-    loaded = load_result(Path(__file__).parent / "fixtures/result-v1-chance.json")
+    loaded = load_result(Path(__file__).parent / "fixtures/v1/lake.json")
     fresh = query(LAKE, POLICY, *PREFS, horizon=60)
     assert (loaded.exact, loaded.names) == (True, fresh.names)
     for ours, theirs in zip(loaded, fresh, strict=True):

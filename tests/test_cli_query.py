@@ -1,17 +1,19 @@
-"""`cfpdsl query`, `verify` and `diff`, as a shell runs them."""
+"""`cfpdsl query`, `repair`, `verify` and `diff`, as a shell runs them."""
 
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import gymnasium as gym
 import numpy as np
 import pytest
-from saved import damaged
+from saved import Corridor, damaged
 
 import cfpdsl
 from cfpdsl.cli import main, policies, states
@@ -28,6 +30,11 @@ class Done(NamedTuple):
     code: int
     out: str
     err: str
+
+
+@pytest.fixture(autouse=True)
+def _this_copy(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(cfpdsl.__file__).parent.parent))
 
 
 @pytest.fixture
@@ -58,7 +65,16 @@ def test_the_first_command_prints_the_result_and_loads_nothing_heavy():
     done = subprocess.run(line, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, f"{paper_result()}\n")
     loaded = {row.split()[-1] for row in done.stderr.splitlines()}
-    assert not loaded & {"numba", "sympy", "rich", "minigrid", "mo_gymnasium", "pygame"}
+    assert not loaded & {
+        "msgspec",
+        "numba",
+        "scipy",
+        "sympy",
+        "rich",
+        "minigrid",
+        "mo_gymnasium",
+        "pygame",
+    }
 
 
 def test_query_saves_and_diff_reads(run):
@@ -101,16 +117,38 @@ def test_the_options_reach_the_query(run):
     assert deviations("--env-arg", "map=@map.txt") == [0]
 
 
-def test_a_model_that_had_to_be_explored_again_is_saved_again(run):
-    Path("still.py").write_text("act = lambda obs: 0")
-    words = "query", "-e", "F far", "--policy", "still.py:act", "--model-file", "m.json", "--env"
-    Path("tagged.py").write_text(
-        "import saved\ndef make(tag):\n env = saved.Corridor()\n env.tag = tag\n return env"
-    )
-    first, changed, again = (run(*words, "tagged.py:make", "--env-arg", f"tag={n}") for n in "122")
-    assert first.out == changed.out == again.out != ""
-    assert changed.err.endswith("whether a change in env.tag matters.\n")
-    assert first.err == again.err == ""
+def test_a_model_file_is_exact_if_it_is_stock_or_vouched_for(run):
+    words = "query", *PAPER, "--model-file", "m.json"
+    assert run(*words) == run(*words) == run("query", *PAPER)
+    Path("own.py").write_text("from cfpdsl.envs import Cliffwalking")
+    words = "query", SPEC, "--env", "own.py:Cliffwalking", "--model-file", "own.json"
+    first, second = run(*words), run(*words)
+    assert "Exact." in first.out
+    assert "`--recheck` to explore again, or `--no-recheck`" in second.out
+    assert run(*words, "--recheck") == run(*words, "--no-recheck") == first
+
+
+def test_a_model_of_an_earlier_release_is_saved_again(run):
+    shutil.copy(Path(__file__).parent / "fixtures/v1/Taxi-v4.model.json", "m.json")
+    Path("down.json").write_text(str([0] * 500))
+    words = "query", "-e", "F did(1)", "--env", "Taxi-v4", "--env-arg", "max_episode_steps=6"
+    words += "--policy", "down.json", "--survive", "--model-file", "m.json"
+    first, second = run(*words), run(*words)
+    assert (first.out, "earlier release" in first.err, second.err) == (second.out, True, "")
+
+
+def test_hindsight_and_vouching_reach_the_query(run):
+    Path("p.json").write_text(json.dumps(LAKE_POLICY))
+    words = "query", "-e", "F col == 3", "--env", "FrozenLake-v1", "--policy", "p.json"
+    data = json.loads(run(*words, "--hindsight", "--max-steps", 2000, "--json").out)
+    assert (data["question"], data["random"]) == ("hindsight", False)
+    assert "`--deterministic` is not true of it" in run(*words, "--deterministic").err
+
+
+def test_workers_make_their_own_environments(run):
+    Path("pump.py").write_text("act = lambda obs: 2 if obs[1] >= 0 else 0")
+    words = "query", "-e", "G(v < 0.045)", "--env", "MountainCar-v0", "--policy", "pump.py:act"
+    assert front(run(*words, "--jobs", 2, "--max-steps", 30_000, "--json"))[-1][0] == [True]
 
 
 def test_a_random_environment(run):
@@ -120,7 +158,7 @@ def test_a_random_environment(run):
     answer = json.loads(done.out)["answers"][-1]
     assert (answer["satisfied"], answer["probability"]) == ([True, True], pytest.approx(0.4))
     saving, loading = (run(*words, "--model-file", "m.json") for _ in range(2))
-    assert saving == loading == run(*words)
+    assert saving.out.splitlines()[:4] == loading.out.splitlines()[:4] != []
     frozen = run(*words, "--model-file", "m.json", "--env-arg", "is_slippery=false")
     assert "was random, and no longer is" in frozen.err
 
@@ -131,10 +169,32 @@ def test_verify_exits_with_1_when_a_preference_is_broken(run):
     assert run("verify", *PAPER[1:], "-e", "G !cliff", "-e", "F goal").code == 0
 
 
+def test_verify_covers_every_start_unless_it_is_given_one(run):
+    Path("pump.py").write_text("act = lambda obs: 2 if obs[1] >= 0 else 0")
+    words = (
+        "verify",
+        "-e",
+        "G !wall",
+        "--env",
+        "MountainCar-v0",
+        "--policy",
+        "pump.py:act",
+        "--json",
+    )
+    done = run(*words, "--episodes", 20)
+    data = json.loads(done.out)
+    assert (done.code, data["question"], data["episodes"]) == (1, "starts", 20)
+    assert run(*words, "--seed", data["preferences"][0]["seed"]).code == 1
+    assert run(*words, "--seed", 0).code == 0
+
+
 def test_every_form_of_policy_gives_the_same_answers(run):
     names, q = ["left", "down", "right", "up"], np.eye(4)[LAKE_POLICY]
     np.save("q.npy", np.asfortranarray(q, ">f4"))
     np.save("actions.npy", LAKE_POLICY)
+    np.savez_compressed("one.npz", q)
+    np.savez("two.npz", visits=1 - q, q=q)
+    np.savetxt("q.txt", q, header="Q-values")
     Path("lake_agent.py").write_text(f"print('hello')\nact = {LAKE_POLICY}.__getitem__")
     mappings = {
         "list": LAKE_POLICY,
@@ -147,10 +207,98 @@ def test_every_form_of_policy_gives_the_same_answers(run):
     for name, data in mappings.items():
         text = "\ufeff" + json.dumps(data, indent="\t").replace("\n", "\r\n")
         Path(f"{name}.json").write_bytes(text.encode())
-    files = ["q.npy", "actions.npy", "lake_agent.py:act", "lake_agent:act"]
+    files = [
+        "one.npz",
+        "two.npz:q",
+        "q.txt",
+        "q.npy",
+        "actions.npy",
+        "lake_agent.py:act",
+        "lake_agent:act",
+    ]
     for given in [*files, *(f"{name}.json" for name in mappings)]:
         done = run("query", *LAKE, "-e", "F(row == 1 & col == 2)", "--policy", given, "--json")
         assert front(done) == [([True, False], 0), ([True, True], 1)], given
+
+
+def lake_table(text, env="FrozenLake-v1"):
+    """The action in each state, as a file with this text gives it."""
+    Path("q.csv").write_bytes(text.encode())
+    table = policies.policy_from("q.csv", gym.make(env) if env else Corridor(), None, None, None)
+    return {s: int(np.argmax(entry)) if np.ndim(entry) else entry for s, entry in table.items()}
+
+
+def lines(row, header=None, order=range(16)):
+    """Text with `row(state, its Q-values, its action)` for each state."""
+    q = np.eye(4)[LAKE_POLICY] * 10.25 - 1.5
+    rows = [row(s, list(map(str, q[s])), LAKE_POLICY[s]) for s in order]
+    return "\n".join([header] * (header is not None) + rows) + "\n"
+
+
+NAMES = ["left", "down", "right", "up"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(lines(lambda s, q, a, by=by: by.join(q)) for by in (",", ";", "\t", "|", "  ", ", ")),
+        lines(lambda s, q, a: ",".join(q), "0,1,2,3"),
+        lines(lambda s, q, a: ",".join(q), "Q1,Q2,Q3,Q4"),
+        lines(lambda s, q, a: ",".join([str(s), *q]), ",0,1,2,3"),
+        lines(lambda s, q, a: ",".join([str(s), *q]), order=range(15, -1, -1)),
+        lines(lambda s, q, a: ",".join(q[::-1]), "Up,Right,Down,Left"),
+        lines(lambda s, q, a: ",".join(q[::-1]), "3,2,1,0"),
+        lines(lambda s, q, a: ",".join([f"{s}.0", *q[::-1]]), "state,q_up,q_right,q_down,q_left"),
+        lines(lambda s, q, a: ";".join(q).replace(".", ",") + ";;", "sep=;"),
+        lines(lambda s, q, a: ",".join(f'"{x}"' for x in [s, *q]), "My agent,,\n\ns,a,b,c,d"),
+        "\ufeff" + lines(lambda s, q, a: "\t".join(q) + "\r\n\r"),
+        lines(lambda s, q, a: str(a), "action"),
+        lines(lambda s, q, a: NAMES[a]),
+        lines(lambda s, q, a: f"{s},{NAMES[a].upper()}", "state,action"),
+    ],
+)
+def test_tables_as_people_save_them(run, text):
+    assert lake_table(text) == dict(enumerate(LAKE_POLICY))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (lines(lambda s, q, a: ",".join(q), order=range(15)), "15 rows for 16 states"),
+        (lines(lambda s, q, a: ",".join(q), "0,1,2,3", range(15)), "csv:1: .*may be a header"),
+        (lines(lambda s, q, a: ",".join([str(s), *q[1:]])), "may be states or Q-values"),
+        (lines(lambda s, q, a: ",".join(q[: 4 - (s == 5)])), "csv:6: this row has 3 values"),
+        (lines(lambda s, q, a: ",".join([str(s + 1), *q])), "csv:16: '16' is not an observation"),
+        (lines(lambda s, q, a: ",".join([str(s % 9), *q])), "csv:10: the state 0 is on line 1"),
+        (lines(lambda s, q, a: ",".join(q), "up,right,down,west"), "doesn't name each action"),
+        (lines(lambda s, q, a: ",".join([*q[:3], "nan"])), "csv:1: 'nan' is not a Q-value"),
+        (lines(lambda s, q, a: "1,250;999;0;0"), "decimals or thousands"),
+        (lines(lambda s, q, a: f"{s},4"), "csv:1: '4' is not an action"),
+        ("\n", "is empty"),
+    ],
+)
+def test_a_table_that_is_wrong_or_has_two_readings_is_refused(run, text, message):
+    with pytest.raises(cfpdsl.Error, match=message):
+        lake_table(text)
+
+
+def test_with_two_actions_a_header_tells_states_from_q_values(run):
+    rows = "".join(f"{s},{int(s < 2)}\n" for s in range(3))
+    with pytest.raises(cfpdsl.Error, match="may be states or Q-values"):
+        lake_table(rows, None)
+    assert lake_table("state,action\n" + rows, None) == {0: 1, 1: 1, 2: 0}
+    assert lake_table("on,across\n" + rows, None) == {0: 1, 1: 0, 2: 0}
+    hands = "sum,dealer,ace,stick,hit\n12,3,0,0.1,0.2\n20,3,1,0.9,-1\n"
+    assert lake_table(hands, "Blackjack-v1") == {(12, 3, 0): 1, (20, 3, 1): 0}
+
+
+def test_a_table_starts_at_the_first_state_of_its_space(run):
+    env = Corridor()
+    env.observation_space = gym.spaces.Discrete(3, start=-1)
+    np.save("a.npy", [1, 0, 0])
+    Path("a.csv").write_text("1\n0\n0")
+    for name in ("a.npy", "a.csv"):
+        assert policies.policy_from(name, env, None, None, None) == {-1: 1, 0: 0, 1: 0}
 
 
 def test_labels_from_json_or_python(run):
@@ -171,7 +319,7 @@ def test_an_environment_in_a_file_is_the_one_that_its_functions_read(run):
         "key = lambda obs: (obs, env.lane)\nact = lambda obs: 0\n"
         "gymnasium.register('OwnCorridor-v0', Corridor)\n"
     )
-    rest = "-e", "F far", "--policy", "own_env.py:act", "--json"
+    rest = "-e", "F far", "--policy", "own_env.py:act", "--goal", "end", "--json"
     for env in (
         ("own_env.py:env", "--state", "own_env.py:key"),
         ("own_env.py:OwnCorridor-v0",),
@@ -208,6 +356,71 @@ def test_a_zip_is_loaded_only_when_its_algorithm_is_named(run):
     assert run("query", *LAKE, "--policy", "model.zip", "--sb3", "fake_sb3.py:Algo").code == 0
 
 
+def test_a_normalised_model_needs_its_statistics(run):
+    sb3 = pytest.importorskip("stable_baselines3")
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+    normal = VecNormalize(DummyVecEnv([lambda: gym.make("MountainCar-v0")]))
+    model = sb3.PPO("MlpPolicy", normal, n_steps=64, n_epochs=1, seed=0).learn(64)
+    model.save("m.zip")
+    normal.save("stats.pkl")
+    words = "query", "--require", "true", "--env", "MountainCar-v0", "--policy", "m.zip", "--json"
+    words += "--sb3", "ppo", "--survive", "--horizon", 30, "--max-deviations", 0
+    assert "--vec-normalize FILE" in run(*words).err
+    env, actions = gym.make("MountainCar-v0"), []
+    obs = env.reset(seed=0)[0]
+    for _ in range(30):
+        actions.append(int(model.predict(normal.normalize_obs(obs), deterministic=True)[0]))
+        obs = env.step(actions[-1])[0]
+    given, raw = (json.loads(run(*words, "--vec-normalize", x).out) for x in ("stats.pkl", "none"))
+    assert given["reference"]["actions"] == actions != raw["reference"]["actions"]
+
+
+@pytest.mark.parametrize("link", [None, os.symlink, os.link])
+@pytest.mark.parametrize(
+    "victim", ["mine.cfp", "loot.rm", "q.npy", "l.json", "kept.py", "kept_too.py", "map.txt"]
+)
+def test_an_output_never_replaces_an_input(run, monkeypatch, victim, link):
+    Path("mine.cfp").write_text('pref near: F x\npref loot: load("loot.rm")')
+    Path("loot.rm").write_text("0\n[1]\n(0,1,'x',ConstantRewardFunction(1))")
+    np.save("q.npy", [1] * 4)
+    Path("l.json").write_text('{"x": [1]}')
+    Path("kept.py").write_text("from kept_too import *")
+    Path("kept_too.py").write_text("from cfpdsl.envs import Cliffwalking")
+    Path("map.txt").write_text("S.TG")
+    for name in ("kept", "kept_too"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    words = "query", "mine.cfp", "--env", "kept.py:Cliffwalking", "--env-arg", "map=@map.txt"
+    words += "--policy", "q.npy", "--labels", "l.json"
+    before = Path(victim).read_bytes()
+    if link:
+        link(victim, "out")
+    for option in ("--save", "--html"):
+        done = run(*words, option, "out" if link else victim)
+        assert (done.code, done.out, "would replace the input" in done.err) == (1, "", True)
+    assert Path(victim).read_bytes() == before
+
+
+def test_other_files_that_must_not_be_written(run):
+    run("query", *PAPER, "--save", "r.json")
+    assert "would replace the input r.json" in run("diff", "r.json", "--html", "./r.json").err
+    assert "Two options name" in run("query", *PAPER, "--save", "x", "--html", "x").err
+    assert "Two options name" in run("query", *PAPER, "--save", "x", "--model-file", "x").err
+    os.chmod("r.json", 0o444)
+    assert run("query", *PAPER, "--save", "r.json")[:2] == (1, "")
+    assert len(cfpdsl.load_result("r.json")) == 4
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("words", [("query", *PAPER, "--save", "r.json"), ("check", SPEC), ("-h",)])
+def test_a_full_disk_on_standard_output(tmp_path, words):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*COMMAND, *words], stdout=full, stderr=subprocess.PIPE, cwd=tmp_path)
+    error = b"error: can't write to standard output: No space left on device.\n"
+    assert (done.returncode, done.stderr) == (1, error)
+    assert (tmp_path / "r.json").exists() == ("--save" in words)
+
+
 @pytest.mark.parametrize(
     ("words", "code", "message"),
     [
@@ -230,10 +443,13 @@ def test_a_zip_is_loaded_only_when_its_algorithm_is_named(run):
         ((*LAKE, "--policy", "pickled.npy"), 1, "pickled.npy: this is not a whole .npy"),
         ((*LAKE, "--policy", "twice.json"), 1, "twice.json: the key '0' is given twice"),
         ((*LAKE, "--policy", "past.json"), 1, "past.json: '16' is not an observation"),
-        ((*LAKE, "--policy", "gap.json"), 1, "gap.json: it has no entry for this state"),
+        ((*LAKE, "--policy", "gap.json"), 1, "it has no entry for this state"),
         ((*LAKE, "--policy", "typo.json"), 1, "typo.json: 'dwon' is not an action. Did you mean"),
         ((*LAKE, "--policy", "seven.npy"), 1, "seven.npy: 7 is not an action"),
-        ((*LAKE, "--policy", "stuck.json"), 1, "`--survive`"),
+        ((*LAKE, "--policy", "two.npz"), 1, "the arrays a and b. Name the policy's"),
+        ((*LAKE, "--policy", "pickled.npz"), 1, "pickled.npz: this is not a whole .npz"),
+        ((*LAKE, "--vec-normalize", "stats.pkl"), 2, "it needs --sb3"),
+        (("-e", "F far", "--env", "saved:Corridor", "--policy", "stuck.json"), 1, "`--survive`"),
         ((*LAKE, "--policy", "big.json"), 1, "limit of 200,000,000 bytes"),
         ((*LAKE, "--policy", "big.npy"), 1, "limit of 2,000,000,000 bytes"),
     ],
@@ -247,8 +463,10 @@ def test_mistakes_get_a_message(run, words, code, message):
     Path("gap.json").write_text('{"0": 1}')
     Path("typo.json").write_text('{"0": "dwon"}')
     np.save("seven.npy", [7] * 16)
-    Path("stuck.json").write_text(str([0] * 16))
-    for name, limit in ("big.json", states.MAX_JSON_BYTES), ("big.npy", policies.MAX_TABLE_BYTES):
+    Path("stuck.json").write_text(str([1] * 8))
+    np.savez("two.npz", a=[0], b=[1])
+    np.savez("pickled.npz", {0: 1})
+    for name, limit in ("big.json", states.MAX_TEXT_BYTES), ("big.npy", policies.MAX_TABLE_BYTES):
         if name in words:
             Path(name).touch()
             os.truncate(name, limit + 1)
@@ -281,15 +499,16 @@ def test_a_closed_pipe_is_quiet_and_still_saves(tmp_path):
     assert len(cfpdsl.load_result(tmp_path / "r.json")) == 4
 
 
-@pytest.mark.parametrize(("state", "printed"), [(60, ""), (2, "it was interrupted")])
-def test_ctrl_c_gives_what_was_found_and_no_traceback(run, state, printed):
+@pytest.mark.parametrize("state", [60, 2])
+def test_ctrl_c_prints_and_saves_what_was_found(run, state):
     Path(f"stop{state}.py").write_text(
         "import signal, cfpdsl.envs\nreference = cfpdsl.envs.Cliffwalking().reference\nonce = [1]\n"
         f"def act(obs):\n    if obs == {state} and once:\n        once.pop()\n"
         f"        signal.raise_signal({int(signal.SIGINT)})\n    return reference(obs)\n"
     )
-    done = run("query", *PAPER, "--policy", f"stop{state}.py:act")
-    assert (done.code, printed in done.out, "Traceback" in done.err) == (130, True, False)
+    done = run("query", *PAPER, "--policy", f"stop{state}.py:act", "--save", "r.json")
+    assert (done.code, "it was interrupted" in done.out, done.err) == (130, True, "")
+    assert cfpdsl.load_result("r.json")[0].deviations == 0
 
 
 def fuzz_tables(run, count, seed=0):
@@ -308,10 +527,12 @@ def fuzz_tables(run, count, seed=0):
         Path("f.npy").write_bytes(whole[:at] + piece + whole[at + rng.choice([1, 1, 1, 999]) :])
         Path("f.json").write_text(json.dumps(policy))
         Path("l.json").write_text(json.dumps(labels))
-        for more in ["f.npy"], ["f.json"], ["p.json", "--labels", "l.json"]:
+        text, at = lines(lambda s, q, a: ",".join([str(s), *q]), ",0,1,2,3"), rng.randrange(60)
+        Path("f.csv").write_text(text[:at] + rng.choice(',;"\n\t\0e-( ') + text[at + 1 :])
+        for more in ["f.npy"], ["f.csv"], ["f.json"], ["p.json", "--labels", "l.json"]:
             done = run("query", *LAKE, "--policy", *more)
             assert "It failed" not in done.err
-            assert done.code == 0 or any(place in done.err for place in (more[-1], "loop"))
+            assert done.code == 0 or any(place in done.err for place in (more[-1], "no entry"))
             codes.append(done.code)
     return codes
 

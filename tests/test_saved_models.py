@@ -1,7 +1,6 @@
-"""A model is explored once, and is refused when what it describes has changed."""
+"""A saved model is refused if a few steps refute it, and exact only if it is known to be current."""
 
 import contextlib
-import copy
 import json
 import subprocess
 import sys
@@ -12,15 +11,15 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from saved import Corridor, damaged
+from saved import Corridor, damaged, resealed
+from saved_cases import CASES, LAKE_POLICY, MODELS, Gusty, on
 from tables import SnapshotEnv, TableEnv, arguments, expected, load_case, rows
 
 from cfpdsl import SURVIVE, Budget, CfpWarning, Error, explore, load_model, on_step
 from cfpdsl.envs import Cliffwalking
-from cfpdsl.model.fingerprint import fingerprint
 
-pytestmark = pytest.mark.filterwarnings("error::cfpdsl.CfpWarning")
-FIXTURES = Path(__file__).parent / "fixtures"
+pytestmark = pytest.mark.filterwarnings("ignore:.*from an earlier release")
+V1 = Path(__file__).parent / "fixtures" / "v1"
 MAP = "\n".join(["T" + "." * 29, *["." * 30] * 28, "S..G" + "." * 26])
 REMOTE = 5 * 30 + 28  # a cell that no answer, and no sample of steps, comes near
 
@@ -48,10 +47,11 @@ def load_grid(file, env=None, policy=None, wet=lambda obs: obs == 3, **options):
 def test_a_loaded_model_answers_without_exploring(path, kind):
     case = load_case("grid20-3")
     explore(first := kind(case), case["policy"], **arguments(case)).save(path)
-    model = load_model(path, env := kind(case), case["policy"], labels=arguments(case)["labels"])
+    env, labels = kind(case), arguments(case)["labels"]
+    model = load_model(path, env, case["policy"], labels=labels, recheck=False)
     assert env.count < 300 < first.count / 5
     before = env.count
-    result = model.query(*case["prefs"])
+    result = model.query(*case["prefs"], goal="true")
     assert (rows(result), result.exact) == (expected(case), True)
     assert 0 <= env.count - before - sum(answer.steps for answer in result) < 300
 
@@ -68,7 +68,7 @@ def test_it_loads_in_another_process(path):
                 model.save(file)
             else:
                 model = cfpdsl.load_model(file, env, policy)
-            print(model.query("G !did(0)", goal="goal"))
+            print(model.query("G !did(0)", "F did(1) & F did(0)", goal="goal"))
     """
     saved, loaded = (
         subprocess.run([sys.executable, "-c", code, path, verb], capture_output=True, text=True)
@@ -89,81 +89,107 @@ def test_a_policy_or_label_that_changed_far_off_the_runs_is_refused(grid):
         load_grid(grid, wet=lambda obs: False)
 
 
-def test_a_rewritten_policy_that_acts_the_same_is_accepted_at_once(grid):
-    table = [Cliffwalking(MAP).reference(obs) for obs in range(900)]
-    model = load_grid(grid, policy=np.eye(4)[table].tolist(), wet=lambda obs: 2 < obs < 4)
-    assert model.probe.steps == 0
-    assert model.query("F wet").exact
+def doubts(result):
+    return [doubt.assumption for doubt in result.guarantee.doubts]
+
+
+def test_a_model_that_nothing_proves_current_is_not_exact(grid, path):
+    for recheck, exact in ((None, False), (False, True), (True, True)):
+        result = load_grid(grid, recheck=recheck).query("F treasure")
+        assert (result.exact, doubts(result)) == (exact, ["current"] * (not exact))
+    assert "recheck=True" in load_grid(grid).query("F treasure").stopped
+    load_grid(grid).save(path)
+    assert doubts(load_grid(path).query("F treasure")) == ["current"]
+
+
+def big_lake(**options):
+    return gym.make("FrozenLake-v1", **{"map_name": "8x8", "is_slippery": False} | options)
+
+
+def test_a_stock_environment_is_current_if_the_functions_read_only_the_observation(path):
+    table, labels = [2 if s % 8 < 7 else 1 for s in range(64)], {"corner": lambda s: s == 56}
+    explore(big_lake(), table, labels=labels).save(path)
+
+    def exact(env, policy=table, labels=labels):
+        return load_model(path, env, policy, labels=labels).query("F corner", goal="true").exact
+
+    env = big_lake()
+    assert exact(env) and exact(env, np.eye(4)[table]) and exact(env, lambda s: table[s])
+    assert exact(env, labels={"corner": lambda s: divmod(s, 8) == (7, 0)})
+    assert not exact(env, lambda s: 0 if env.unwrapped.s == 61 else table[s])
+    assert not exact(env, labels={"corner": lambda s: s == 56 or env.unwrapped.s == 61})
+    assert not exact(env, labels=labels | {"late": on_step(lambda step: step.obs == 61)})
+    rows = ["".join(row) for row in env.unwrapped.desc.astype(str)]
+    assert not exact(big_lake(desc=rows))
+    assert not exact(gym.wrappers.TransformReward(big_lake(), lambda reward: reward))
+
+
+def test_built_in_variables_survive(path):
+    env = gym.make("Taxi-v4")
+    model = explore(env, on, horizon=4)
+    result = model.query("F(obs < 200)", goal=SURVIVE)
+    model.save(path)
+    assert load_model(path, env, on).query("F(obs < 200)", goal=SURVIVE) == result
+
+
+class Fenced(Corridor):
+    def action_masks(self):
+        return [True, self.place != 1]
+
+    def step(self, action):
+        assert self.action_masks()[action]
+        return super().step(action)
+
+
+def test_masks_survive_and_are_compared(path):
+    (model := explore(Fenced(), on)).save(path)
+    loaded = load_model(path, Fenced(), on, recheck=False)
+    assert loaded.query("F far", goal="end") == model.query("F far", goal="end")
+    explore(Corridor(), on).save(path)
+    with pytest.raises(Error, match="across in state 1 now is masked"):
+        load_model(path, Fenced(), on)
 
 
 class Spy(Corridor):
     """A corridor with a side room that few walks reach."""
 
-    def __init__(self, trap=None, toll=-1):
-        self.trap, self.toll, self.calls = trap, toll, 0
+    def __init__(self, trap=None, toll=-1, last=30):
+        self.trap, self.toll, self.last = trap, toll, last
 
     def reset(self, *, seed=None, options=None):
-        self.lane = self.place = 0
+        self.lane = 0
         return 0, {}
 
     def step(self, action):
-        self.calls += 1
-        self.lane = self.lane + 1 if action else 0
-        self.place = 0 if action else 3
+        self.lane = self.lane + 1 if action else 99
         over = not action or self.lane in (30, self.trap)
-        return self.lane or 99, self.toll if self.lane == 25 else -1, over, False, {}
+        obs = self.last if self.lane == 30 else self.lane
+        return obs, self.toll if self.lane == 25 else -1, over, False, {}
 
     def labels(self, _):
         return []
 
 
-class Recoded(Spy):
-    def step(self, action):
-        obs, *rest = super().step(action)
-        return (20 if obs == 30 else obs), *rest
-
-
-Recoded.__name__ = Recoded.__qualname__ = "Spy"
-
-
-@pytest.mark.parametrize(
-    ("env", "part", "cause"),
-    [
-        (Spy(trap=25), "env.trap", "action across in state 24 now terminates"),
-        (Spy(toll=5), "env.toll", "action across in state 24 pays 5, and paid -1"),
-        (Recoded(), "env.<class>", "in state 29 leads to 20, and led to 30"),
-    ],
-)
-def test_an_environment_that_changed_far_off_the_runs_is_refused(path, env, part, cause):
-    explore(Spy(), lambda _: 0).save(path)
-    load_model(path, Spy(), lambda _: 0)
-    with pytest.warns(CfpWarning, match=part), pytest.raises(Error, match=cause):
-        load_model(path, env, lambda _: 0)
-    load_model(path, env, lambda _: 0, recheck=False)
-
-
-def test_what_reads_the_environment_or_a_step_is_checked_too(path):
-    env = Spy()
+def test_a_change_far_off_the_runs_is_in_doubt_until_it_is_explored_again(path):
+    env, never = Spy(), on_step(lambda step: False)
     for old, new, cause in [
+        ({}, {"env": Spy(trap=25)}, "action across in state 24 now terminates"),
+        ({}, {"env": Spy(toll=5)}, "action across in state 24 pays 5, and paid -1"),
+        ({}, {"env": Spy(last=20)}, "in state 29 leads to 20, and led to 30"),
         ({"labels": {"x": lambda _: False}}, {"labels": {"x": lambda _: env.lane == 25}}, "x now"),
         ({}, {"policy": lambda _: int(env.lane == 25)}, "in state 25 the policy chooses across"),
         (
-            {"labels": {"x": on_step(lambda step: False)}},
+            {"labels": {"x": never}},
             {"labels": {"x": on_step(lambda step: step.obs == 25)}},
             "x now holds after action across in state 24",
         ),
     ]:
-        explore(env, lambda _: 0, **old).save(path)
-        with pytest.warns(CfpWarning, match="explored again"), pytest.raises(Error, match=cause):
-            load_model(path, env, **{"policy": lambda _: 0} | new)
-
-
-def test_a_harmless_change_is_cleared_by_exploring_again(path):
-    explore(Spy(), lambda _: 0).save(path)
-    with pytest.warns(CfpWarning, match="env.trap"):
-        assert len(load_model(path, Spy(trap=40), lambda _: 0).query("F did(across)")) == 2
-    load_model(path, env := Spy(), lambda _: 0, recheck=True)
-    assert env.calls > 30 * 29 / 2
+        explore(env, on, **old).save(path)
+        given = {"env": env, "policy": on} | new
+        result = load_model(path, **given).query("F(obs = 7)", goal="true")
+        assert (result.exact, doubts(result)) == (False, ["current"])
+        with pytest.raises(Error, match=cause):
+            load_model(path, **given, recheck=True)
 
 
 def test_plain_mismatches(grid):
@@ -197,78 +223,105 @@ def test_keys_and_memory_survive(path):
     first, more = parts()
     (model := explore(*first, **more)).save(path)
     first, more = parts()
-    loaded = load_model(path, *first, **more)
-    assert loaded.probe.table.index == model.probe.table.index
-    assert loaded.probe.table.memory == model.probe.table.memory
-    assert loaded.query("F(far & end)", "F far") == model.query("F(far & end)", "F far")
+    loaded = load_model(path, *first, **more, recheck=False)
+    prefs = "F(far & end)", "F far"
+    assert loaded.query(*prefs, goal="end") == model.query(*prefs, goal="end")
 
 
 def test_a_partial_model_stays_inexact(path):
-    def policy(obs):
-        return int(obs[2] + obs[3] / 2 > 0)
-
-    envs = [gym.make("CartPole-v1", max_episode_steps=40) for _ in range(2)]
-    (model := explore(envs[0], policy, budget=Budget(states=500))).save(path)
-    ours, theirs = (
-        m.query("G upright", "F !upright") for m in (load_model(path, envs[1], policy), model)
-    )
+    env = Cliffwalking(MAP)
+    (model := explore(env, env.reference, budget=Budget(states=200))).save(path)
+    loaded = load_model(path, env, env.reference, recheck=False)
+    ours, theirs = (each.query("F treasure") for each in (loaded, model))
     assert (ours, ours.exact, ours.stopped) == (theirs, False, theirs.stopped)
 
 
-def test_version_1_still_opens():
-    env = Cliffwalking()
-    model = load_model(FIXTURES / "model-v1.json", env, env.reference, recheck=False)
-    assert [a.deviations for a in model.query("F treasure", "G safe")] == [0, 2, 4, 5]
+def test_the_doubts_of_a_model_are_saved_with_it(path):
+    class Restless(Spy):
+        def step(self, action):
+            self.np_random.random()
+            return super().step(action)
+
+    (model := explore(Restless(), on)).save(path)
+    assert doubts(model.query("F(obs = 27)", goal="true")) == ["determinism"]
+    for vouched in (False, True):
+        loaded = load_model(path, Restless(), on, recheck=False, deterministic=vouched)
+        assert loaded.query("F(obs = 27)", goal="true").exact == vouched
+
+
+def test_an_estimate_is_kept_unless_the_policy_has_changed(path):
+    explore(Gusty(), on, horizon=8, budget=Budget(steps=6000)).save(path)
+    model = load_model(path, Gusty(), on)
+    assert model.simulator.steps < 100
+    assert doubts(model.query("F far", goal="end")) == ["current"]
+    with pytest.warns(CfpWarning, match="sampled again"):
+        model = load_model(path, Gusty(), lambda obs: int(obs == 5))
+    assert model.simulator.steps > 1000
+
+
+def test_a_declared_model_is_tested_anew(path):
+    explore(gym.make("FrozenLake-v1"), LAKE_POLICY).save(path)
+    env = gym.make("FrozenLake-v1", success_rate=0.5)
+    fresh = explore(env, LAKE_POLICY).query("F(col = 3)")
+    assert (load_model(path, env, LAKE_POLICY).query("F(col = 3)"), fresh.exact) == (fresh, True)
+    with pytest.raises(Error, match="was random, and no longer is"):
+        load_model(path, gym.make("FrozenLake-v1", is_slippery=False), LAKE_POLICY)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_format_1_gives_what_its_release_gave(name):
+    case, facts = CASES[name], json.loads((V1 / "facts.json").read_text())[f"{name}.model"]
+    for recheck in (None, False):
+        file = V1 / f"{name}.model.json"
+        result = case.ask_of(
+            load_model(file, case.make(), case.policy, **case.world, recheck=recheck)
+        )
+        assert result.exact == facts["exact"] or doubts(result) == ["markov"] * (recheck is False)
+        tolerance = 0.15 if name == "sampled" else 1e-6
+        found = sorted((list(a.satisfied), a.deviations, a.probability) for a in result)
+        for ours, theirs in zip(found, sorted(facts["answers"]), strict=True):
+            assert (ours[0], ours[1:]) == (theirs[0], pytest.approx(theirs[1:], abs=tolerance))
+
+
+def test_format_1_is_still_refused_if_the_policy_has_changed():
+    with pytest.raises(Error, match="the policy chooses down, and chose up"):
+        load_model(V1 / "plain.model.json", CASES["plain"].make(), lambda _: 2)
 
 
 @pytest.mark.parametrize(
-    ("name", "pref", "deviations"),
-    [("MiniGrid-DoorKey-5x5-v0", "F has_key", [0, 1]), ("Taxi-v4", "F did(1)", [0, 1])],
+    ("name", "pref"), [("MiniGrid-DoorKey-5x5-v0", "F has_key"), ("Taxi-v4", "F did(1)")]
 )
-def test_version_1_pins_the_ready_keys_and_labels(name, pref, deviations):
-    """A change in a ready profile's state key or labels would make users' models stale."""
+def test_format_1_opens_whatever_has_become_of_the_ready_keys_and_labels(name, pref):
     if name.startswith("MiniGrid"):
         pytest.importorskip("minigrid")
     env = gym.make(name, max_episode_steps=6)
-    model = load_model(FIXTURES / f"model-v1-{name}.json", env, lambda _: 0, recheck=False)
-    assert [a.deviations for a in model.query(pref, goal=SURVIVE)] == deviations
+    model = load_model(V1 / f"{name}.model.json", env, on, recheck=False)
+    assert [a.deviations for a in model.query(pref, goal=SURVIVE)] == [0, 1]
 
 
-def test_version_1_pins_the_keys_of_observations():
+def test_format_1_pins_the_keys_of_observations():
     env = Corridor(lambda lane, place: {"at": np.array([place], np.float32), "lane": [lane, 0.5]})
-    model = load_model(FIXTURES / "model-v1-observations.json", env, lambda _: 0, recheck=False)
-    assert [answer.deviations for answer in model.query("F far")] == [0, 1]
+    model = load_model(V1 / "observations.model.json", env, on, recheck=False)
+    assert [answer.deviations for answer in model.query("F far", goal="end")] == [0, 1]
 
 
-def test_fingerprints_see_data_and_code_and_not_comments():
-    def make(source, **names):
-        exec(source, names := names | {"__name__": "__main__"})
-        return fingerprint("f", names["f"])[0]
-
-    table = {"w": np.zeros(3), "sets": {frozenset("abc")}}
-    base = make("def f(x): return [t['w'] for _ in x]", t=table)
-    assert make("\n# why\ndef f(x):\n  return [t['w'] for _ in x]", t=copy.deepcopy(table)) == base
-    assert make("def f(x): return x.t", t=1) == make("def f(x): return x.t", t=2)
-    assert make("def f(x): return [t['v'] for _ in x]", t=table) != base
-    assert make("def f(x): return [t['w'] for _ in x]", t=table | {"w": np.ones(3)}) != base
-
-
-def fuzz_models(path, count, seed=0):
-    env, opened = Corridor(), 0
-    explore(env, lambda _: 0, horizon=8).save(path)
+def fuzz_model(path, kind, count, seed=0):
+    env, opened = kind(), 0
+    explore(env, on, horizon=8, budget=Budget(steps=600)).save(path)
     for data in damaged(json.loads(path.read_text()), count, seed):
-        path.write_text(json.dumps(data))
+        path.write_text(json.dumps(resealed(data)))
         with warnings.catch_warnings(action="ignore"):
             try:
-                model = load_model(path, env, lambda _: 0)
+                model = load_model(path, env, on, budget=Budget(steps=600))
             except Error as error:
                 assert str(error).startswith(str(path))
                 continue
             opened += 1
             with contextlib.suppress(Error):
-                str(model.query("F far", "G !far"))
+                str(model.query("F far", "G !far", goal="end"))
     return opened
 
 
-def test_a_damaged_file_raises_nothing_but_an_error_that_names_it(path):
-    assert 0 < fuzz_models(path, 150) < 100
+@pytest.mark.parametrize("kind", [Corridor, Gusty])
+def test_a_damaged_file_raises_nothing_but_an_error_that_names_it(path, kind):
+    assert 0 < fuzz_model(path, kind, 100) < 70

@@ -5,29 +5,63 @@ import json
 import math
 import os
 import pickle
+import random
 import signal
 import subprocess
 import sys
 import warnings
-import zlib
-from base64 import b64decode
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from saved import Corridor, damaged, play
+from saved import Corridor, damaged, play, resealed
+from saved_cases import CASES, CLIFF, LAKE_POLICY, Case, lake, on, result_facts, small_cliff
 from tables import TableEnv, ask, load_case, small_cases
 from test_store_values import Colour, Point, Spot, same
 
 import cfpdsl
-from cfpdsl import RETURN, SURVIVE, Budget, Error, load_result, machine, query
-from cfpdsl.core.training import Training
+from cfpdsl import RETURN, SURVIVE, Budget, Error, load_result, query
 from cfpdsl.envs import Cliffwalking
 from cfpdsl.errors import LimitError
-from cfpdsl.store import deterministic, document, from_data, to_data
+from cfpdsl.store import document, from_data, to_data
 
-FIXTURES = Path(__file__).parent / "fixtures"
+pytestmark = pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")
+V1, V2 = (Path(__file__).parent / "fixtures" / name for name in ("v1", "v2"))
+FACTS = json.loads((V1 / "facts.json").read_text())
+
+
+def pump(obs):
+    return 2 if obs[1] >= 0 else 0
+
+
+def car():
+    return gym.make("MountainCar-v0")
+
+
+def paying_vectors():
+    return Corridor(pay=lambda at: np.array([at, -1], np.float32))
+
+
+SLOW = {"labels": {"v": lambda obs: obs[1]}, "budget": Budget(steps=8_000, seconds=None)}
+NEW_CASES = {
+    "numbers": Case(small_cliff, CLIFF, ("F(obs < 1 & previously(obs >= 4))", "G once(safe)")),
+    "components": Case(paying_vectors, on, (RETURN[0].named("gain"), "F far"), {
+        "goal": "end", "horizon": 6,
+    }),
+    "searched": Case(car, pump, ("G(v < 0.045)",), SLOW),
+    "any-action": Case(
+        lambda: gym.make("Pendulum-v1", max_episode_steps=15),
+        lambda obs: np.float32([0.1]),
+        ("F(action[0] > 1)",),
+        {"budget": Budget(steps=1_500, seconds=None)},
+    ),
+    "hindsight": Case(lake, LAKE_POLICY, ("F(col = 3)",), {
+        "hindsight": True, "budget": Budget(steps=3_000, seconds=None),
+    }),
+}  # fmt: skip
+# The rule for finishing that release 0.1 inferred for "inferred" is now refused as unclear.
+LIVE = {name: case for name, case in (CASES | NEW_CASES).items() if name != "inferred"}
 
 
 @pytest.fixture
@@ -44,40 +78,86 @@ def reloaded(result, path):
 def assert_alike(loaded, result):
     assert loaded == result
     assert str(loaded) == str(result)
-    assert (loaded.conflicts, loaded.rule) == (result.conflicts, result.rule)
+    for name in ("conflicts", "rule", "guarantee", "question", "training"):
+        assert getattr(loaded, name) == getattr(result, name)
     for ours, theirs in zip([loaded.reference, *loaded], [result.reference, *result]):
-        assert same(ours.observations, theirs.observations)
-        assert same(ours.actions, theirs.actions)
-        assert same(ours.run.rewards, theirs.run.rewards)
+        for name in ("observations", "actions", "deviations", "steps", "finishes", "total_reward"):
+            assert same(getattr(ours, name), getattr(theirs, name)), name
+        for a, b in zip(ours.evaluation.examples, theirs.evaluation.examples, strict=True):
+            for run, original in ((a.episode, b.episode), (a.baseline, b.baseline)):
+                assert repr(run and run.words) == repr(original and original.words)
+                assert same(run and run.rewards, original and original.rewards)
+        assert [letter.numbers for letter in ours.trace] == [x.numbers for x in theirs.trace]
         assert str(ours.diff()) == str(theirs.diff())
-        assert str(ours.diff(loaded.reference).to_dict()) == str(theirs.diff().to_dict())
+        assert str(ours.diff().to_dict()) == str(theirs.diff().to_dict())
 
 
-def rich_result():
-    """Every kind of preference, on a map where two of them conflict."""
-    env = Cliffwalking("unsafe-treasure")
-    toll = machine([(0, 0, ~cfpdsl.props("safe"), -0.5)], missing="stay", name="toll")
-    prefs = cfpdsl.parse("F treasure").named("trésor"), "G safe", "soft(G !did(up))", toll, RETURN
-    return query(env, env.reference, *prefs, require="G !(reward <= -100)", goal="goal")
+def assert_has(facts, expected, place=""):
+    """Everything that is expected is there. More may be."""
+    if isinstance(expected, dict):
+        for key, part in expected.items():
+            assert_has(facts[key], part, f"{place}.{key}")
+    elif isinstance(expected, list) and len(facts) == len(expected):
+        for i, pair in enumerate(zip(facts, expected)):
+            assert_has(*pair, f"{place}[{i}]")
+    else:
+        assert facts == (pytest.approx(expected) if type(expected) is float else expected), place
 
 
-def test_a_loaded_result_equals_prints_and_diffs_as_the_original(path):
-    result = rich_result()
-    loaded = reloaded(result, path)
+@pytest.mark.parametrize("name", LIVE)
+def test_a_loaded_result_is_the_one_that_was_saved(path, name):
+    case = LIVE[name]
+    loaded = reloaded(result := case.ask(), path)
     assert_alike(loaded, result)
-    assert loaded.conflicts
-    assert loaded.satisfying("G safe") == result.satisfying("G safe")
     assert to_data(loaded) == to_data(result)
-    for answer in loaded:
-        assert play(Cliffwalking("unsafe-treasure"), answer.start()) == answer.actions
+    assert loaded.to_html().count("<") > 50
+    if name in CASES:
+        assert result_facts(loaded, case) == result_facts(result, case)
+    for answer in () if result.random else loaded:
+        assert same(play(case.make(), answer.start(), most=answer.steps), answer.actions)
 
 
-@pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")
-@pytest.mark.parametrize("whole", [True, False], ids=["whole table", "needed part"])
-def test_generated_cases_survive(path, monkeypatch, whole):
-    monkeypatch.setattr(deterministic, "WHOLE_TABLE_BYTES", 10**9 * whole)
+@pytest.mark.parametrize("name", CASES)
+def test_format_1_says_all_that_its_release_said(path, name):
+    expected = json.loads(json.dumps(FACTS[name]))
+    for answer in expected["answers"]:
+        if answer.get("intervals", 0) is None:  # those of exact figures now have no width
+            del answer["intervals"]
+        if name == "online":  # no deviation is now known to be the fewest
+            del answer["proven"]
+    expected["notes"] = len(expected["notes"])  # their words may change, as may a conflict's
+    expected["conflicts"] = [conflict[:3] for conflict in expected["conflicts"]]
+    result = load_result(V1 / f"{name}.json")
+    for loaded in (result, reloaded(result, path)):
+        facts = result_facts(loaded, CASES[name])
+        facts["conflicts"] = [conflict[:3] for conflict in facts["conflicts"]]
+        assert_has(facts | {"notes": len(facts["notes"])}, expected)
+
+
+@pytest.mark.parametrize("name", ["plain", "sampled"])
+def test_pickles_of_release_0_1(name):
+    result, answer = pickle.loads((V1 / f"{name}.pickle").read_bytes())
+    assert_alike(result, load_result(V1 / f"{name}.json"))
+    assert (answer, answer.proven) == (result[-1], result[-1].proven)
+    assert str(answer.diff()) == str(result[-1].diff())
+
+
+def test_format_1_keeps_names_and_the_types_of_observations():
+    result = load_result(V1 / "rich.json")
+    assert result.names[:2] == ("trésor", "G(safe)")
+    assert [(c.names, c.cause) for c in result.conflicts][-1] == (result.names[:2], "environment")
+    assert play(Cliffwalking("unsafe-treasure"), result[-1].start()) == result[-1].actions
+    first = load_result(V1 / "observations.json")[1].observations[0]
+    assert same(first["image"], np.zeros((9, 9, 3), np.uint8))
+    assert same(first["rest"], (np.float32(0), math.nan, -math.inf, b"\xff", 2**70, Point(0, 0)))
+
+
+def test_generated_cases_survive(path):
     for case in small_cases()[:25]:
-        result = ask(case)
+        try:
+            result = ask(case)
+        except Error:
+            result = ask(case, goal="true")
         loaded = reloaded(result, path)
         assert_alike(loaded, result)
         assert [play(TableEnv(case), a.start(), most=a.steps) for a in loaded] == [
@@ -85,14 +165,29 @@ def test_generated_cases_survive(path, monkeypatch, whole):
         ]
 
 
-def test_of_a_huge_table_only_the_needed_part_is_kept(path, monkeypatch):
-    monkeypatch.setattr(deterministic, "WHOLE_TABLE_BYTES", 100_000)
-    env, budget = gym.make("CartPole-v1", max_episode_steps=60), Budget(states=3000)
-    result = query(env, lambda o: int(o[2] + o[3] / 2 > 0), "F !upright", "F left", budget=budget)
+class Field(gym.Env):
+    """24 by 24 cells. An observation takes 40 kB, and so the table more than a result keeps."""
+
+    action_space = gym.spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        self.at = 0, 0
+        return (*self.at, bytes(40_000)), {}
+
+    def step(self, action):
+        move = [(0, 1), (1, 0), (0, -1), (-1, 0)][action]
+        self.at = tuple(min(max(x + by, 0), 23) for x, by in zip(self.at, move))
+        return (*self.at, bytes(40_000)), -1, self.at == (0, 3), False, {}
+
+
+def test_of_a_huge_table_only_the_needed_part_is_kept(path):
+    env = Field()
+    model = cfpdsl.explore(env, lambda obs: 3 * (obs[0] > 0), horizon=60)
+    result = model.query("F(obs[0] = 1)", "F(obs[0] = 23)", horizon=9)
     loaded = reloaded(result, path)
-    assert not loaded.exact
-    assert len(loaded.question.table) < len(result.question.table) / 4
+    assert json.loads(path.read_text())["model"]["table"]["states"] < 20
     assert_alike(loaded, result)
+    assert [(c.cause, c.horizon) for c in loaded.conflicts] == [("horizon", 49)]
     assert play(env, loaded[-1].start()) == result[-1].actions
 
 
@@ -117,118 +212,91 @@ def test_a_loaded_agent_acts_off_its_run_as_the_original_does(path):
     ],
 )
 def test_observations_of_any_type(path, show):
-    result = query(Corridor(show), lambda _: 0, "F far")
+    result = query(Corridor(show), on, "F far", goal="end")
     loaded = reloaded(result, path)
     assert_alike(loaded, result)
-    assert play(Corridor(show), loaded[1].start()) == result[1].actions
-    assert play(Corridor(show), loaded[1].start(), [0]) == play(
-        Corridor(show), result[1].start(), [0]
-    )
+    for forced in ((), [0]):
+        ours, theirs = (play(Corridor(show), r[1].start(), forced) for r in (loaded, result))
+        assert ours == theirs
 
 
-@pytest.mark.parametrize(
-    "pay", [lambda at: np.array([at, -1], np.float32), lambda at: -math.inf if at == 1 else 0.1]
-)
-def test_vector_and_infinite_rewards(path, pay):
-    result = query(Corridor(pay=pay), lambda _: 0, "F far", goal="end")
+def test_infinite_rewards(path):
+    env = Corridor(pay=lambda at: -math.inf if at == 1 else 0.1)
+    result = query(env, on, "F far", goal="end")
     assert_alike(reloaded(result, path), result)
 
 
-def test_no_answers_and_survival(path):
-    for options in ({"require": "G !end"}, {"goal": SURVIVE, "horizon": 5, "max_deviations": 4}):
-        result = query(Corridor(), lambda _: 0, "F far", **options)
-        assert_alike(reloaded(result, path), result)
-
-
-def test_many_conflicts_are_left_to_the_table(path, monkeypatch):
-    monkeypatch.setattr(deterministic, "_FEW_CONFLICTS", 0)
-    result = rich_result()
-    loaded = reloaded(result, path)
-    assert json.loads(path.read_text())["conflicts"] is None
-    assert loaded.conflicts == result.conflicts != []
-
-
-def test_a_training_record_survives(path):
-    result = query(Corridor(), lambda _: 0, "F far")
-    point = {"policy": -math.inf, "F(far)": 0.0}
-    result.training = Training(40, 4, 12, (point,), point, ((0, 0.0), (12, 1.5)))
-    assert reloaded(result, path).training == result.training
-
-
 def test_pickling_gives_what_saving_gives():
-    result = query(Corridor(), lambda _: 0, "F far", "G !far")
+    result = CASES["vector-rewards"].ask()
     assert_alike(pickle.loads(pickle.dumps(result)), result)
-    answer = pickle.loads(pickle.dumps(result[1]))
-    assert (answer, str(answer.diff())) == (result[1], str(result[1].diff()))
+    for original in (result[1], result.reference, CASES["required"].ask().reference):
+        answer = pickle.loads(pickle.dumps(original))
+        assert (answer, str(answer.diff())) == (original, str(original.diff()))
+
+
+def test_results_that_share_a_table_keep_their_own_starts(path):
+    env = gym.make("Taxi-v4")
+    survey = cfpdsl.over_starts(env, on, "F(row == 0)", goal=SURVIVE, horizon=6, seeds=3)
+    for seed, result in survey.items():
+        loaded = reloaded(result, path)
+        assert_alike(loaded, result)
+        assert loaded[-1].start()(env.reset(seed=seed)[0]) == result[-1].actions[0]
 
 
 def test_the_bytes_are_the_same_in_any_process(path):
-    ask(load_case("other-side")).save(path)
-    code = "import sys, tables as t; t.ask(t.load_case('other-side')).save(sys.argv[1])"
-    environ = os.environ | {"PYTHONHASHSEED": "7", "PYTHONPATH": str(Path(__file__).parent)}
+    ask(load_case("other-side"), goal="true").save(path)
+    code = (
+        "import sys, tables as t; t.ask(t.load_case('other-side'), goal='true').save(sys.argv[1])"
+    )
+    folders = os.pathsep.join(map(str, Path(__file__).parents[:2]))
+    environ = os.environ | {"PYTHONHASHSEED": "7", "PYTHONPATH": folders}
     subprocess.run([sys.executable, "-c", code, f"{path}2"], env=environ, check=True)
     assert Path(f"{path}2").read_bytes() == path.read_bytes()
 
 
-def test_version_1_still_opens():
-    """These files are never written again. A new version of the format adds its own."""
-    result = load_result(FIXTURES / "result-v1.json")
-    assert result.names[:2] == ("trésor", "G(safe)")
-    assert [(a.scores, a.deviations) for a in result] == [
-        (a.scores, a.deviations) for a in rich_result()
-    ]
-    assert [(c.names, c.cause) for c in result.conflicts][-1] == (result.names[:2], "environment")
-    assert "row 5, column 0" in str(result[-1].diff())
-    assert play(Cliffwalking("unsafe-treasure"), result[-1].start()) == result[-1].actions
-
-    first = load_result(FIXTURES / "result-v1-observations.json")[1].observations[0]
-    assert same(first["image"], np.zeros((9, 9, 3), np.uint8))
-    assert same(first["rest"], (np.float32(0), math.nan, -math.inf, b"\xff", 2**70, Point(0, 0)))
-
-
-@pytest.mark.parametrize("name", sorted(file.name for file in FIXTURES.glob("result-*.json")))
-def test_nothing_in_an_old_file_is_dropped_or_read_differently(name):
-    def unpacked(data):
-        """Another build of zlib may pack the same bytes differently."""
-        return data | {"zlib": zlib.decompress(b64decode(data["zlib"]))} if "zlib" in data else data
-
-    old = json.loads((FIXTURES / name).read_text(), object_hook=unpacked)
-    new = json.loads(json.dumps(to_data(load_result(FIXTURES / name))), object_hook=unpacked)
-    assert {key: new[key] for key in old} == old
-
-
-def test_version_1_holds_all_that_a_result_shows():
-    result = load_result(FIXTURES / "result-v1-online.json")
-    assert (result.exact, result.training.steps) == (False, 300)
-    assert result.question.warnings == ["wet is never true in any explored state."]
-    assert result.question.warnings[0] in str(result)
-    assert [(c.names, c.cause) for c in result.conflicts] == [(("F(wet)",), "environment")]
-    assert play(Corridor(), result[-1].start()) == result[-1].actions
-
-
 def test_files_as_editors_save_them(path):
-    result = rich_result()
+    result = load_result(V1 / "rich.json")
     text = json.dumps(to_data(result), indent="\t", sort_keys=True, ensure_ascii=False)
     path.write_bytes(("\ufeff\n" + text).replace("\n", "\r\n").encode())
     assert_alike(load_result(path), result)
 
 
+@pytest.mark.parametrize("name", ["plain", "mixed"])
+def test_any_changed_digit_is_refused(path, name):
+    load_result(V1 / f"{name}.json").save(path)
+    text, rng = path.read_text(), random.Random(0)
+    for at in rng.sample([at for at, c in enumerate(text) if c.isdigit()], 120):
+        changed = text[:at] + rng.choice("0123456789".replace(text[at], "")) + text[at + 1 :]
+        with contextlib.suppress(ValueError):
+            if json.loads(changed) == json.loads(text):  # past the precision of a float
+                continue
+        path.write_text(changed)
+        with pytest.raises(Error, match=r"result.json"):
+            load_result(path)
+
+
 def test_wrong_files_get_clear_errors(path):
-    text = (FIXTURES / "result-v1.json").read_text()
+    load_result(V1 / "rich.json").save(path)
+    text = path.read_text()
     rows = json.dumps({"array": {"dtype": "|O", "shape": [10**9, 0], "values": []}})
+
+    def edited(old, new):
+        assert old in text
+        return json.dumps(resealed(json.loads(text.replace(old, new))))
+
     for content, message in [
         *((text[:end], "cut short") for end in range(30, len(text) - 2, 997)),
         ("", "is empty"),
         ("pref: F a", r"json:1:1: this is not JSON"),
         ("[1, 2]", "not a saved result"),
         ("[" * 100_000, "nested too deeply"),
-        (text.replace('"version": 1', '"version": 2'), "version 2.*Upgrade"),
-        (text.replace('"deterministic"', '"quantum"'), "'quantum'. Upgrade"),
-        (text.replace('"deviations":0', '"deviations":1'), r"at answers\[0\].deviations"),
-        (text.replace('"<=",-100,', f'"<=",{10**400},'), "damaged at preferences"),
-        (text.replace('"values":[0,', f'"values":[{"[" * 51}{"]" * 51},'), "more than 50 deep"),
-        (text.replace('"values":[0,', f'"values":[{rows},'), "array is larger than the limit"),
-        ((FIXTURES / "model-v1.json").read_text(), "load_model"),
+        (text.replace('"version": 2', '"version": 3'), "version 3.*Upgrade"),
+        (text.replace('"steps":13', '"steps":14'), "changed since it was saved"),
+        (edited('"end":"terminated"', '"end":"over"'), r"at `\$.episodes\[0\].end`"),
+        (edited('"<=",-100,', f'"<=",{10**400},'), "machine is damaged"),
+        (edited('"values":[0,', f'"values":[{"[" * 51}{"]" * 51},'), "more than 50 deep"),
+        (edited('"values":[0,', f'"values":[{rows},'), "array is larger than the limit"),
+        ((V1 / "plain.model.json").read_text(), "load_model"),
     ]:
         path.write_text(content)
         with pytest.raises(Error, match=message) as caught:
@@ -239,6 +307,14 @@ def test_wrong_files_get_clear_errors(path):
         load_result(path)
 
 
+def test_a_read_only_file_is_not_replaced(path):
+    path.write_text("old")
+    path.chmod(0o444)
+    with pytest.raises(Error, match="read-only"):
+        load_result(V1 / "plain.json").save(path)
+    assert path.read_text() == "old"
+
+
 def test_an_interrupted_save_leaves_the_old_file(path, monkeypatch):
     path.write_text("old")
 
@@ -247,7 +323,7 @@ def test_an_interrupted_save_leaves_the_old_file(path, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        rich_result().save(path)
+        load_result(V1 / "plain.json").save(path)
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
 
 
@@ -262,7 +338,7 @@ def test_a_killed_save_leaves_the_old_file(path):
         result.save(sys.argv[2])
     """
     pytest.importorskip("resource")
-    done = subprocess.run([sys.executable, "-B", "-c", code, FIXTURES / "result-v1.json", path])
+    done = subprocess.run([sys.executable, "-B", "-c", code, V1 / "rich.json", path])
     assert done.returncode == -signal.SIGXFSZ
     assert path.read_text() == "old"
     assert sorted(file.stat().st_size for file in path.parent.iterdir()) == [3, 5000]
@@ -272,51 +348,34 @@ def test_a_killed_save_leaves_the_old_file(path):
 def test_a_pipe_is_written_to_and_not_replaced(path):
     os.mkfifo(path)
     with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK)) as pipe:
-        query(Corridor(), lambda _: 0, "F far").save(path)
+        load_result(V1 / "plain.json").save(path)
         assert json.load(pipe)["format"] == "cfpdsl result"
     assert path.is_fifo()
 
 
-@pytest.mark.parametrize("whole", [True, False], ids=["whole table", "needed part"])
-def test_results_that_share_a_table_keep_their_own_starts(path, monkeypatch, whole):
-    monkeypatch.setattr(deterministic, "WHOLE_TABLE_BYTES", 10**9 * whole)
-    env, down = gym.make("Taxi-v4"), lambda _: 0
-    survey = cfpdsl.over_starts(env, down, "F(row == 0)", goal=SURVIVE, horizon=6, seeds=3)
-    assert all(survey[seed].reference.run.states[0] for seed in (1, 2))
-    for seed, result in survey.items():
-        loaded = reloaded(result, path)
-        assert_alike(loaded, result)
-        assert loaded.question.seed == seed
-        assert loaded[-1].start()(env.reset(seed=seed)[0]) == result[-1].actions[0]
-
-
-def fuzz_results(count, seed=0):
-    env = Cliffwalking("T...\n....\nSCCG", max_steps=12)
-    toll = machine([(0, 0, ~cfpdsl.props("safe"), -0.5)], missing="stay", name="toll")
-    prefs = "F treasure", "G !did(up)", "soft(G safe)", toll, RETURN
-    array = Corridor(lambda a, b: {"x": np.array([a, b], np.float32), "y": (Point(a, b), b"")})
+def fuzz_result(original, other, count, seed=0):
+    """How many damaged copies open. Those must show and run, or raise an `Error`."""
     opened = 0
-    for made, result in [
-        (env, query(env, env.reference, *prefs, require="G !(reward < -50)", goal="goal")),
-        (array, query(array, lambda _: 0, "F far", "G !far")),
-    ]:
-        for data in damaged(to_data(result), count, seed):
-            try:
-                loaded = from_data(data, file="f.json")
-            except Error as error:
-                assert str(error).startswith("f.json")
-                continue
-            opened += 1
-            with warnings.catch_warnings(action="ignore"), contextlib.suppress(Error):
-                str(loaded).encode()
-                for answer in loaded[-2:]:
-                    diff = answer.diff()
-                    str(diff).encode(), diff.to_markdown(), diff.to_dict()
-                    agent = answer.start()
-                    play(made, lambda obs, agent=agent: agent(obs) == 1, [1, 0], most=6)
-                loaded.to_html().encode()
+    for data in damaged(original, count, seed):
+        try:
+            loaded = from_data(resealed(data), file="f.json")
+        except Error as error:
+            assert str(error).startswith("f.json")
+            continue
+        opened += 1
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(Error):
+            str(loaded)
+            for answer in loaded[-2:]:
+                diff, agent = answer.diff(), answer.start()
+                str(diff), diff.to_markdown(), diff.to_dict()
+                for obs in [*answer.observations[:2], *other.observations[:3]]:
+                    agent(obs)
+            loaded.to_html()
     return opened
 
 
-def test_a_damaged_file_raises_nothing_but_an_error_that_names_it():
-    assert 0 < fuzz_results(200) < 200
+@pytest.mark.parametrize("name", ["counts", "sampled"])
+def test_a_damaged_file_raises_nothing_but_an_error_that_names_it(name):
+    old, result = json.loads((V1 / f"{name}.json").read_text()), load_result(V1 / f"{name}.json")
+    for data in (old, to_data(result)):
+        assert 0 < fuzz_result(data, result.reference, 60) < 60

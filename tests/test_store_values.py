@@ -14,10 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from cfpdsl import Error
 from cfpdsl.errors import LimitError
 from cfpdsl.store import values
-from cfpdsl.store.document import Node
 
 Point = namedtuple("Point", "x y")
 Colour = Enum("Colour", "RED BLUE")
@@ -30,12 +28,12 @@ class Spot:
     colour: Colour
 
 
-def node(data):
-    return Node(json.loads(json.dumps(data, allow_nan=False)), "f.json", "here")
+def written(data):
+    return json.loads(json.dumps(data, allow_nan=False))
 
 
 def back(value):
-    return values.value_at(node(values.encode(value)))
+    return values.decode(written(values.encode(value)))
 
 
 def same(a, b):
@@ -73,7 +71,9 @@ VALUES = st.recursive(
 def test_values_survive_alone_and_in_columns(value, other, count):
     assert same(back(value), value)
     for column in ([value] * count, [value] * count + [other]):
-        assert same(values.column_at(node(values.encode_column(column)), len(column)), column)
+        assert same(
+            values.decode_column(written(values.encode_column(column)), len(column)), column
+        )
 
 
 @pytest.mark.parametrize(
@@ -98,10 +98,10 @@ def test_awkward_values_survive(value):
 
 def test_an_object_whose_class_is_not_at_hand_has_a_stand_in(monkeypatch):
     originals = [Point(1, 2), Colour.RED, Level.HIGH, Spot(1, Colour.BLUE)]
-    saved = node(values.encode(originals))
+    saved = written(values.encode(originals))
     with monkeypatch.context() as patch:
         patch.delitem(sys.modules, __name__)
-        loaded = values.value_at(saved)
+        loaded = values.decode(saved)
         assert __name__ not in sys.modules
     assert loaded == originals
     assert set(originals) == set(loaded)
@@ -113,7 +113,7 @@ def test_an_object_whose_class_is_not_at_hand_has_a_stand_in(monkeypatch):
 def test_a_class_named_in_a_file_is_never_called(tmp_path):
     body = {"class": "builtins:open", "fields": [["file", str(tmp_path / "x")], ["mode", "w"]]}
     for form in ("namedtuple", "dataclass", "other"):
-        values.value_at(node({"object": body | {"form": form, "repr": "", "plain": False}}))
+        values.decode(written({"object": body | {"form": form, "repr": "", "plain": False}}))
     assert not list(tmp_path.iterdir())
 
 
@@ -124,15 +124,15 @@ def test_limits_just_past():
     assert back(deep) == deep
     with pytest.raises(LimitError, match="nested more than 50"):
         values.encode([deep])
-    with pytest.raises(LimitError, match=r"f.json: at here.*nested"):
-        values.value_at(node([[deep]]))
+    with pytest.raises(LimitError, match="nested"):
+        values.decode(written([[deep]]))
     huge = {"dtype": "|u1", "shape": [values.MAX_ARRAY_BYTES + 1], "zlib": ""}
-    with pytest.raises(LimitError, match=r"f.json: at here.*larger than the limit"):
-        values.array_at(node(huge))
+    with pytest.raises(LimitError, match="larger than the limit"):
+        values.unpack(written(huge))
 
 
 def test_packed_bytes_must_fit_their_shape():
     packed = values.pack(np.zeros(10_000, np.uint8))
     for wrong in ({"shape": [10]}, {"shape": [10_001]}, {"dtype": "|O"}, {"zlib": "AAAA"}):
-        with pytest.raises(Error, match=r"f.json: the file is damaged at here"):
-            values.array_at(node(packed | wrong))
+        with pytest.raises(ValueError, match=r"packed bytes|bad dtype"):
+            values.unpack(written(packed | wrong))

@@ -16,6 +16,7 @@ _OPTIONS = {
     "max_rules": "--max-rules",
     "min_probability": "--min-probability",
     "recheck": "--recheck",
+    "vec_normalize": "--vec-normalize",
     "n_jobs": "--jobs",
     "learner": "--online",
 }
@@ -80,12 +81,10 @@ Sb3 = Annotated[
     ),
 ]
 VecNormalize = Annotated[
-    Path | None,
+    str | None,
     _option(
         metavar="FILE",
-        exists=True,
-        dir_okay=False,
-        help="With --sb3, the statistics that `VecNormalize.save` pickled, which may run code too.",
+        help="With --sb3, what `VecNormalize.save` pickled, which may run code too; or none.",
     ),
 ]
 Labels = Annotated[

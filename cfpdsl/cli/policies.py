@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 import os
 import re
 import zipfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from cfpdsl.cli.inputs import literal, python_object, running
-from cfpdsl.cli.states import by_state, read_entries, sizes_of
+from cfpdsl.cli.states import by_state, every_state, read_entries, sizes_of, starts_of
 from cfpdsl.core.actions import Actions
 from cfpdsl.envs import ready
 from cfpdsl.errors import Error, LimitError, did_you_mean, listing, printable, shorten
@@ -24,11 +22,14 @@ from cfpdsl.sim.profile import profile_of
 from cfpdsl.sim.spaces import actions_of
 
 MAX_TABLE_BYTES = 2_000_000_000
-_ALGORITHMS = ("A2C", "DDPG", "DQN", "PPO", "SAC", "TD3")
+_ALGORITHMS = dict.fromkeys(("A2C", "DDPG", "DQN", "PPO", "SAC", "TD3"), "stable_baselines3")
+_ALGORITHMS |= dict.fromkeys(
+    ("ARS", "CrossQ", "MaskablePPO", "QRDQN", "RecurrentPPO", "TQC", "TRPO"), "sb3_contrib"
+)
 
 
 def policy_from(
-    given: str | None, env: Any, algorithm: str | None, statistics: Path | None, listed: Any
+    given: str | None, env: Any, algorithm: str | None, statistics: str | None, listed: Any
 ) -> Any:
     if algorithm:
         return _baseline(given or "", algorithm, statistics)
@@ -67,23 +68,25 @@ def policy_from(
     return read_table(path, env, actions_of(env.action_space, names, None) or actions)
 
 
-def _baseline(path: str, algorithm: str, statistics: Path | None) -> Any:
+def _baseline(path: str, algorithm: str, statistics: str | None) -> Any:
     """A model of Stable-Baselines3, or of the class that `module:name` names."""
     if not os.path.isfile(path):
         raise Error("--sb3 needs --policy FILE.zip, a model that Stable-Baselines3 saved.")
-    if ":" not in algorithm and algorithm.upper() not in _ALGORITHMS:
+    known = {name.upper(): f"{package}:{name}" for name, package in _ALGORITHMS.items()}
+    if ":" not in algorithm and algorithm.upper() not in known:
         raise Error(
             f"--sb3 takes one of {', '.join(_ALGORITHMS)}, or MODULE:CLASS, not {algorithm!r}."
             + did_you_mean(algorithm, _ALGORITHMS)
         )
     note_input(path)
-    note_input(statistics or path)
     with running(f"{path} can't be loaded as {algorithm}"):
-        if ":" in algorithm:
-            kind = python_object(algorithm, "--sb3")
-        else:
-            kind = getattr(importlib.import_module("stable_baselines3"), algorithm.upper())
-        return kind.load(path, device="cpu")
+        kind = python_object(known.get(algorithm.upper(), algorithm), "--sb3")
+        model = kind.load(path, device="cpu")
+    if statistics is None:
+        return model
+    from cfpdsl.sim.sb3 import normalized
+
+    return normalized(model, None if statistics == "none" else statistics)
 
 
 def _array(path: str, name: str | None) -> Any:
@@ -129,6 +132,9 @@ def _fitted(table: Any, path: str, env: Any, actions: Actions) -> Any:
             )
         for action in np.unique(table).tolist() if table.shape == states else ():
             _check_action(action, path, actions)
+    if states and np.any(starts_of(env.observation_space)):  # the first row is the first state's
+        rows = table.reshape(-1, *table.shape[len(states) :])
+        return dict(zip(every_state(env.observation_space) or (), rows))
     return table
 
 

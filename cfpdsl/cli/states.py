@@ -74,7 +74,11 @@ def every_state(space: Any) -> list[Hashable] | None:
     """The observations in the order of a flattened table, if they can be listed."""
     if not (sizes := sizes_of(space)) or math.prod(sizes) > _MOST_STATES:
         return None
-    if isinstance(space, spaces.Discrete):
-        return list(range(space.start, space.start + space.n))
-    starts = space.start.ravel() if hasattr(space, "nvec") else [part.start for part in space]
-    return list(itertools.product(*(range(a, a + n) for a, n in zip(starts, sizes))))
+    ranges = [range(start, start + size) for start, size in zip(starts_of(space), sizes)]
+    return list(ranges[0] if isinstance(space, spaces.Discrete) else itertools.product(*ranges))
+
+
+def starts_of(space: Any) -> list[int]:
+    """The first value of each part of an observation whose values can be counted."""
+    parts = space.spaces if isinstance(space, spaces.Tuple) else [space]
+    return [start for part in parts for start in part.start.ravel().tolist()]

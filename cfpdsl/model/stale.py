@@ -106,7 +106,7 @@ def _suspects(table: Table, simulator: Simulator, labeller: Labeller) -> list[Su
         stored = table.valuations[table.bare.get(state, table.state_valuation[state])]
         gap = _difference(labeller.of_state(obs[state]), stored)
         names = (label.partition("=")[0].partition("[")[0] for label in gap)
-        return not any(labeller.open or labeller.declares(name) for name in names)
+        return not any(labeller.declares(n) or (labeller.open and n != "obs") for n in names)
 
     def keys(state: int) -> bool:
         return table.index.get(simulator.full_key(obs[state], memory[state])) == state

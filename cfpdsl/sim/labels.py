@@ -81,6 +81,11 @@ class Labeller:
         """Whether a step that goes on may have other labels than the state that it leads to."""
         return bool(self.step_tests or self.built_in or self.profile.failure)
 
+    @property
+    def adopted(self) -> list[str]:
+        """The built-in variables that questions have used so far."""
+        return [*self.built_in, *(name for name, _ in self.state_tests if name not in self.names)]
+
     def define(self, name: str, test: Callable[[Any], object]) -> None:
         """Add a label, before any state is labelled."""
         self.state_tests.append((name, lambda obs: bool(test(obs))))

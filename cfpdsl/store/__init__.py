@@ -39,4 +39,6 @@ def from_data(data: Any, what: str = "result", file: str = "<data>") -> Any:
 
 def reduced(saved: Result | Answer) -> tuple[Any, ...]:
     """For `__reduce__`: pickling gives what saving and loading gives."""
-    return from_data, (to_data(saved), "result" if isinstance(saved, Result) else "answer")
+    if isinstance(saved, Result):
+        return from_data, (to_data(saved), "result")
+    return from_data, (to_data(saved), "answer"), {"alone": saved.alone, "row": saved.row}

@@ -51,7 +51,7 @@ def save_model(known: Model, path: StrPath) -> None:
         "budget": {name: None if x == math.inf else x for name, x in vars(known.budget).items()},
         "doubts": [doubt for doubt in dict.fromkeys(doubts) if doubt.assumption != "current"],
         "actions": actions_data(simulator.actions),
-        "variables": list(simulator.labeller.built_in),
+        "variables": simulator.labeller.adopted,
         "keys": encode_column(keys),
         "table": tables.table_data(table),
         "model": data,
