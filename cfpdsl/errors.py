@@ -44,6 +44,11 @@ def argument(name: str, value: Any = None, python: str | None = None) -> str:
     return f"{name}={shown}"
 
 
+def named(name: str, value: Any = None, python: str | None = None) -> str:
+    """The same in backticks."""
+    return f"`{argument(name, value, python)}`"
+
+
 def whole(name: str, value: Any, least: int) -> int:
     """An argument that must be a whole number."""
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:

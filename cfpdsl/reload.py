@@ -11,7 +11,7 @@ from cfpdsl.api import EXPLORING, simulator_of
 from cfpdsl.core.budget import Budget, budget_of
 from cfpdsl.core.guarantee import Doubt
 from cfpdsl.core.values import brief
-from cfpdsl.errors import CfpWarning, Error, argument, printable
+from cfpdsl.errors import CfpWarning, Error, named, printable
 from cfpdsl.files import StrPath, read_json
 from cfpdsl.model import stale
 from cfpdsl.model.deterministic import DeterministicModel
@@ -134,7 +134,7 @@ def _stochastic(known: Model, saved: Any, table: Table, recheck: bool | None, pa
         need(len(mdp) <= len(table), "a key for each state")
         need(guarantee.source or not guarantee.exact, "an estimate not to be exact")
     if saved.model.passed and known.given is None:
-        raise Error(printable(f"{path} was explored with `{argument('model')}`. Pass that again."))
+        raise Error(printable(f"{path} was explored with {named('model')}. Pass that again."))
     if guarantee.source and not known.stochastic:
         raise StaleModel("the environment's `P` was random, and no longer is")
     known.model = model = StochasticModel(simulator, known.seed, known.given)

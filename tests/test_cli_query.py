@@ -381,7 +381,7 @@ def test_a_normalised_model_needs_its_statistics(run):
     "victim", ["mine.cfp", "loot.rm", "q.npy", "l.json", "kept.py", "kept_too.py", "map.txt"]
 )
 def test_an_output_never_replaces_an_input(run, monkeypatch, victim, link):
-    Path("mine.cfp").write_text('pref near: F x\npref loot: load("loot.rm")')
+    Path("mine.cfp").write_text('pref near: F x\nmachine loot from "loot.rm"')
     Path("loot.rm").write_text("0\n[1]\n(0,1,'x',ConstantRewardFunction(1))")
     np.save("q.npy", [1] * 4)
     Path("l.json").write_text('{"x": [1]}')

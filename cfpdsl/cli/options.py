@@ -1,6 +1,7 @@
 """The options of the commands that run a policy, and how messages name them."""
 
 import shlex
+from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ _OPTIONS = {
     **{name: f"--{name}" for name in ("goal", "require", "labels", "state", "actions", "seed")},
     **{name: f"--{name}" for name in ("horizon", "episodes", "hindsight", "deterministic")},
     **{f"budget.{name}": f"--max-{name}" for name in ("states", "steps", "seconds", "memory")},
+    "budget": "--max-steps, --max-seconds, --max-states or --max-memory",
     "max_deviations": "--max-deviations",
     "max_rules": "--max-rules",
     "min_probability": "--min-probability",
@@ -24,8 +26,8 @@ _OPTIONS = {
 
 def spelling(name: str, value: Any) -> str | None:
     """The option that stands for one of the library's arguments, for `errors.argument`."""
-    if (name, value) == ("goal", "SURVIVE"):
-        return "--survive"
+    if isinstance(value, Enum):
+        return f"--{value.value}"
     if name not in _OPTIONS or value is None or value is True:
         return _OPTIONS.get(name)
     if value is False:

@@ -153,7 +153,7 @@ def _json_policy(path: str, env: Any, actions: Actions) -> Any:
             return _fitted(np.array(data), path, env, actions)
         except ValueError:
             raise Error(f"{path}: the lists are not all equally long.") from None
-    table, widths = {}, {len(actions), len(actions.columns), np.size(actions.like)}
+    table, widths = {}, {len(actions), len(actions.columns), *np.shape(actions.like)}
     for state, entry in by_state(data, path, env).items():
         if isinstance(entry, dict | list) and entry:
             fits = all(map(_is_number, entry.values() if isinstance(entry, dict) else entry))

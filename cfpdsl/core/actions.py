@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cfpdsl.core.values import brief, keep
-from cfpdsl.errors import Error, did_you_mean
+from cfpdsl.errors import Error, did_you_mean, named
 
 MAX_ACTIONS = 10_000
 
@@ -39,7 +39,7 @@ class Actions:
         self.indices: dict[Hashable, int] = {name: i for i, name in enumerate(names or ())}
         self.indices |= {plain: i for i, plain in enumerate(self.plain)}
         if len(set(self.plain)) < len(self.plain):
-            raise Error("`actions=` lists the same action twice.")
+            raise Error(f"{named('actions')} lists the same action twice.")
 
     def __len__(self) -> int:
         return len(self.values)

@@ -13,7 +13,7 @@ import numpy as np
 from cfpdsl.core.episode import Episode
 from cfpdsl.core.step import GOAL, Letter
 from cfpdsl.core.values import identity
-from cfpdsl.errors import Error, counted
+from cfpdsl.errors import Error, counted, named
 from cfpdsl.ops import Formula
 
 _ALIKE = 0.9  # the share of the reference's bonus that makes another bonus like it
@@ -84,7 +84,7 @@ ANY_END = Ending("survive")
 
 def surviving(horizon: int | None) -> Ending:
     if horizon is None:
-        raise Error("The task is to survive, and there is no time limit. Pass `horizon=`.")
+        raise Error(f"The task is to survive, and there is no time limit. Pass {named('horizon')}.")
     return Ending("survive", least=horizon, may_terminate=False)
 
 
@@ -107,7 +107,7 @@ def infer(
         raise _unclear(
             f"The reference may be failing: it ends in state {best.words[-1]} with a reward of "
             f"{last:g}, and another ending pays a bonus of {best_ending:g}. To count that one "
-            f"alone, pass `goal='reward > {max(best_step, last):g}'`."
+            f"alone, pass {named('goal', f'reward > {max(best_step, last):g}')}."
         )
     if min(rewards) > 0 and (not ended or (len(set(rewards)) == 1 and len(rewards) > len(ended))):
         one = len(episodes) == 1 and best.end != "loops"
@@ -159,9 +159,9 @@ def ambiguous(
 
     obs = own[0][0]
     only = (
-        f"`goal='obs = {obs}'`"
+        named("goal", f"obs = {obs}")
         if isinstance(obs, int | np.integer)
-        else "a label for it, as in `labels={'goal': lambda obs: ...}`"
+        else "a label named goal, in " + named("labels", python="{'goal': lambda obs: ...}")
     )
     return Error(
         "\n".join(
@@ -170,7 +170,8 @@ def ambiguous(
                 "don't show that:",
                 *lines(own, "the reference's"),
                 *lines(others, "an answer's"),
-                f"If only the first does, pass {only}. If every ending does, pass `goal='true'`.",
+                f"If only the first does, pass {only}. If every ending does, pass "
+                f"{named('goal', 'true')}.",
             ]
         )
     )
@@ -178,7 +179,7 @@ def ambiguous(
 
 def _unclear(why: str) -> Error:
     return Error(
-        f"{why} Say where a run must terminate, as in `goal='some_label'`; accept any termination "
-        "with `goal='true'`; or accept any run that lasts to the horizon with "
-        "`goal=cfpdsl.SURVIVE`."
+        f"{why} Say where a run must terminate, as in {named('goal', 'some_label')}; accept any "
+        f"termination with {named('goal', 'true')}; or accept any run that lasts to the horizon "
+        f"with {named('goal', SURVIVE, 'cfpdsl.SURVIVE')}."
     )

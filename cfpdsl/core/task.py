@@ -11,7 +11,7 @@ from typing import Any
 
 from cfpdsl.core.ending import ANY_END, Ending, Goal
 from cfpdsl.core.step import FAILURE
-from cfpdsl.errors import Error, LimitError, whole
+from cfpdsl.errors import Error, LimitError, named, whole
 from cfpdsl.ops import Atom, Formula, G, Return, Rule, Soft, props, weaken
 from cfpdsl.rm import RewardMachine, to_rm
 
@@ -121,10 +121,10 @@ def task_of(
     if len(objectives) > MAX_PREFERENCES:
         raise LimitError(
             f"There are {len(objectives)} preferences, and the limit is {MAX_PREFERENCES}. "
-            "Join those that belong together with `&`, or move them to `require=`."
+            f"Join those that belong together with `&`, or move them to {named('require')}."
         )
     if goal is None and len(set(goals)) > 1:
-        raise Error("The specs name different goals. Choose one with `goal=`.")
+        raise Error(f"The specs name different goals. Choose one with {named('goal')}.")
     return Task(
         tuple(p if isinstance(p, Return) else to_rm(p) for p in objectives),
         tuple(map(_required, required)),
@@ -161,8 +161,8 @@ def _is_spec(given: Any) -> bool:
 def _required(given: Any) -> RewardMachine:
     if isinstance(given, Return) or not (machine := to_rm(given)).boolean:
         raise Error(
-            f"`require=` takes formulas, and {given} is a count or a sum. To bound a count, use "
-            "`at_most(n, ...)`."
+            f"{named('require')} takes formulas, and {given} is a count or a sum. To bound a "
+            "count, use `at_most(n, ...)`."
         )
     return machine
 
@@ -175,9 +175,9 @@ def _goal(given: Any) -> Formula | Goal | None:
     if isinstance(given, Goal | None) or (isinstance(given, Formula) and not given.temporal):
         return given
     raise Error(
-        f"`goal=` takes a formula about the last state, with no temporal operator, such as "
-        f"`goal='at_exit'`, and not {given}. Put a temporal formula in `require=`, and define a "
-        "function in `labels=`."
+        f"{named('goal')} takes a formula about the last state, with no temporal operator, such as "
+        f"{named('goal', 'at_exit')}, and not {given}. Put a temporal formula in "
+        f"{named('require')}, and define a function in {named('labels')}."
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from cfpdsl.errors import Error
+from cfpdsl.errors import Error, named
 
 _PLAIN = frozenset({int, bool, str, bytes, type(None), np.int64, np.int32})
 
@@ -38,8 +38,8 @@ def freeze(obs: Any) -> Hashable:
             hash(obs)
             return obs  # type: ignore[no-any-return]
     raise Error(
-        f"States can't be told apart by a {kind.__name__}. Pass `state=`, a function from the "
-        "observation to numbers, strings, arrays, or tuples of them."
+        f"States can't be told apart by a {kind.__name__}. Pass {named('state')}, a function from "
+        "the observation to numbers, strings, arrays, or tuples of them."
     )
 
 

@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from cfpdsl.errors import argument
+
 LOADING, COMPILING = 1.5, 12
 """The seconds that must be left to load numba, and to compile a kernel that is not in its cache."""
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
@@ -77,7 +79,8 @@ class Kernel:
             self._needs = COMPILING
             _say(
                 "the solver is not compiled yet, and this budget is too short to compile it. "
-                f"It will be slow until a large query has Budget(seconds={2 * COMPILING}) or more."
+                "It will be slow until a large query has "
+                f"{argument('budget.seconds', 2 * COMPILING)} or more."
             )
 
 

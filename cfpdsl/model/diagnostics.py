@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cfpdsl.core.actions import Actions
 from cfpdsl.core.step import Valuation
 from cfpdsl.core.values import brief
-from cfpdsl.errors import Error
+from cfpdsl.errors import Error, named
 from cfpdsl.sim.simulator import Simulator
 
 if TYPE_CHECKING:
@@ -18,10 +18,12 @@ if TYPE_CHECKING:
 REPLAYS = 20
 """How often a history is replayed to tell whether it is stochastic."""
 
-_PASS_STATE = (
-    "Pass `state=`, a function that returns all that the future depends on; it may read the "
-    "environment, as in `state=lambda obs: (obs, env.unwrapped.has_key)`."
-)
+
+def _pass_state() -> str:
+    return (
+        f"Pass {named('state')}, a function that returns all that the future depends on; it may "
+        "read the environment, as `lambda obs: (obs, env.unwrapped.has_key)` does."
+    )
 
 
 class Stochastic(Error):
@@ -61,14 +63,16 @@ def contradiction(recorder: Recorder, edge: int, first: list[int], second: list[
         longer = max(len(first), len(second))
         timely = a[0] == b[0] and a[2] != b[2]
         advice = (
-            f"If that is a time limit, only truncate there, or pass `horizon={longer - 1}`. "
+            "If that is a time limit, only truncate there, or pass "
+            f"{named('horizon', longer - 1)}. "
             if timely and (a if len(first) == longer else b)[2]
             else ""
         )
         return HiddenState(
             f"The state key hides something: {where} has two effects.\n"
             f"  After {_spell(simulator, first[:-1])}, it {outcomes[0][1]}.\n"
-            f"  After {_spell(simulator, second[:-1])}, it {outcomes[1][1]}.\n{advice}{_PASS_STATE}"
+            f"  After {_spell(simulator, second[:-1])}, it "
+            f"{outcomes[1][1]}.\n{advice}{_pass_state()}"
         )
     if simulator.drew():
         return noise
@@ -91,7 +95,7 @@ def other_labels(recorder: Recorder, state: int, number: int) -> Error:
     return HiddenState(
         f"The state key hides something that the labels read: {', '.join(changed)} is sometimes "
         f"true and sometimes false in {where}. It changed after {_spell(simulator, history)}.\n"
-        f"{_PASS_STATE} For a label about the last step, use `on_step`."
+        f"{_pass_state()} For a label about the last step, use `on_step`."
     )
 
 
@@ -99,14 +103,15 @@ def other_action(simulator: Simulator, first: Any, second: Any, same: bool) -> E
     if not same:
         return HiddenState(
             f"The state key hides something that the policy reads: {brief(first)} and "
-            f"{brief(second)} have one key, and it acts differently in them. Make `state=` tell "
-            "them apart."
+            f"{brief(second)} have one key, and it acts differently in them. Make {named('state')} "
+            "tell them apart."
         )
     return StochasticPolicy(
         f"The policy is random, or keeps hidden memory: it chose different actions in state "
         f"{simulator.name(second)}. Pass its greedy form, or declare the memory with an object "
         "that has `remember(memory, action, obs)` and `act(memory, obs)`. If it reads the "
-        "environment, add what it reads to `state=`. `verify` and `repair` take it as it is."
+        f"environment, add what it reads to {named('state')}. `verify` and `repair` take it as it "
+        "is."
     )
 
 
@@ -120,8 +125,8 @@ def restless_start(seed: int, first: Any, second: Any) -> Error:
 
 def unlisted(actions: Actions, action: Any) -> Error:
     return TooManyStates(
-        f"The policy chose {actions.name(action)}, which is not in `actions=`, and a model needs "
-        "all its actions listed. `query` takes it as it is."
+        f"The policy chose {actions.name(action)}, which is not in {named('actions')}, and a model "
+        "needs all its actions listed. `query` takes it as it is."
     )
 
 

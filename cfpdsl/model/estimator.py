@@ -11,7 +11,7 @@ import numpy as np
 
 from cfpdsl.core.budget import Meter
 from cfpdsl.core.guarantee import Guarantee, Stop
-from cfpdsl.errors import Error
+from cfpdsl.errors import Error, named
 from cfpdsl.model.declared import DeclaredModel, Disagreement, check_form, declared
 from cfpdsl.model.gather import Distributions, gather, within
 from cfpdsl.model.mdp import Mdp
@@ -112,7 +112,8 @@ class StochasticModel:
             if self.given is not None:
                 raise Error(
                     f"The environment disagrees with `model=`: {why}. Its states are the "
-                    "observations, or the values of `state=`. Without it, the model is estimated."
+                    f"observations, or the values of {named('state')}. Without it, the model is "
+                    "estimated."
                 ) from why
             self._rejected = str(why)
             self.declared = self.sampler.watch = self.mdp = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from cfpdsl.core.task import Task
-from cfpdsl.errors import Error
+from cfpdsl.errors import Error, named
 from cfpdsl.model.table import TERMINATED, Table
 from cfpdsl.ops import Return
 
@@ -22,8 +22,8 @@ def check_rewards(table: Table, task: Task, timed: bool = False) -> None:
     if timed and (tests or summed or task.ending.kind == "reference"):
         raise Error(
             "This environment's rewards depend on the step count, so they can't be compared or "
-            "summed, and don't show which runs finish the task. Pass `goal=`, and bound the steps "
-            "with `horizon=` or `F(..., within=n)`."
+            f"summed, and don't show which runs finish the task. Pass {named('goal')}, and bound "
+            f"the steps with {named('horizon')} or `F(..., within=n)`."
         )
     for edge, ends in table.unsteady.items():
         varies = "The same step has paid both {:g} and {:g}".format(*ends)
@@ -34,11 +34,12 @@ def check_rewards(table: Table, task: Task, timed: bool = False) -> None:
         if summed or len(read) < len(tests) or any(len(both) > 1 for both in verdicts):
             raise Error(
                 f"{varies}, so a preference can't depend on its reward. If the reward depends on "
-                "the time or on something hidden, add that to `state=`."
+                f"the time or on something hidden, add that to {named('state')}."
             )
         if task.ending.inferred and table.end[edge] == TERMINATED:
             obs = table.obs[table.next[edge]]
             if len({task.ending.judge(0, True, frozenset(), obs, x) for x in values}) > 1:
                 raise Error(
-                    f"{varies}, so rewards don't show which runs finish the task. Pass `goal=`."
+                    f"{varies}, so rewards don't show which runs finish the task. Pass "
+                    f"{named('goal')}."
                 )

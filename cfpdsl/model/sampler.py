@@ -12,6 +12,7 @@ import numpy as np
 
 from cfpdsl.core.step import Cell, Step
 from cfpdsl.core.values import brief, identity, keep
+from cfpdsl.errors import named
 from cfpdsl.model import diagnostics
 from cfpdsl.model.mdp import Mdp
 from cfpdsl.model.table import GOES_ON, TERMINATED, TRUNCATED, UNKNOWN, Table
@@ -190,6 +191,6 @@ class Sampler:
 def too_many(evidence: str) -> diagnostics.TooManyStates:
     return diagnostics.TooManyStates(
         f"The environment is stochastic, and it is continuous or too large to estimate: "
-        f"{evidence}. Pass `state=`, a function that maps observations to finitely many values, "
-        "with a policy that acts on those."
+        f"{evidence}. Pass {named('state')}, a function that maps observations to finitely many "
+        "values, with a policy that acts on those."
     )

@@ -11,7 +11,7 @@ from cfpdsl.core.budget import Budget, Meter
 from cfpdsl.core.guarantee import Doubt, Stop
 from cfpdsl.core.problem import Question
 from cfpdsl.core.task import FAR, Task, task_of
-from cfpdsl.errors import Error
+from cfpdsl.errors import Error, named
 from cfpdsl.files import StrPath
 from cfpdsl.learn import Exact
 from cfpdsl.model.deterministic import DeterministicModel
@@ -114,7 +114,7 @@ class Model:
 
     def _learn(self, meter: Meter) -> bool:
         if not self._finite:
-            raise Error("A model needs finitely many actions. List them with `actions=`.")
+            raise Error(f"A model needs finitely many actions. List them with {named('actions')}.")
         problem = problem_of(
             self.simulator, Task((), horizon=self.horizon), self.seed, "start", self.stochastic
         )
@@ -175,7 +175,9 @@ class Model:
             raise error
         elif not isinstance(error, MasksNeeded):
             if self.simulator.deterministic:
-                raise Error(f"{error} So `deterministic=True` is not true of it.") from None
+                raise Error(
+                    f"{error} So {named('deterministic', True)} is not true of it."
+                ) from None
             self._noisy = True
         self._noisy, self.model, self.doubts = self.stochastic, None, ()
         if self.method == method and not isinstance(error, MasksNeeded):

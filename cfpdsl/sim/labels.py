@@ -16,7 +16,7 @@ from cfpdsl.core.actions import Actions
 from cfpdsl.core.letters import component
 from cfpdsl.core.step import FAILURE, GOAL, Step, Valuation
 from cfpdsl.core.values import keep
-from cfpdsl.errors import Error, did_you_mean
+from cfpdsl.errors import Error, did_you_mean, named
 from cfpdsl.ops import Atom, Formula, props, variable_path
 from cfpdsl.sim.profile import Labels, Profile, on_step
 
@@ -261,13 +261,11 @@ class Labeller:
         values = sorted(k for k in known if k.startswith(f"{_name(label)}="))
         shown = values or names
         listing = ", ".join(shown[:15]) + (", ..." if len(shown) > 15 else "")
+        example = named("labels", python=f"{{{_name(label)!r}: lambda obs: ...}}")
         return Error(
             f"No labelling defines {label!r}.{did_you_mean(label, known)} "
             + (f"There are: {listing}. " if known else "")
-            + (
-                self.profile.dropped
-                or f"To define it, pass `labels={{{_name(label)!r}: lambda obs: ...}}`."
-            )
+            + (self.profile.dropped or f"To define it, pass {example}.")
         )
 
 

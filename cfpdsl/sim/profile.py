@@ -11,6 +11,7 @@ from typing import Any
 from cfpdsl.core.ending import Goal
 from cfpdsl.core.step import Cell, Step
 from cfpdsl.core.values import freeze
+from cfpdsl.errors import named
 from cfpdsl.sim.wrappers import ANYTHING, Shortcut, Tap, changes, depth
 from cfpdsl.sim.wrappers import may_hold_state as may_hold_state
 
@@ -151,7 +152,8 @@ def _seen_through(
     if (tests := profile.step_labels) and changed & {"obs", "action", "reward"}:
         why = (
             f"The environment's labels about steps ({', '.join(tests)}) are not used, because a "
-            "wrapper may change its observations, actions or rewards. Pass them in `labels=`."
+            "wrapper may change its observations, actions or rewards. Pass them in "
+            f"{named('labels')}."
         )
         profile = _without(replace(profile, step_labels=None, dropped=why), tests.__contains__)
     if "obs" not in changed:
@@ -164,7 +166,8 @@ def _seen_through(
         if profile.labels is not None:
             why = (
                 f"The labels of {type(layer).__name__} are not used, because a wrapper may "
-                "change its observations. Give it an `observe()` method, or pass `labels=`."
+                "change its observations. Give it an `observe()` method, or pass "
+                f"{named('labels')}."
             )
             profile = replace(_unlabelled(profile), dropped=why)
     if key := fed.get("state_key"):

@@ -13,7 +13,7 @@ from cfpdsl.core.policy import Agent, Policy
 from cfpdsl.core.problem import Problem
 from cfpdsl.core.step import Step
 from cfpdsl.core.values import keep
-from cfpdsl.errors import Error
+from cfpdsl.errors import Error, named
 from cfpdsl.sim.labels import Labeller
 
 LONGEST = 200_000
@@ -95,7 +95,7 @@ def rollout(
 def endless() -> Error:
     return Error(
         f"The policy is still going after {LONGEST:,} steps, and a verdict needs an end. "
-        "Pass a `horizon=` of fewer."
+        f"Pass a {named('horizon')} of fewer."
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from cfpdsl.core.actions import MAX_ACTIONS, Actions
 from cfpdsl.core.values import brief
-from cfpdsl.errors import Error, LimitError
+from cfpdsl.errors import Error, LimitError, named
 
 
 def actions_of(
@@ -34,7 +34,7 @@ def actions_of(
         raise Error("`actions=` takes a list of actions, or a mapping of names to actions.")
     values = [_member(space, a) for a in (given.values() if isinstance(given, Mapping) else given)]
     if not values:
-        raise Error("`actions=` is empty.")
+        raise Error(f"{named('actions')} is empty.")
     _check_count(len(values))
     discrete = isinstance(space, spaces.Discrete)
     if isinstance(given, Mapping):
@@ -50,7 +50,9 @@ def check_overrides(actions: Actions, space: Any) -> None:
     if not (actions or actions.continuous):
         if math.isfinite(count := _count(space)):
             _check_count(count)
-        raise Error(f"The actions of {space} can't be listed. Pass those to try as `actions=`.")
+        raise Error(
+            f"The actions of {space} can't be listed. Pass those to try as {named('actions')}."
+        )
 
 
 def _parts(space: Any) -> list[Any]:
@@ -104,12 +106,14 @@ def _member(space: Any, action: Any) -> Any:
             return value
     except (TypeError, ValueError):
         pass
-    raise Error(f"`actions=` has {brief(action)}, which is not in the action space {space}.")
+    raise Error(
+        f"{named('actions')} has {brief(action)}, which is not in the action space {space}."
+    )
 
 
 def _check_count(count: float) -> None:
     if count > MAX_ACTIONS:
         raise LimitError(
             f"There are {count:,.0f} actions, and the limit is {MAX_ACTIONS:,}. "
-            "Pass those worth trying as `actions=`."
+            f"Pass those worth trying as {named('actions')}."
         )

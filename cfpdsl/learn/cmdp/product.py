@@ -12,7 +12,7 @@ from cfpdsl.core.budget import Meter
 from cfpdsl.core.ending import Verdict
 from cfpdsl.core.monitor import Row
 from cfpdsl.core.problem import Problem
-from cfpdsl.errors import LimitError
+from cfpdsl.errors import LimitError, argument, named
 from cfpdsl.learn.cmdp.kernel import BACKWARD, FORWARD, Graph
 from cfpdsl.learn.jit import Kernel
 from cfpdsl.model.mdp import Mdp
@@ -75,8 +75,9 @@ class LabelledMdp:
         if memory and size > memory:
             raise LimitError(
                 f"The product of {len(self.mdp):,} states, the machines and {self.horizon:,} steps "
-                f"needs more than Budget(memory={memory:.3g}) bytes. Raise it with `budget=`, "
-                "pass a shorter `horizon=`, or ask about fewer preferences."
+                f"needs more than {argument('budget.memory', memory)} bytes. Raise it with "
+                f"{named('budget')}, pass a shorter {named('horizon')}, or ask about fewer "
+                "preferences."
             )
         if self.meter:
             self.meter.check()

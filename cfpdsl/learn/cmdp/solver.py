@@ -17,7 +17,7 @@ from cfpdsl.core.guarantee import Stop
 from cfpdsl.core.policy import FOLLOW, Policy
 from cfpdsl.core.problem import ASSUMED_HORIZON, Candidate, Problem, Solution
 from cfpdsl.core.task import SLACK, Task
-from cfpdsl.errors import Error
+from cfpdsl.errors import Error, named
 from cfpdsl.learn.cmdp.analysis import CmdpAnalysis
 from cfpdsl.learn.cmdp.episodes import PairedSamples
 from cfpdsl.learn.cmdp.product import LabelledMdp
@@ -41,9 +41,9 @@ def check(task: Task) -> None:
             )
     if task.max_deviations is not None:
         raise Error(
-            "The environment is stochastic, so deviations are a mean, and `max_deviations=` "
-            "doesn't apply. Pass a lower `min_probability=` to get fewer; `answer.curve()` shows "
-            "how many."
+            "The environment is stochastic, so deviations are a mean, and "
+            f"{named('max_deviations')} doesn't apply. Pass a lower {named('min_probability')} to "
+            "get fewer; `answer.curve()` shows how many."
         )
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from cfpdsl.core.budget import Meter
 from cfpdsl.core.guarantee import Stop
 from cfpdsl.core.problem import Problem, Solution, Solver
-from cfpdsl.errors import Error, LimitError, did_you_mean, whole
+from cfpdsl.errors import Error, LimitError, did_you_mean, named, whole
 from cfpdsl.learn.online.trainer import Trainer
 from cfpdsl.learn.pareto.front import Front
 from cfpdsl.learn.pareto.solver import solution
@@ -96,7 +96,7 @@ class _QLearning:
         if (count := len(problem.task.prefs)) > MAX_PREFERENCES:
             raise LimitError(
                 f"There are {count} preferences, and `Online` takes {MAX_PREFERENCES} at "
-                "most. Leave out `learner=`, or join those that belong together with `&`."
+                f"most. Leave out {named('learner')}, or join those that belong together with `&`."
             )
         trainer = Trainer(self.options, self.model.recorder, problem, meter)
         with meter.spending():

@@ -15,7 +15,7 @@ from cfpdsl.core.ending import Verdict
 from cfpdsl.core.guarantee import Stop
 from cfpdsl.core.monitor import Monitor, Row, Tables, earned
 from cfpdsl.core.task import FAR
-from cfpdsl.errors import Error
+from cfpdsl.errors import Error, named
 from cfpdsl.learn.pareto import kernel
 from cfpdsl.learn.pareto.edges import edges_of, first_letter, verdict_of
 from cfpdsl.learn.pareto.front import Front, Plan
@@ -224,7 +224,7 @@ class LazyProduct:
         if sweep.status == kernel.UNBOUNDED:
             raise Error(
                 "A run can loop and collect reward without end, so there is no best answer. "
-                "Pass `horizon=`."
+                f"Pass {named('horizon')}."
             )
         return sweep
 
