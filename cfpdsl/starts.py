@@ -59,10 +59,7 @@ def over_starts(
     simulator = simulator_of(env, policy, labels, state, actions, deterministic)
     simulator.labeller.prepare(task.atoms, simulator.actions)
     budget, outcomes = budget_of(budget, Budget()), dict[int, Result | Error]()
-
-    def model(seed: int) -> Model:
-        return Model(simulator, seed, budget, hindsight=hindsight)
-
+    model = Model(simulator, chosen[0], budget, hindsight=hindsight).from_seed
     with simulator, Meter(budget, simulator).running() as meter:
         share = simulator.own_key if share is None else share
         if share and model(chosen[0]).method == "pareto":

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
+from cfpdsl.core.task import Task
 from cfpdsl.errors import LimitError
 from cfpdsl.rm import RewardMachine, witness
 
@@ -31,3 +32,14 @@ def satisfiable(machines: Sequence[RewardMachine]) -> bool:
         return not machines or witness(*machines) is not None
     except LimitError:  # too large to settle in logic
         return True
+
+
+def all_that_logic_allows(task: Task, failures: Collection[int]) -> bool:
+    """Whether no run could do better on the preferences than answers with these failure masks."""
+    if 0 in failures and all(pref.kind != "numeric" for pref in task.prefs):
+        return True
+    # A count or a sum may always be better, and labels may not keep to declared values.
+    if not all(pref.boolean for pref in task.prefs) or any(atom.domain for atom in task.atoms):
+        return False
+    absent = minimal_sets(failures)
+    return not any(satisfiable([*task.required, *(task.machines[i] for i in s)]) for s in absent)

@@ -35,10 +35,10 @@ def check_policy(recorder: Recorder, meter: Meter) -> None:
         recorder.check_policy(start, recorder.table.memory[start], recorder.obs)
 
 
-def in_doubt(recorder: Recorder) -> bool:
+def in_doubt(recorder: Recorder, search: bool = False) -> bool:
     """Whether the steps so far are not known to be deterministic."""
     simulator = recorder.simulator
-    if simulator.deterministic or not simulator.drew(search=True):
+    if simulator.deterministic or not simulator.drew(search):
         return False
     return not (recorder.trusts_p and declares_determinism(simulator, recorder.table))
 

@@ -140,7 +140,7 @@ class DeterministicModel:
         recorder.clock.recheck()
         if self.table.known == self._checked:
             return
-        noisy = checks.in_doubt(recorder)
+        noisy = checks.in_doubt(recorder, search=True)
         with meter.spending():
             if noisy and not self.trusting:
                 checks.replay(recorder, list(map(self.indices, runs)), meter)

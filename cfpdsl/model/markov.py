@@ -22,7 +22,7 @@ from cfpdsl.sim.simulator import Simulator
 
 _CODE = type, ModuleType, FunctionType, MethodType, BuiltinFunctionType
 _ATOMIC = frozenset({int, float, bool, str, bytes, type(None), range})
-_CREDIT, _EACH_STEP = 4_000_000, 200
+_CREDIT, _EACH_STEP = 1_000_000, 200
 """The items of a large constant, such as a table of transitions, that are compared at every
 transition before it is read only between episodes; and those that each transition adds."""
 
@@ -33,7 +33,9 @@ class Attribute:
         self._first = value = self._get(holder)
         self._digest = self.read()
         self.frozen = _frozen(value)
-        self._copy = self if self.frozen else _copy(value)
+        self._copy = _NOTHING
+        with suppress(RecursionError):  # it holds itself
+            self._copy = _copy(value)
         self.cost = 1 if self.frozen else _cost(self._digest, value)
         self.by_state: dict[int, int] = {}
 
@@ -71,7 +73,7 @@ class MarkovCheck:
         self._holders: list[Any] = []
         self._count = -1
         self._credit = self._large_cost = 0
-        self._skipped = False
+        self._skipped = self._unread = False
 
     def arrive(self, state: int) -> None:
         """Read the attributes in a state that the episode goes on from."""
@@ -81,7 +83,8 @@ class MarkovCheck:
         if self._credit >= self._large_cost:
             self._credit -= self._large_cost
             self._find_changes(self._large, self._skipped)
-        self._skipped |= self._credit < self._large_cost
+        else:
+            self._skipped = self._unread = True
         self._find_changes(self._small, False)
         self._states.add(state)
         for attribute in self._changing:
@@ -93,7 +96,8 @@ class MarkovCheck:
 
     def end_episode(self) -> None:
         """Read what `arrive` had no credit for, before a reset undoes any change."""
-        if self._skipped:
+        if self._unread:
+            self._unread = False
             self._find_changes(self._large, True)
 
     def _find_changes(self, constants: list[Attribute], late: bool) -> None:
@@ -136,19 +140,24 @@ def _attributes(simulator: Simulator, holders: list[Any], known: set[str]) -> It
 def _frozen(value: Any) -> bool:
     """Whether a value can't change in place."""
     if type(value) in (tuple, frozenset):
-        return all(type(part) in _ATOMIC or _frozen(part) for part in value)
+        return _ATOMIC.issuperset(map(type, value)) or all(
+            type(part) in _ATOMIC or _frozen(part) for part in value
+        )
     return type(value) in _ATOMIC or isinstance(value, np.generic | Enum)
 
 
 def _copy(value: Any) -> Any:
-    """A copy to compare with, which is quicker than a digest; or else what equals nothing."""
-    if type(value) is list and _frozen(tuple(value)):
-        return value[:]
-    with suppress(TypeError, ValueError):
-        copied = marshal.loads(marshal.dumps(value))  # a quick deep copy of plain data
-        if type(copied) is type(value) and (copied == value) is True:
-            return copied
-    return _NOTHING
+    """A copy of plain containers that shares their items, so that comparing with it is quick.
+
+    Any other object becomes something that equals nothing.
+    """
+    kind = type(value)
+    if kind in (list, tuple, set):
+        plain = _ATOMIC.issuperset(map(type, value))
+        return kind(value if plain or kind is set else map(_copy, value))
+    if kind is dict:
+        return {key: _copy(item) for key, item in value.items()}
+    return value if _frozen(value) else _NOTHING
 
 
 class _Nothing:

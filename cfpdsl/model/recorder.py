@@ -218,12 +218,12 @@ class Recorder:
 
     def ask(self, memory: Any, obs: Any) -> int:
         """The index of the reference's action."""
-        return self._index(self.simulator.reference.act(memory, obs))
+        action, indices = self.simulator.reference.act(memory, obs), self.simulator.actions.indices
+        return indices[action] if type(action) is int and action in indices else self._index(action)
 
     def _index(self, action: Any) -> int:
         actions = self.simulator.actions
-        index = actions.indices.get(action) if type(action) is int else actions.find(action)
-        if index is None:
+        if (index := actions.find(action)) is None:
             raise diagnostics.unlisted(actions, action)
         return index
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
@@ -77,6 +78,12 @@ class Model:
     @property
     def stochastic(self) -> bool:
         return self._noisy or not isinstance(self.model, DeterministicModel | None)
+
+    def from_seed(self, seed: int) -> Model:
+        """The same from another start, with nothing learnt."""
+        other = copy.copy(self)
+        other.seed, other.model = seed, None
+        return other
 
     def query(
         self,

@@ -14,7 +14,7 @@ from cfpdsl.core.guarantee import Guarantee
 from cfpdsl.core.monitor import Outcome, dominates
 from cfpdsl.core.policy import FOLLOW, Script
 from cfpdsl.core.problem import Candidate, Problem, Solution
-from cfpdsl.core.subsets import minimal_sets, satisfiable
+from cfpdsl.core.subsets import all_that_logic_allows
 from cfpdsl.core.task import Task
 from cfpdsl.pipeline.problems import check_first_letter
 from cfpdsl.sim.rollout import rollout
@@ -58,19 +58,13 @@ def _completed(task: Task, guarantee: Guarantee, candidates: Sequence[Candidate]
     So the front is exact once such answers meet every set of preferences that logic allows.
     """
     known = guarantee.exact_up_to
-    if known is None or known < 0 or any(pref.kind == "numeric" for pref in task.prefs):
+    if known is None or known < 0:
         return guarantee
     figures = [c.evaluation.figures for c in candidates if c.evaluation]
     if any(each.deviations > known + 1 for each in figures):
         return guarantee
     failures = [sum(1 << i for i, p in enumerate(each.probabilities) if not p) for each in figures]
-    if 0 in failures:
-        return Guarantee()
-    # The labels may not keep to a variable's declared values, and a count can always be lower.
-    if any(atom.domain for atom in task.atoms) or not all(pref.boolean for pref in task.prefs):
-        return guarantee
-    absent = ([*task.required, *(task.machines[i] for i in s)] for s in minimal_sets(failures))
-    return guarantee if any(map(satisfiable, absent)) else Guarantee()
+    return Guarantee() if all_that_logic_allows(task, failures) else guarantee
 
 
 def replayed(problem: Problem, candidates: Iterable[Candidate], meter: Meter) -> list[Episode]:

@@ -36,6 +36,13 @@ class Generators:
             getattr(lazy, "np_random", None)  # Gymnasium makes these on first use
         count, layers = len(self._paths), self._layers
         self._paths = [path for path, _ in _search(layers, ())]
+        self.look()
+        self._fixed = self._fixed or self._shared()
+        return len(self._paths) > count
+
+    def _shared(self) -> list[Any]:
+        """The generators that no reset replaces: the global ones, and the policy's."""
+        layers = self._layers
         fixed = [np.random, random, *(found for _, found in _search([self._policy], layers))]
         for holder in (*layers, self._policy):
             kinds = type(holder).__mro__
@@ -45,9 +52,7 @@ class Generators:
                 fixed += [value for value in scope.values() if type(value) in GENERATORS]
         if torch := sys.modules.get("torch"):
             fixed.append(torch.default_generator)
-        self._fixed = list({id(generator): generator for generator in fixed}.values())
-        self.look()
-        return len(self._paths) > count
+        return list({id(generator): generator for generator in fixed}.values())
 
     def look(self) -> None:
         """Fetch the environment's generators again, since a reset makes new ones."""
@@ -59,9 +64,10 @@ class Generators:
                     found = parts(found)[key]
                 self._held += [found] if isinstance(found, GENERATORS) else []
 
-    def position(self, held_only: bool = False) -> list[Any]:
-        """A value that changes whenever a number is drawn."""
-        return list(map(_position, self._held if held_only else (*self._held, *self._fixed)))
+    def position(self, held_only: bool = False) -> tuple[list[Any], list[Any]]:
+        """Values that change with each draw: of the environment's generators, and of the others."""
+        shared = [] if held_only else list(map(_position, self._fixed))
+        return list(map(_position, self._held)), shared
 
     def seed(self, *entropy: int) -> None:
         """Put each generator in a state that depends on these numbers alone."""

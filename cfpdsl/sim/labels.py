@@ -111,15 +111,16 @@ class Labeller:
         if self._function is None:
             return _valuation(self.state_tests, obs, [], [])
         given = self._function(obs)
+        plain = type(given) in (frozenset, set, list, tuple)
+        if plain and not (self.names or self.state_tests):
+            return Valuation(frozenset(given))
         labels, values = given, list[tuple[str, float]]()
-        if type(given) not in (frozenset, set, list, tuple):
+        if not plain:
             labels = [] if given is None else [given] if isinstance(given, str) else list(given)
             if isinstance(given, Mapping):
                 labels = []
                 for name, value in given.items():
                     _spell(name, value, labels, values)
-        if not (self.names or self.state_tests):
-            return Valuation(frozenset(labels), tuple(sorted(values)) if values else ())
         labels = [label for label in labels if _name(label) not in self.names]
         values = [pair for pair in values if pair[0] not in self.names]
         return _valuation(self.state_tests, obs, labels, values)

@@ -6,6 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -63,7 +64,12 @@ class Reference(Policy):
             action = self._choose(memory, obs)
         except Exception as error:
             raise Error(f"The policy failed in state {self.name(obs)}: {said(error)}") from error
-        return self._legal(action, obs)
+        listed = type(action) is int and action in self._integers
+        return action if listed else self._legal(action, obs)
+
+    @cached_property
+    def _integers(self) -> set[int]:
+        return {action for action in self.actions.values if type(action) is int}
 
     def _batch(self, memories: Sequence[Any], observations: Sequence[Any]) -> list[Any]:
         try:
@@ -168,10 +174,13 @@ class _Lookup:
             _check_lengths(table, space)
 
     def __call__(self, obs: Any) -> Any:
-        entry = self._entry(obs)
+        table = self.table
+        quick = type(obs) is int and type(table) is list and 0 <= obs < len(table)
+        if type(entry := table[obs] if quick else self._entry(obs)) is int:
+            return entry
         if isinstance(entry, Mapping) and not isinstance(self.actions.like, Mapping):
             return max(entry, key=entry.__getitem__)
-        if type(entry) is int or np.shape(entry) in ((), self.shape):
+        if np.shape(entry) in ((), self.shape):
             return entry
         return self.actions.best(entry)
 

@@ -100,9 +100,10 @@ class Simulator:
         """The raw `step` to call now. After a snapshot it is that of an inner layer."""
         self._start: tuple[int, int | None] = 0, None
         self._history: History = None
-        self._mark: list[Any] | None = None  # the generators' position after the last reset
+        self._mark: Any = None  # the generators' position after the last reset
         self._marked: int | None = None
         self._drew = self._found = False
+        self._reseeds = True  # whether `reset` moves the global generators, and so hides draws
         self.rewinds = False
         """Whether restoring a snapshot restores the generators too. Known after a reset."""
         self._restarts = self._depth = 0
@@ -145,8 +146,9 @@ class Simulator:
 
         The seed alone would repeat them, and pass a stochastic environment off as deterministic.
         """
-        self._prepare()
-        self.generators.preserve()
+        self._prepare(held_only=self._marked == seed and not self._reseeds)
+        if self._reseeds:
+            self.generators.preserve()
         step, self._start = self._begin(seed), (seed, None)
         if self._drew or self.profile.redraw:
             self._restarts -= 1  # below 0, apart from the noise that evaluations use
@@ -156,15 +158,18 @@ class Simulator:
             self._mark, self._marked = self.generators.position(), seed
         return step
 
-    def _prepare(self) -> None:
+    def _prepare(self, held_only: bool = False) -> None:
         if not self._found:
             self._found = True
             self.generators.find()
-            self.generators.preserve()
+            self.generators.seed(0)
+            shared = self.generators.position()[1]
             self._begin(0)
+            self._reseeds = self.generators.position()[1] != shared
+            self.generators.put_back()
             self.generators.find()
             self.rewinds = self._restore_rewinds()
-        self._watch()
+        self._watch(held_only)
 
     def _begin(self, seed: int) -> Step:
         try:
@@ -263,9 +268,10 @@ class Simulator:
         self.generators.look()
         return self.generators.position(held_only=True) != moved
 
-    def _watch(self) -> None:
+    def _watch(self, held_only: bool = False) -> None:
         if not self._drew and self._mark is not None:
-            self._drew = self.generators.position() != self._mark
+            held, shared = self.generators.position(held_only)
+            self._drew = held != self._mark[0] or not (held_only or shared == self._mark[1])
 
     def drew(self, search: bool = False) -> bool:
         """Whether a generator in sight has advanced in an episode. `search` looks for new ones."""
