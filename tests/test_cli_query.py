@@ -188,6 +188,27 @@ def test_verify_covers_every_start_unless_it_is_given_one(run):
     assert run(*words, "--seed", 0).code == 0
 
 
+def test_repair_writes_a_patch_that_check_and_verify_take(run):
+    Path("pump.py").write_text("act = lambda obs: 2 if obs[1] >= 0 else 0")
+    asked = "-e", "G !wall", "--env", "MountainCar-v0", "--policy", "pump.py:act"
+    words = "repair", *asked, "--max-rules", 1, "--max-steps", 60_000, "--max-seconds", 0
+    done = run(*words, "--patch", "patch.cfp", "--save", "r.json", "--json")
+    best = max(json.loads(done.out)["answers"], key=lambda a: (a["satisfied"], a["probability"]))
+    assert (done.code, Path("patch.cfp").read_text()) == (0, f"{best['rules'][0]}\n")
+    assert best["rules"][0] in run("diff", "r.json").out
+    assert run("check", "patch.cfp").code == 0
+    more = "--episodes", 60, "--min-probability", 0.75
+    assert [run("verify", *patch, *asked, *more).code for patch in ((), ["patch.cfp"])] == [1, 0]
+
+
+def test_repair_says_so_if_there_is_no_patch_to_write(run):
+    done = run("repair", *PAPER[1:], "-e", "G !goal", "--max-steps", 3000, "--patch", "p.cfp")
+    assert (done.code, "p.cfp is not written" in done.err) == (1, True)
+    assert "G(!goal)" in done.out and not Path("p.cfp").exists()
+    shutil.copy(SPEC, "p.cfp")
+    assert "would replace the input" in run("repair", "p.cfp", *PAPER[1:], "--patch", "p.cfp").err
+
+
 def test_every_form_of_policy_gives_the_same_answers(run):
     names, q = ["left", "down", "right", "up"], np.eye(4)[LAKE_POLICY]
     np.save("q.npy", np.asfortranarray(q, ">f4"))
@@ -283,11 +304,11 @@ def test_a_table_that_is_wrong_or_has_two_readings_is_refused(run, text, message
 
 
 def test_with_two_actions_a_header_tells_states_from_q_values(run):
-    rows = "".join(f"{s},{int(s < 2)}\n" for s in range(3))
+    rows = "0,0\n1,1\n2,1\n"
     with pytest.raises(cfpdsl.Error, match="may be states or Q-values"):
         lake_table(rows, None)
-    assert lake_table("state,action\n" + rows, None) == {0: 1, 1: 1, 2: 0}
-    assert lake_table("on,across\n" + rows, None) == {0: 1, 1: 0, 2: 0}
+    assert lake_table("state,action\n" + rows, None) == {0: 0, 1: 1, 2: 1}
+    assert lake_table("on,across\n" + rows, None) == {0: 0, 1: 0, 2: 0}
     hands = "sum,dealer,ace,stick,hit\n12,3,0,0.1,0.2\n20,3,1,0.9,-1\n"
     assert lake_table(hands, "Blackjack-v1") == {(12, 3, 0): 1, (20, 3, 1): 0}
 

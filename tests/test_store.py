@@ -117,6 +117,24 @@ def test_a_loaded_result_is_the_one_that_was_saved(path, name):
         assert same(play(case.make(), answer.start(), most=answer.steps), answer.actions)
 
 
+def repaired():
+    options = {"max_rules": 2, "budget": Budget(steps=40_000, seconds=None)}
+    return cfpdsl.repair(car(), pump, "G !wall", **options)
+
+
+def test_patches_survive(path):
+    loaded = reloaded(result := repaired(), path)
+    assert_alike(loaded, result)
+    assert to_data(loaded) == to_data(result)
+    assert loaded.satisfying("G !wall")[0].rules
+    for ours, theirs in zip(loaded, result):
+        for name in ("rules", "intervals", "failing_seed"):
+            assert getattr(ours, name) == getattr(theirs, name)
+        assert ours.evaluation.rule_uses == theirs.evaluation.rule_uses
+        assert not ours.rules or ours.to_python() == theirs.to_python()
+        assert play(car(), ours.start(pump), most=200) == play(car(), theirs.start(), most=200)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_format_1_says_all_that_its_release_said(path, name):
     expected = json.loads(json.dumps(FACTS[name]))

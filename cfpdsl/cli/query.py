@@ -62,7 +62,8 @@ def query(
         else:
             from cfpdsl import learn
 
-            asked |= {"learner": learn.Online() if online else None, "budget": limits.budget()}
+            asked |= {"learner": learn.Online() if online else None}
+            asked |= {"budget": limits.budget(cfpdsl.Budget())}
             asked |= {"model": False if sample else None, "hindsight": hindsight, "n_jobs": jobs}
             result = setup.ask(cfpdsl.query, prefs, world, **asked, seed=seed)
     outputs.report(result)
@@ -85,6 +86,8 @@ def repair(
     Exits with 0, with 1 for an error in the input or if --patch has nothing to write, or with 2
     for misuse.
     """
+    from cfpdsl.repairs import REPAIRING
+
     check_position(choose or "last", "--choose")
     if choose and not patch:
         raise typer.BadParameter("it needs --patch.", param_hint="--choose")
@@ -95,7 +98,7 @@ def repair(
         outputs.check(patch)
         if patch:
             check_writable(patch)
-        result = setup.ask(cfpdsl.repair, prefs, world, **asked, budget=limits.budget())
+        result = setup.ask(cfpdsl.repair, prefs, world, **asked, budget=limits.budget(REPAIRING))
     try:
         outputs.report(result)
     finally:
@@ -134,7 +137,7 @@ def verify(
     """
     with working():
         asked = {"seed": seed, "episodes": episodes, "model": False if sample else None}
-        prefs, budget = setup.preferences(), limits.budget()
+        prefs, budget = setup.preferences(), limits.budget(cfpdsl.Budget(None, None, None, None))
         verdict = setup.ask(cfpdsl.verify, prefs, setup.world(state), **asked, budget=budget)
         text = as_json(verdict.to_dict()) if json else as_text(verdict)
     typer.echo(text)

@@ -104,12 +104,12 @@ class Limits:
     max_seconds: o.MaxSeconds = None
     max_memory: o.MaxMemory = None
 
-    def budget(self, default: Any = None) -> Any:
-        """The default with these limits. With neither, None leaves it to the library."""
+    def budget(self, default: Any) -> Any:
+        """The default budget, with these limits."""
         given = {name.removeprefix("max_"): x for name, x in vars(self).items() if x is not None}
         limits = {name: x * 1e9 if name == "memory" else x for name, x in given.items()}
         changes: Any = {name: x or None for name, x in limits.items()}
-        return replace(default or cfpdsl.Budget(), **changes) if given else default
+        return replace(default, **changes)
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -25,6 +25,7 @@ from cfpdsl.learn.cmdp.product import LabelledMdp, Vertex
 from cfpdsl.learn.pareto.analysis import TableAnalysis
 from cfpdsl.learn.pareto.policy import TablePolicy
 from cfpdsl.model.table import UNKNOWN
+from cfpdsl.sim.patch import Patch
 from cfpdsl.store import schema, tables
 from cfpdsl.store.document import Data, need
 from cfpdsl.store.problems import data_of, problem_data, problem_of
@@ -165,9 +166,11 @@ def _policy_data(answer: Answer, number: Callable[[Episode | None], int | None])
         return {"type": "script", "overrides": overrides, "episode": number(policy.episode)}
     if isinstance(policy, MixedPolicy):
         return {"type": "mixed", "solved": policy.solved, "mixture": policy.mixture}
-    if policy is FOLLOW:
-        return {"type": "follow"}
-    return {"type": "patch", "rules": list(map(str, policy.rules))}
+    if isinstance(policy, Patch):
+        rules = list(map(str, policy.rules))
+        return {"type": "patch", "rules": rules, "places": policy.places, "needs": policy.needs}
+    assert policy is FOLLOW
+    return {"type": "follow"}
 
 
 def _candidate_of(
@@ -220,4 +223,9 @@ def _policy_of(saved: Any, problem: Problem, analysis: Any, episodes: Sequence[E
             need(abs(sum(share for share, _ in mixture) - 1) < 1e-9, "shares that sum to 1")
             vertices = tuple((share, Vertex(*vertex)) for share, vertex in mixture)
             return MixedPolicy(analysis.labelled, solved, vertices)
+        case schema.Patch(texts, places, needs):
+            from cfpdsl.spec import loads
+
+            need(all(text.startswith("when ") and text.isprintable() for text in texts), "rules")
+            return Patch(loads("\n".join(texts)).rules, problem.actions, places, needs)
     return FOLLOW

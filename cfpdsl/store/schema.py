@@ -20,6 +20,7 @@ from cfpdsl.core.problem import Cause, Grid, Question
 from cfpdsl.core.step import Cell
 from cfpdsl.core.task import FAR, MAX_PREFERENCES
 from cfpdsl.core.training import Training
+from cfpdsl.sim.places import Place
 
 # As `encode`, `encode_column` and `pack` of `values` write them:
 Value: TypeAlias = Any
@@ -158,6 +159,8 @@ class MixedPolicy(Struct, tag="mixed"):
 
 class Patch(Struct, tag="patch"):
     rules: list[str]
+    places: dict[str, Place]
+    needs: list[str]
 
 
 class Candidate(Struct):
