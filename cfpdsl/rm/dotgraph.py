@@ -9,7 +9,7 @@ from functools import cache
 from itertools import pairwise, product
 from typing import Any
 
-from lark import Lark, Tree, UnexpectedInput
+from lark import Lark, UnexpectedInput
 
 from cfpdsl.errors import Error, LimitError, printable, shorten
 
@@ -36,10 +36,10 @@ GRAPH: "graph"i
 NODE: "node"i
 EDGE: "edge"i
 _ARROW: "->" | "--"
-WORD: /[A-Za-z_\x80-\U0010ffff][0-9A-Za-z_\x80-\U0010ffff]*|-?(\.[0-9]+|[0-9]+(\.[0-9]*)?)/
+WORD: /(?![0-9])(\w|[^\s\x00-\x7f])+|-?(\.[0-9]+|[0-9]+(\.[0-9]*)?)/
 HTML: /<([^<>]|<[^<>]*>)*+>/
 QUOTED: /"([^"\\]|\\.)*+"/s
-%ignore /[ \t\r\n]+/
+%ignore /\s+/
 %ignore /(\/\/|#)[^\n]*/
 %ignore /\/\*.*?\*\//s
 """
@@ -77,7 +77,7 @@ def read_graph(text: str, path: str) -> Graph:
     return graph
 
 
-def _read(body: Tree[Any], graph: Graph, defaults: dict[str, Attributes], depth: int) -> list[str]:
+def _read(body: Any, graph: Graph, defaults: dict[str, Attributes], depth: int) -> list[str]:
     """Add a body's statements, and give its nodes. A node takes the defaults where it is new."""
     if depth > MAX_NESTING:
         raise LimitError(f"braces nest deeper than the limit of {MAX_NESTING}.")
@@ -86,7 +86,8 @@ def _read(body: Tree[Any], graph: Graph, defaults: dict[str, Attributes], depth:
         if statement.data == "setting":
             continue
         *parts, listed = statement.children
-        given = dict(map(_text, s.children) for s in listed.children) if listed else {}
+        settings = (setting.children for setting in (listed.children if listed else ()))
+        given = {_text(key): _text(value) for key, value in settings}
         if statement.data == "defaults":
             defaults = defaults | {parts[0].type: defaults[parts[0].type] | given}
             graph.shapes.add(given.get("shape", ""))
@@ -109,7 +110,7 @@ def _read(body: Tree[Any], graph: Graph, defaults: dict[str, Attributes], depth:
     return list(dict.fromkeys(inside))
 
 
-def _text(identifier: Tree[Any]) -> str:
+def _text(identifier: Any) -> str:
     """An identifier or a label as Graphviz would show it, on one line."""
     first = identifier.children[0]
     text = "".join(piece[1:-1] for piece in identifier.children)

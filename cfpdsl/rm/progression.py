@@ -30,6 +30,7 @@ Term = tuple[str, tuple[int, ...], int]
 # "within" and "at_least" come in families that differ only in their bound. A family's variables
 # lie next to each other, each implying those below it, and share their level's high bits.
 _FAMILY = 20
+_ATOMS = 1 << 20
 
 
 class Compiler:
@@ -243,7 +244,10 @@ class Compiler:
             found = bdd.connect(op, [self._postpone(arg) for arg in args])
         else:
             counted = op in ("within", "at_least")
-            family = self._families.setdefault((op, args) if counted else term, len(self._families))
+            if op == "atom":
+                family = _ATOMS + bound
+            else:
+                family = self._families.setdefault((op, args) if counted else term, len(self._families))
             level = (self.more + 1 + family) << _FAMILY
             if counted:
                 level += bound if op == "within" else MAX_STATES - bound
