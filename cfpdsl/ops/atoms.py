@@ -73,10 +73,6 @@ class Atom:
         distance = -abs(above) if relation == "=" else above if relation[0] == ">" else -above
         return distance + (distance == 0) * (_TIE if "=" in relation else -_TIE)
 
-    def holds_for_reward(self, paid: Any) -> Any:
-        """Compare a reward, or each of an array of rewards."""
-        return self.holds({"reward": paid})
-
     def __str__(self) -> str:
         from cfpdsl.ops.printing import ASCII
 

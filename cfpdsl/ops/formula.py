@@ -95,8 +95,10 @@ class Formula:
             for arg in stack[-1][1]:
                 if id(arg) not in seen:
                     seen.add(id(arg))
-                    stack.append((arg, iter(arg.args)))
-                    break
+                    if arg.args:
+                        stack.append((arg, iter(arg.args)))
+                        break
+                    order.append(arg)
             else:
                 order.append(stack.pop()[0])
         return order

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cfpdsl.errors import LimitError
+from cfpdsl.ops.recursion import deep_recursion
 
 MAX_STATES = 100_000
 MAX_NODES = 1_000_000
-MAX_RECURSION = 10_000
 MAX_MACHINE_BYTES = 1_000_000
 MAX_DOT_BYTES = 200_000
 
@@ -28,26 +26,14 @@ def too_many_nodes() -> LimitError:
     )
 
 
-_LOCK = threading.Lock()
-_LIMITS_BEFORE: list[int] = []
-
-
 @contextmanager
 def bounded_depth() -> Iterator[None]:
-    """Room to recurse once for each operator that nests and each proposition that a guard tests.
-
-    Python's limit holds for all threads, so the last one to leave puts back what the first found.
-    """
-    with _LOCK:
-        _LIMITS_BEFORE.append(sys.getrecursionlimit())
-        sys.setrecursionlimit(max(_LIMITS_BEFORE[-1], MAX_RECURSION))
+    """Room to recurse once for each operator that nests and each proposition that a guard tests."""
     try:
-        yield
+        with deep_recursion():
+            yield
     except RecursionError:
         raise LimitError(
             "one step of the machine depends on too many propositions; "
             f"the limit is about 9,000. {_WAY_OUT}"
         ) from None
-    finally:
-        with _LOCK:
-            sys.setrecursionlimit(_LIMITS_BEFORE.pop())

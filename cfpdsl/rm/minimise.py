@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from heapq import heapify, heappop, heappush
 from itertools import count
 from typing import NamedTuple
 
@@ -27,53 +28,72 @@ class Automaton(NamedTuple):
 
 
 def product(a: Automaton, b: Automaton, differ: bool = False) -> Automaton:
-    """The minimal automaton of the traces that both accept, or with `differ` exactly one."""
-    a_nodes, b_nodes = a.nodes, b.nodes
+    """An automaton of the traces that both accept, or with `differ` exactly one. Not minimal."""
+    a_nodes, b_nodes = (
+        [*x.nodes, *((BOTTOM, at, at) for at in range(-len(x.roots), 0))] for x in (a, b)
+    )
     a_dead, b_dead = (None if differ or (s := x.sink(False)) is None else ~s for x in (a, b))
     nodes: list[Node] = []
     pairs = [(0, 0)]
-    done: dict[tuple[int, int], int] = {}
-    known = done.get
-    dead: list[int] = []
+    done: list[dict[int, int]] = [{} for _ in a_nodes]
+    dead = 0
 
     def join(x: int, y: int) -> int:
+        nonlocal dead
+        level, x0, x1 = a_nodes[x]
+        other, y0, y1 = b_nodes[y]
         if x == a_dead or y == b_dead:
             if not dead:
-                dead.append(~len(pairs))
+                dead = ~len(pairs)
                 pairs.append((~x, 0) if x == a_dead else (0, ~y))
-            return dead[0]
-        key = (x, y)
-        found = known(key)
-        if found is not None:
-            return found
-        if x >= 0:
-            level, x0, x1 = a_nodes[x]
-            other, y0, y1 = b_nodes[y] if y >= 0 else (BOTTOM, y, y)
-            if level < other:
-                nodes.append((level, join(x0, y), join(x1, y)))
-            elif level > other:
-                nodes.append((other, join(x, y0), join(x, y1)))
-            else:
-                nodes.append((level, join(x0, y0), join(x1, y1)))
-        elif y >= 0:
-            other, y0, y1 = b_nodes[y]
-            nodes.append((other, join(x, y0), join(x, y1)))
-        else:
-            if len(pairs) > MAX_STATES:
-                raise too_many_states()
-            found = done[key] = ~len(pairs)
+            found = dead
+        elif level == other == BOTTOM:
+            found = ~len(pairs)
             pairs.append((~x, ~y))
-            return found
-        found = done[key] = len(nodes) - 1
-        if found > MAX_NODES:
-            raise too_many_nodes()
+        else:
+            if level < other:
+                y0 = y1 = y
+            elif other < level:
+                level, x0, x1 = other, x, x
+            # Node 0 looks like a miss, and is made again; that is quicker than testing for None.
+            found = done[x0].get(y0) or join(x0, y0)
+            high = done[x1].get(y1) or join(x1, y1)
+            if found != high:
+                nodes.append((level, found, high))
+                found = len(nodes) - 1
+                if found > MAX_NODES:
+                    raise too_many_nodes()
+        done[x][y] = found
         return found
 
     a_roots, b_roots, a_yes, b_yes = a.roots, b.roots, a.accepting, b.accepting
-    roots = [join(a_roots[p], b_roots[q]) for p, q in pairs]  # `pairs` grows meanwhile
+    roots = []
+    for p, q in pairs:  # grows meanwhile
+        x, y = a_roots[p], b_roots[q]
+        roots.append(done[x].get(y) or join(x, y))
+        if len(pairs) > MAX_STATES:
+            raise too_many_states()
     accepting = [a_yes[p] != b_yes[q] if differ else a_yes[p] and b_yes[q] for p, q in pairs]
     done.clear()  # `join` refers to itself, so this would wait for the cycle collector
-    return minimise(Automaton(nodes, roots, accepting))
+    return Automaton(nodes, roots, accepting)
+
+
+def intersection(parts: Sequence[Automaton]) -> Automaton:
+    """The minimal automaton of the traces that all accept, given two or more minimal ones.
+
+    The smallest two are multiplied first. Minimising costs more than a product, so it waits until
+    the size has doubled since it was last done.
+    """
+    heap = [(len(part.roots), i, part, len(part.roots)) for i, part in enumerate(parts)]
+    heapify(heap)
+    while len(heap) > 1:
+        (_, i, a, m), (_, _, b, n) = heappop(heap), heappop(heap)
+        both, minimal = product(a, b), max(m, n, 8)
+        if not heap or len(both.roots) > 2 * minimal:
+            both = minimise(both)
+            minimal = len(both.roots)
+        heappush(heap, (len(both.roots), i, both, minimal))
+    return heap[0][2]
 
 
 def minimise(raw: Automaton) -> Automaton:

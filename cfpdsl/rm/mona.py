@@ -191,6 +191,6 @@ def verify(formula: Any) -> Letters | None:
         for dfa in (ours, mona_dfa(ours))
     )
     with bounded_depth():
-        differ = product(a, b, differ=True)
+        differ = minimise(product(a, b, differ=True))
     free = tuple(Atom("prop", atom.label) for atom in ours.atoms)  # any letter counts here
     return witness(DFA.of(free, differ))

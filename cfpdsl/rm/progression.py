@@ -10,13 +10,12 @@ where that looked ahead, a function of the same variables.
 
 from __future__ import annotations
 
-from heapq import heapify, heappop, heappush
 from typing import TYPE_CHECKING
 
 from cfpdsl.ops.formula import PAST
 from cfpdsl.rm.bdd import BOTTOM, CONNECTIVES, Bdd, Node
 from cfpdsl.rm.limits import MAX_NODES, MAX_STATES, too_many_nodes, too_many_states
-from cfpdsl.rm.minimise import Automaton, minimise, product
+from cfpdsl.rm.minimise import Automaton, intersection, minimise, product
 from cfpdsl.rm.table import cutter
 
 if TYPE_CHECKING:
@@ -30,6 +29,7 @@ Term = tuple[str, tuple[int, ...], int]
 # "within" and "at_least" come in families that differ only in their bound. A family's variables
 # lie next to each other, each implying those below it, and share their level's high bits.
 _FAMILY = 20
+# The variables of atoms lie below all others and in the atoms' order, so advancing renames them.
 _ATOMS = 1 << 20
 
 
@@ -50,8 +50,10 @@ class Compiler:
         self._advanced = {0: 0, 1: 1}
         self._tidied: dict[int, int] = {}
         self._before: dict[int, int] = {}
+        self._looks_back = False
 
     def automaton(self, formula: Formula) -> Automaton:
+        self._looks_back = formula.past
         return self._compose(formula.fold(self._read))
 
     def condition(self, guard: Formula) -> int:
@@ -109,20 +111,14 @@ class Compiler:
             return self._compose(args[0]).negated() if op == "not" else self._progress(term)
         parts = [self._compose(arg) for arg in args]
         if op in ("xor", "iff"):
-            differ = product(parts[0], parts[1], differ=True)
+            differ = minimise(product(parts[0], parts[1], differ=True))
             return differ if op == "xor" else differ.negated()
         if op != "and":
             parts = [p if op == "implies" and not i else p.negated() for i, p in enumerate(parts)]
-        heap = [(len(part.roots), i, part) for i, part in enumerate(parts)]
-        heapify(heap)
-        while len(heap) > 1:
-            (_, i, a), (_, _, b) = heappop(heap), heappop(heap)
-            both = product(a, b)
-            heappush(heap, (len(both.roots), i, both))
-        return heap[0][2] if op == "and" else heap[0][2].negated()
+        return intersection(parts) if op == "and" else intersection(parts).negated()
 
     def _progress(self, term: int) -> Automaton:
-        if past := self._past(term):
+        if self._looks_back and (past := self._past(term)):
             return self._progress_with_past(term, past)
         source = self.bdd.nodes
         nodes: list[Node] = []
@@ -210,6 +206,10 @@ class Compiler:
             found = self._advance(self._before[term])
         else:
             now = [self._unfold(arg) for arg in args]
+            if op in ("and", "or") and len(args) > 3:
+                # Joined last to first: what constrains this letter alone keeps the rest small.
+                keys = ((not self._temporal[arg], bdd.nodes[f][0], f) for arg, f in zip(args, now))
+                now = [f for _, _, f in sorted(keys)]
             if op in CONNECTIVES:
                 found = bdd.connect(op, now)
             elif op == "F":
@@ -244,10 +244,8 @@ class Compiler:
             found = bdd.connect(op, [self._postpone(arg) for arg in args])
         else:
             counted = op in ("within", "at_least")
-            if op == "atom":
-                family = _ATOMS + bound
-            else:
-                family = self._families.setdefault((op, args) if counted else term, len(self._families))
+            family = self._families.setdefault((op, args) if counted else term, len(self._families))
+            family = _ATOMS + bound if op == "atom" else family
             level = (self.more + 1 + family) << _FAMILY
             if counted:
                 level += bound if op == "within" else MAX_STATES - bound

@@ -22,7 +22,7 @@ _CONSTANTS = {
 
 
 def english(pref: object) -> str:
-    """One sentence that says what a preference or a rule asks. Parentheses group, as in the formula."""
+    """One sentence that says what a preference or a rule asks. Parentheses group its parts."""
     if isinstance(pref, Return):
         part = "" if pref.component is None else f"[{pref.component}]"
         return f"The more reward{part} from the environment, the better."

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 from cfpdsl.errors import Source, Span
 from cfpdsl.files import StrPath, read_text
 from cfpdsl.ops import Formula, Soft
 from cfpdsl.spec.data import Entry, Expectation, Spec
-from cfpdsl.spec.formulas import DIALECTS, Reader
+from cfpdsl.spec.formulas import Reader
 from cfpdsl.spec.statements import read_spec
-from cfpdsl.spec.tokens import MAX_TEXT, fail, rejection
-from cfpdsl.spec.traces import Steps, format_trace, labels_of
+from cfpdsl.spec.syntax import Item
+from cfpdsl.spec.text import split
+from cfpdsl.spec.tokens import DIALECTS, MAX_TEXT, Token, fail, rejection
+from cfpdsl.spec.traces import Steps, format_trace, labels_of, read_trace
 
 __all__ = [
     "DIALECTS", "MAX_TEXT", "Entry", "Expectation", "Spec", "Steps", "format_trace", "labels_of",
     "load", "loads", "parse", "parse_trace", "read_spec",
 ]  # fmt: skip
+
+_SPEC = re.compile(r"[^#\n]*\.cfp\s*\Z|\s*(pref|require) +\w*:")
 
 
 def parse(text: str, dialect: str | None = None) -> Formula | Soft:
@@ -30,19 +36,30 @@ def parse(text: str, dialect: str | None = None) -> Formula | Soft:
 @lru_cache(maxsize=512)
 def _parse(text: str, dialect: str | None) -> Formula | Soft:
     source = Source("<formula>", text)
-    if re.fullmatch(r"[^#\n]*\.cfp\s*", text) or re.match(r"\s*(pref|require) +\w*:", text):
+    if _SPEC.match(text):
         hint = "Read a spec file with cfpdsl.load(path), and its text with cfpdsl.spec.loads(text)."
         fail("E101", "this is a spec, not a formula", Span(source, 0, len(text)), hint)
-    made = Reader(source, dialect).whole("FORMULA")
+    made = _whole(source, dialect, "FORMULA", Reader.preference)
     if not isinstance(made, Formula | Soft):
         hint = "Pass cfpdsl.RETURN to a query, or write `pref: return` in a .cfp file."
         fail("E101", "`return` is an objective, not a formula", Span(source, 0, len(text)), hint)
     return made
 
 
+def _whole(source: Source, dialect: str | None, kind: str, read: Callable[[Reader], Item]) -> Any:
+    """Read all of the source as one formula or trace."""
+    reader = Reader(source, dialect)
+
+    def attempt(tokens: list[Token], whole: bool = True) -> Any:
+        with reader.reading(tokens, whole):
+            return read(reader).value
+
+    return attempt(split(source, dialect, attempt, kind)[0])
+
+
 def parse_trace(text: str) -> Steps:
     """Read a trace as `expect` takes it, such as `[{}, {treasure, did(up)}]`."""
-    steps: Steps = Reader(Source("<trace>", text), None).whole("TRACE")
+    steps: Steps = _whole(Source("<trace>", text), None, "TRACE", read_trace)
     return steps
 
 

@@ -1,110 +1,167 @@
-"""Parse trees to numeric terms, and to the effects of rules."""
+"""Reading names, values, numeric terms and comparisons.
+
+comparison: sum (("<" | "<=" | ">" | ">=") sum)+ | sum ("=" | "!=") sum
+          | NAME ("=" | "!=") value | NAME "in" "{" value+ "}"
+sum:        factor (("+" | "-" | "*" | "/") factor)*
+factor:     ("+" | "-")* (NUMBER | NAME ("[" key "]")* | "abs"? "(" sum ")")
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import NoReturn
 
 from cfpdsl import ops
-from cfpdsl.errors import shorten
-from cfpdsl.ops import Term
+from cfpdsl.errors import Error, Source, did_you_mean, shorten
+from cfpdsl.ops import Formula, Term, Variable
 from cfpdsl.ops.printing import quote
 from cfpdsl.ops.terms import BUILT_IN, rounded
-from cfpdsl.ops.variables import Expression
-
-if TYPE_CHECKING:
-    from cfpdsl.spec.formulas import Item, Reader
-
-TAKES_NUMBERS = frozenset({"compare", "sum", "signed", "abs", "change", "clamp", "number"})
-"""The rules of the grammar under which a name is a variable, and not a proposition."""
+from cfpdsl.ops.variables import Expression, compare
+from cfpdsl.spec.syntax import Cursor, Item
+from cfpdsl.spec.tokens import Token
 
 
-class Arithmetic:
-    """One method for each rule of the grammar that can stand for a number."""
+class Arithmetic(Cursor):
+    """Reads what is made of variables, knowing the names that the source declares."""
 
-    def __init__(self, reader: Reader) -> None:
-        self.reader = reader
+    def __init__(self, source: Source, dialect: str | None) -> None:
+        super().__init__(source, dialect)
+        self.props: set[str] | None = None  # None until a `props` line makes names strict
+        self.variables: dict[str, Variable] = {}
+        self.constants: dict[str, float] = {}
+        self.lets: dict[str, Formula | None] = {}  # None until its definition has been read
 
-    def term(self, item: Item) -> Term:
-        if not isinstance(item.value, Term):
-            what = f"`{shorten(self.reader.span(item).text)}` is not a number"
-            self.reader.fail("E103", what, item)
-        return item.value
+    def unknown(self, name: str, token: Token, declare: str) -> NoReturn:
+        known = [*(self.props or ()), *self.variables, *self.lets, *self.constants]
+        hint = did_you_mean(name, known).strip() or f"Declare it with `{declare}`."
+        self.fail("E102", f"unknown name `{shorten(name)}`", token, hint)
 
-    def _quantity(self, item: Item) -> ops.Quantity:
-        reader, name = self.reader, self.reader.text(item)
-        if name in reader.constants:
-            return Expression(Term((), reader.constants[name]))
-        if item.value == "return":
-            reader.fail("E103", "`return` is an objective", item, "Compare `reward`, the step's.")
-        if name in BUILT_IN and name not in reader.variables:
+    def variable(self, token: Token, declared: str = " in {...}") -> Variable:
+        name = self.text(token)
+        if name in self.lets or name in (self.props or ()):
+            hint = f"Write `{quote(name)}` or `!{quote(name)}`. Between formulas, write <->."
+            self.fail("E103", f"`{name}` is true or false, and has no values", token, hint)
+        if name in self.constants:
+            self.fail("E103", f"`{name}` is a constant", token, "Put the variable on the left.")
+        if name in self.variables:
+            return self.variables[name]
+        if self.props is not None and name not in ("obs", "reward", ops.PROPOSED):
+            self.unknown(name, token, f"var {quote(name)}{declared}")
+        return self.make(lambda: ops.var(name), token)
+
+    def has(self, variable: Variable, item: Item) -> Formula:
+        """That the variable has the value, which may name a constant or a real variable."""
+        written = self.span(item).text
+        value: ops.Value = item.value
+        word = value if isinstance(value, str) and written[0] not in "\"'" else None
+        real = {name for name, other in self.variables.items() if not other.values}
+        if word and word in self.constants and word not in variable.values:
+            value = self.constants[word]
+        elif word and word in real and not variable.values:
+            return variable == self.variables[word]
+        if variable.numeric or variable.name in real:
+            if not isinstance(value, int | float):
+                self.fail("E103", f"`{variable.name}` is compared with a number", item)
+            return self.make(lambda: variable == value, item)
+        if not variable.values and written.lower() in ("true", "false"):
+            hint = f"Write `{quote(variable.name)}` or `!{quote(variable.name)}`."
+            self.fail("E103", "a proposition is not compared with true or false", item, hint)
+        try:
+            return variable == value
+        except Error as error:
+            message, _, hint = str(error).rpartition(". Its")
+            self.fail("E102", message, item, f"Its{hint}")
+
+    def comparison(self) -> Item:
+        """One comparison, or a chain such as `0 < x < 1`."""
+        left, links = self.sum(), list[Item]()
+        while (sign := self.line[self.at]).type in ("COMPARE", "EQUALS"):
+            if links and sign.type == "EQUALS":
+                self.unexpected()
+            self.at += 1
+            right = self.sum()
+            where = Item(None, left.start, right.end)
+            made = self.make(compare, where, left.value, sign.value.lstrip("!"), right.value)
+            made = ~made if sign.value == "!=" else made.with_args(())  # TRUE itself is shared
+            links.append(self.located(made, left.start, right.end))
+            left = right
+            if sign.type == "EQUALS":
+                break
+        if not links:
+            self.not_compared(left)
+        return self.located(ops.all_of(link.value for link in links), links[0].start, left.end)
+
+    def not_compared(self, item: Item | Token) -> NoReturn:
+        text = shorten(self.span(item).text)
+        hint = f"Compare it, as in `{text} > 0`." + " Write ! for not." * (text[0] == "-")
+        self.fail("E103", f"`{text}` is a number", item, hint)
+
+    def sum(self) -> Item:
+        first = self.factor()
+        total, product, where = Term(), first.value, first
+        while (sign := self.line[self.at]).type in ("SIGN", "TIMES") or is_signed(sign):
+            self.at += sign.type == "TIMES"
+            item = self.factor()  # with its sign, so that it only has to be added
+            where = Item(None, first.start, item.end)
+            if sign.type == "TIMES":
+                operation = product.times if sign.value == "*" else product.over
+                product = self.make(operation, where, item.value)
+            else:
+                total, product = self.make(total.plus, where, product), item.value
+        return where._replace(value=self.make(total.plus, where, product))
+
+    def fixed(self) -> float:
+        """A sum that reads no variable."""
+        item = self.sum()
+        if item.value.parts:
+            self.fail("E103", "expected a number, found a variable", item)
+        constant: float = item.value.constant
+        return constant
+
+    def factor(self) -> Item:
+        start, sign = self.line[self.at].start, 1
+        while self.line[self.at].type == "SIGN":
+            sign *= -1 if self.take("SIGN").value == "-" else 1
+        token = self.take("NUMBER", "NAME", "LPAR")
+        if token.type == "NUMBER":
+            term = Term((), rounded(self.number(token)))
+        elif token.type == "LPAR" or (token.value == "abs" and self.skip("LPAR")):
+            term = self.sum().value
+            if self.line[self.at].type in ("BINARY", "COMPARE", "EQUALS"):
+                self.fail("E103", "what these brackets hold is not a number", token)
+            self.take("RPAR")
+            term = term if token.type == "LPAR" else self.make(term.absolute, token)
+        else:
+            quantity = self._quantity(token)
+            while quantity.term.variable and self.skip("LSQB"):
+                quantity = self.make(quantity.__getitem__, token, self._key())
+            term = quantity.term
+        return Item(term if sign == 1 else term.scaled(-1), start, self.line[self.at - 1].end)
+
+    def _key(self) -> int | str:
+        token = self.take("NUMBER", "NAME")
+        key = self.number(token) if token.type == "NUMBER" else self.text(token)
+        if isinstance(key, float):
+            self.fail("E103", "an index is a whole number or a name", token)
+        self.take("RSQB")
+        return key
+
+    def _quantity(self, token: Token) -> ops.Quantity:
+        name = self.text(token)
+        if name in self.constants:
+            return Expression(Term((), self.constants[name]))
+        if token.value == "return":
+            self.fail("E103", "`return` is an objective", token, "Compare `reward`, the step's.")
+        if name in BUILT_IN and name not in self.variables:
             return ops.var(name)
-        if "-" in name and item.value[0] not in "\"'" and name not in reader.variables:
+        if "-" in name and token.value[0] not in "\"'" and name not in self.variables:
             hint = f"To subtract, write `{name.replace('-', ' - ')}`. For a name, {quote(name)}."
-            reader.fail("E101", f"`{shorten(name)}` may be a name or a difference", item, hint)
-        variable = reader.variable(item, ": real")
+            self.fail("E103", f"`{shorten(name)}` may be a name or a difference", token, hint)
+        variable = self.variable(token, ": real")
         if any(not isinstance(value, int | float) for value in variable.values):
             hint = f"List the ones that you mean: `{variable.isin(variable.values[:1])}`."
-            reader.fail("E103", f"the values of `{name}` are not numbers", item, hint)
+            self.fail("E103", f"the values of `{name}` are not numbers", token, hint)
         return variable
 
-    def name(self, item: Item) -> Term:
-        return self._quantity(item).term
 
-    def indexed(self, name: Item, *brackets: Item) -> Term:
-        reader, quantity = self.reader, self._quantity(name)
-        if not quantity.term.variable:
-            reader.fail("E103", "a constant takes no index", brackets[0])
-        for item in brackets[1::3]:
-            key = reader.number(item) if item.type == "NUMBER" else reader.text(item)
-            if isinstance(key, float):
-                reader.fail("E103", "an index is a whole number or a name", item)
-            quantity = quantity[key]
-        return quantity.term
-
-    def constant(self, item: Item) -> Term:
-        if item.type != "NUMBER":
-            return self.term(item)
-        return Term((), rounded(self.reader.number(item)))
-
-    def number(self, item: Item) -> Term:
-        return self.term(item)
-
-    def group(self, left: Item, inner: Item, right: Item) -> Term:
-        return self.term(inner)
-
-    def abs(self, word: Item, left: Item, inner: Item, right: Item) -> Term:
-        return self.term(inner).absolute()
-
-    def signed(self, sign: Item, item: Item) -> Term:
-        return self.term(item).scaled(-1 if sign.value == "-" else 1)
-
-    def sum(self, first: Item, *rest: Item) -> Term:
-        total, product = Term(), self.term(first)
-        for sign, item in zip(rest[::2], rest[1::2]):
-            if sign.type == "SIGN":
-                total, product = total.plus(product), self.signed(sign, item)
-            else:
-                product = (product.times if sign.value == "*" else product.over)(self.term(item))
-        return total.plus(product)
-
-    def fixed(self, item: Item) -> float:
-        """A term that reads no variable."""
-        if self.term(item).parts:
-            self.reader.fail("E103", "expected a number, found a variable", item)
-        return self.term(item).constant
-
-    def change(self, target: Item, sign: Item, value: Item) -> tuple[str, Term]:
-        name = self.term(target).variable
-        if name is None or sign.value != "=":
-            hint = "The form is `ask as if x = x + 2`."
-            self.reader.fail("E103", "expected a variable and `=`", target, hint)
-        return name, self.term(value)
-
-    def clamp(
-        self, word: Item, target: Item, _: Item, low: Item, high: Item, __: Item
-    ) -> ops.Clamp:
-        root, keys = ops.variable_path(self.term(target).variable or "")
-        index, *deeper = keys or (None,)
-        if root != "action" or deeper or isinstance(index, str):
-            self.reader.fail("E103", "expected `action`, or one part such as `action[0]`", target)
-        return ops.Clamp(index, self.fixed(low), self.fixed(high))
+def is_signed(token: Token) -> bool:
+    return token.type == "NUMBER" and token.value[0] in "+-"

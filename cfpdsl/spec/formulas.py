@@ -1,400 +1,291 @@
-"""Parse trees to formulas, values and traces."""
+"""Reading formulas, by recursive descent.
+
+chain:   term (BINARY term)*
+term:    (PREFIX ("[" "<=" NUMBER "]")?)* operand | PREFIX "(" chain "," "within" "=" NUMBER ")"
+operand: NAME | CONSTANT | comparison | "(" chain ")" | BINARY "(" chain "," chain ")"
+       | "did" "(" value+ ")" | COUNT "(" NUMBER "," chain ")" | "soft" "(" chain ")"
+
+The past operators are keywords only where a name can't stand, so that they can be names too.
+"""
 
 from __future__ import annotations
 
-import json
-import unicodedata
-from collections.abc import Callable
-from functools import cached_property, partial, reduce
-from typing import Any, NamedTuple, NoReturn
+import re
+from functools import lru_cache, reduce
+from typing import Any
 
 from cfpdsl import ops
-from cfpdsl.errors import Error, Finding, LimitError, Source, Span, SpecError, did_you_mean, shorten
-from cfpdsl.ops import Formula, Variable
-from cfpdsl.ops.atoms import plain_name, plain_number, plain_value
+from cfpdsl.errors import shorten
+from cfpdsl.ops import Formula
 from cfpdsl.ops.printing import quote
-from cfpdsl.ops.terms import rounded
-from cfpdsl.ops.variables import compare
-from cfpdsl.spec.arithmetic import TAKES_NUMBERS, Arithmetic
-from cfpdsl.spec.grammar import faults_so_far, parse_tokens
-from cfpdsl.spec.tokens import Token, fail, rejection, statements, tokenize
+from cfpdsl.ops.values import plain_name
+from cfpdsl.spec.arithmetic import Arithmetic, is_signed
+from cfpdsl.spec.syntax import Item
+from cfpdsl.spec.tokens import DIALECTS, Token
 
-# Binary operators from the loosest to the tightest, and the side to which each level groups.
-_MIDDLE = [("or", "left"), ("xor", "left"), ("and", "left")]
-_UNTILS = [("U W since", "right"), ("R P", "right")]
-DIALECTS = {
-    "cfpdsl": [("iff", "left"), ("implies", "right"), *_MIDDLE, *_UNTILS],
-    "ltlf2dfa": [("iff", "left"), ("implies", "left"), *_MIDDLE, *_UNTILS],
-    "spot": [("iff implies", "right"), *_MIDDLE, ("U W R M since", "right")],
-}
 _CONSTANTS = {"true": "true", "1": "true", "false": "false", "0": "false", "last": "last"}
-_GLANCE = 5_000  # tokens
+_STARTS = frozenset({"NAME", "NUMBER", "CONSTANT", "LPAR", "PREFIX", "DID", "COUNT"})
+_AFTER_NUMBER = frozenset({"SIGN", "TIMES", "COMPARE", "EQUALS", "LSQB"})
+_AFTER_FORMULA = frozenset({"BINARY", "RPAR", "END"})
+_PAST = ("previously", "once", "historically")
+# ltlf2dfa's letters, which may be run together. WY is the weak `previously`, and P its release.
+_LETTERS = dict(zip("YOH", _PAST))
+_LETTER = re.compile("W?[XY]|[FGHO]")
+_GLUED = re.compile(f"(?:{_LETTER.pattern})+")
+_INFIXES = {"since": "since"}
+_LTLF2DFA_INFIXES = _INFIXES | {"S": "since", "P": "P"}
 
 
-class Item(NamedTuple):
-    """What a token or a subtree stands for, and where it is."""
-
-    value: Any
-    start: int
-    end: int
-    type: str = ""
+@lru_cache(maxsize=4096)
+def _proposition(name: str) -> ops.Atom:
+    return ops.Atom("prop", plain_name(name))
 
 
-class Reader:
-    """Reads the statements of one source, knowing the names that it declares."""
+class Reader(Arithmetic):
+    """Reads the formulas of one source."""
 
-    def __init__(self, source: Source, dialect: str | None) -> None:
-        if dialect is not None and dialect not in DIALECTS:
-            raise Error(f"Unknown dialect {dialect!r}. The dialects are {', '.join(DIALECTS)}.")
-        self.source, self.dialect = source, dialect
-        self.props: set[str] | None = None  # None until a `props` line makes names strict
-        self.variables: dict[str, Variable] = {}
-        self.constants: dict[str, float] = {}
-        self.arithmetic = Arithmetic(self)
-        self.lets: dict[str, Formula | None] = {}  # None until its definition has been read
-        self.parts: dict[int, Span] = {}
-        self._located: list[Formula] = []  # keeps the ids in `parts` from being used again
-
-    @cached_property
-    def tokens(self) -> list[Token]:
-        return tokenize(self.source, self.dialect == "spot")
-
-    def refuse_junk(self, kind: str | None = None) -> None:
-        """Refuse a long text at once if most of its beginning makes no sense."""
-        if len(self.source.text) < 20 * _GLANCE:
-            return
-        seen = tokenize(self.source, self.dialect == "spot", _GLANCE)[:_GLANCE]
-        found = [[Token(kind, "", 0, 0), *seen]] if kind else list(statements(self.source, seen))
-        found[-1:] = [cut[:-4] for cut in found[-1:]]  # these few depend on the tokens after them
-        faults = [
-            (len(s), fault) for s in found for fault in faults_so_far(self.source, s, self.dialect)
-        ]
-        if sum(size for size, _ in faults) > _GLANCE / 2:
-            first = [fault for _, fault in faults[:10]]
-            stop = Finding("E101", "stopped reading here", Span(self.source, first[-1].span.end))
-            raise rejection(first if kind else [*first, stop])
-
-    def check_dialect(self) -> None:
-        """Refuse text in which a bare X may have been meant as weak."""
-        nexts = {t.value: t for t in reversed(self.tokens) if t.type == "PREFIX"}
-        if self.dialect is None and "X" in nexts and "X!" in nexts:
-            self.fail(
-                "E105",
-                "a bare `X` beside `X[!]` may be Spot's weak next, or our strong one",
-                nexts["X"],
-                'Name the dialect: --dialect spot (in Python, dialect="spot") makes a bare X weak, '
-                "and --dialect cfpdsl makes it strong.",
-            )
-
-    def whole(self, kind: str) -> Any:
-        """Read all of the source as one formula or trace."""
-        self.refuse_junk(kind)
-        self.check_dialect()
-        return self.preference(self.statement([Token(kind, "", 0, 0), *self.tokens])[1])
-
-    def statement(self, tokens: list[Token]) -> list[Item]:
-        """The items of one statement."""
-        self.parts = {}
-        tree = parse_tokens(self.source, tokens, self.dialect)
-        nodes, numeric = [tree], set[int]()
-        for node in nodes:
-            below = [child for child in node.children if not isinstance(child, str)]
-            nodes += below
-            if node.data in TAKES_NUMBERS or (node.data == "group" and id(node) in numeric):
-                numeric.update(map(id, below))
-        done: dict[int, Item] = {}
-        for node in reversed(nodes):
-            items = [
-                done.get(id(child)) or Item(child.value, child.start_pos, child.end_pos, child.type)
-                for child in node.children
-            ]
-            if node is not tree:
-                build: Any = getattr(self, f"_{node.data}", None)
-                if id(node) in numeric or build is None:
-                    build = getattr(self.arithmetic, node.data, build)
-                done[id(node)] = self.make(build, *items)
-        return items
-
-    def make(self, build: Callable[..., Any], *items: Item) -> Item:
-        """Build something from the items, and locate it, or the error that refuses it."""
-        where = Item(None, items[0].start, items[-1].end)
-        try:
-            value = build(*items)
-        except SpecError:
-            raise
-        except Error as error:
-            raise rejection([Finding.of(error, "E103", self.span(where))]) from None
-        if isinstance(value, Formula) and id(value) not in self.parts:
-            self.parts[id(value)] = self.span(where)
-            self._located.append(value)
-        return Item(value, where.start, where.end)
-
-    def span(self, item: Item | Token) -> Span:
-        return Span(self.source, item.start, item.end)
-
-    def fail(self, code: str, message: str, item: Item | Token, help: str = "") -> NoReturn:
-        fail(code, message.rstrip("."), self.span(item), help)
-
-    def preference(self, item: Item) -> Any:
-        """What a whole statement says. ltlf2dfa reads a formula about the past at the last step."""
-        value = self.formula(item) if isinstance(item.value, ops.Term) else item.value
-        past = isinstance(value, Formula) and value.past and not value.future
-        if not past or self.dialect != "ltlf2dfa":
-            return value
-        if "start" not in (self.props or ()):
-            start, first = ops.props("start"), ~ops.previously(ops.TRUE)
-            if start.atom in value.atoms:
-                value = value.fold(lambda f, args: first if f == start else f.with_args(args))
-        return self.make(lambda _: ops.F(ops.LAST & value), item).value
+    @property
+    def _infixes(self) -> dict[str, str]:
+        return _LTLF2DFA_INFIXES if self.dialect == "ltlf2dfa" else _INFIXES
 
     def formula(self, item: Item) -> Formula:
-        if isinstance(item.value, ops.Term):
-            text = shorten(self.span(item).text)
-            hint = f"Compare it, as in `{text} > 0`." + " Write ! for not." * (text[0] == "-")
-            self.fail("E103", f"`{text}` is a number", item, hint)
         if not isinstance(item.value, Formula):
             what = f"`{shorten(str(item.value))}` is a whole preference, and can't stand here"
             self.fail("E103", what, item, "Give it a `pref` line of its own.")
         return item.value
 
-    def text(self, item: Item | Token) -> str:
-        """A name, without its quotes."""
-        text = self.source.text[item.start : item.end]
-        if text[0] != '"':
-            return text[1:-1] if text[0] == "'" else unicodedata.normalize("NFC", text)
-        try:
-            return str(json.loads(text, strict=False))
-        except ValueError:
-            self.fail("E101", "bad escape in a quoted name", item, r"Write \\ for a backslash.")
+    def preference(self) -> Item:
+        """The rest of a statement. ltlf2dfa reads a formula about the past at the last step."""
+        item = self.chain()
+        self.end("operator")
+        value = item.value
+        past = isinstance(value, Formula) and value.past and not value.future
+        if not past or self.dialect != "ltlf2dfa":
+            return item
+        start, first = ops.props("start"), ~ops.previously(ops.TRUE)
+        if start.atom in value.atoms and "start" not in (self.props or ()):
+            value = value.fold(lambda f, args: first if f == start else f.with_args(args))
+        return self.located(ops.F(ops.LAST & value), item.start, item.end)
 
-    def number(self, item: Item) -> int | float:
-        whole = len(item.value) < 100 and item.value.lstrip("+-").isdigit()
-        try:
-            return plain_number(int(item.value) if whole else float(item.value))
-        except Error:
-            self.fail("E103", "this number is too large", item)
+    def chain(self) -> Item:
+        """Terms with binary operators between them, grouped as the dialect says."""
+        terms, signs = [self.term()], []
+        while True:
+            sign = self.line[self.at]
+            if sign.type == "NAME" and sign.value in self._infixes:
+                sign = sign._replace(value=self._infixes[sign.value])
+            elif sign.type != "BINARY":
+                break
+            self.at += 1
+            signs.append(sign)
+            terms.append(self.term())
+        return self._grouped(terms, signs) if signs else terms[0]
 
-    def _whole_number(self, item: Item) -> int:
-        number = self.number(item)
-        if not isinstance(number, int) or number < 0:
-            self.fail("E103", "expected a whole number, 0 or more", item)
-        return number
-
-    def _unknown(self, name: str, item: Item, declare: str) -> NoReturn:
-        close = did_you_mean(
-            name, [*(self.props or ()), *self.variables, *self.lets, *self.constants]
-        ).strip()
-        message = f"unknown name `{shorten(name)}`"
-        self.fail("E102", message, item, close or f"Declare it with `{declare}`.")
-
-    # One method for each rule of the grammar
-
-    def _name(self, item: Item) -> Any:
-        name = self.text(item)
-        if item.value == "return":
-            return ops.RETURN
-        if name in self.lets:
-            meaning = self.lets[name]
-            if meaning is None:
-                self.fail("E102", f"`{name}` is used before its `let` is complete", item)
-            return meaning.with_args(meaning.args)
-        if name in self.variables and self.variables[name].values:
-            example = self.variables[name] == self.variables[name].values[0]
-            self.fail("E103", f"`{name}` is a variable", item, f"Compare it: `{example}`.")
-        if name in self.variables or name in self.constants:
-            return self.arithmetic.name(item)
-        if item.value == "reward" and name not in (self.props or ()):
-            hint = 'Compare it, as in `reward < 0`. For a proposition, write "reward".'
-            self.fail("E103", "`reward` is a number", item, hint)
-        if self.props is not None and name not in self.props:
-            self._unknown(name, item, f"props {quote(name)}")
-        return Formula("atom", atom=ops.Atom("prop", plain_name(name)))
-
-    def _indexed(self, name: Item, *brackets: Item) -> ops.Return | ops.Term:
-        if name.value != "return":
-            return self.arithmetic.indexed(name, *brackets)
-        return reduce(lambda r, key: r[self._whole_number(key)], brackets[1::3], ops.RETURN)
-
-    def _constant(self, item: Item) -> Formula:
-        if item.value not in _CONSTANTS:
-            hint = (
-                "Compare it, as in `x > 0.5`. To name a number in a file, write `const name = 0.5`."
-            )
-            self.fail("E101", "expected a formula, found a number", item, hint)
-        return Formula(_CONSTANTS[item.value])
-
-    def variable(self, item: Item, declared: str = " in {...}") -> Variable:
-        name = self.text(item)
-        if name in self.lets or name in (self.props or ()):
-            hint = f"Write `{quote(name)}` or `!{quote(name)}`. Between formulas, write <->."
-            self.fail("E103", f"`{name}` is true or false, and has no values", item, hint)
-        if name in self.constants:
-            self.fail("E103", f"`{name}` is a constant", item, "Put the variable on the left.")
-        if name not in (*self.variables, "obs", "reward", ops.PROPOSED) and self.props is not None:
-            self._unknown(name, item, f"var {quote(name)}{declared}")
-        return self.variables[name] if name in self.variables else ops.var(name)
-
-    def _has(self, variable: Variable, value: Item) -> Formula:
-        word = value.value if self.span(value).text[0] not in "\"'" else None
-        real = {name for name, other in self.variables.items() if not other.values}
-        if word in self.constants and word not in variable.values:
-            value = value._replace(value=self.constants[word])
-        elif not variable.values and (word in real or (word == "reward" and variable.name in real)):
-            return variable == ops.var(str(word))
-        if variable.numeric or variable.name in real:
-            if not isinstance(value.value, int | float):
-                self.fail("E103", f"`{variable.name}` is compared with a number", value)
-            return variable == rounded(value.value)
-        if not variable.values and self.span(value).text.lower() in ("true", "false"):
-            hint = f"Write `{quote(variable.name)}` or `!{quote(variable.name)}`."
-            self.fail("E103", "a proposition is not compared with true or false", value, hint)
-        try:
-            return variable.isin([value.value])
-        except Error as error:
-            message, _, hint = str(error).rpartition(". Its")
-            self.fail("E102", message, value, f"Its{hint}")
-
-    def _equals(self, name: Item, sign: Item, value: Item) -> Formula:
-        if name.value == "reward":
-            made = self._has(ops.var("reward"), value)
-        elif self.dialect == "spot" and sign.value == "=" and value.value in (0, 1):
-            made = self.formula(self.make(self._name, name))
-            made = made if value.value else ~made
-        else:
-            made = self._has(self.variable(name), value)
-        return ~made if sign.value == "!=" else made
-
-    def _compare(self, *items: Item) -> Formula:
-        """One comparison, or a chain such as `0 < x < 1`."""
-        links = zip(items[::2], items[1::2], items[2::2])
-        return ops.all_of(self.make(self._link, *link).value for link in links)
-
-    def _link(self, left: Item, sign: Item, right: Item) -> Formula:
-        term = self.arithmetic.term
-        made = compare(term(left), sign.value.lstrip("!"), term(right))
-        made = made.with_args(())  # TRUE and FALSE are shared, and each use has its own place
-        return ~made if sign.value == "!=" else made
-
-    def _member(self, name: Item, values: Item) -> Formula:
-        variable = self.variable(name)
-        return ops.any_of(self._has(variable, value) for value in values.value)
-
-    def _did(self, *items: Item) -> Formula:
-        values = [item.value for item in items[2:-1]]
-        if len(values) > 1 and any(isinstance(value, str) for value in values):
-            hint = (
-                'For either of two, write did(up) | did(down). Quote a name with spaces: "go on".'
-            )
-            self.fail("E103", "did() takes one action", items[3], hint)
-        return ops.did(values if len(values) > 1 else values[0])
-
-    def _do(self, word: Item, action: Item) -> ops.Do:
-        return ops.Do(self.constants.get(action.value, action.value))
-
-    def _ask(self, word: Item, *changes: Item) -> ops.AsIf:
-        return ops.AsIf(tuple(change.value for change in changes))
-
-    def _group(self, left: Item, inner: Item, right: Item) -> Any:
-        return inner.value
-
-    def _prefix(self, op: Item, arg: Item) -> Formula:
-        if op.value == "WY":
-            return ~ops.previously(~self.formula(arg))
-        weak = op.value == "X" and self.dialect == "spot"
-        return Formula("WX" if weak else op.value.rstrip("!"), [self.formula(arg)])
-
-    def _bounded(self, op: Item, _: Item, sign: Item, n: Item, __: Item, arg: Item) -> Formula:
-        if op.value not in ("F", "G") or sign.value != "<=":
-            self.fail("E101", "only F and G take a bound, as in `F[<=3] p`", op)
-        return {"F": ops.F, "G": ops.G}[op.value](self.formula(arg), self._whole_number(n))
-
-    def _within(self, op: Item, _: Item, arg: Item, word: Item, sign: Item, *n: Item) -> Formula:
-        if op.value not in ("F", "G") or (word.value, sign.value) != ("within", "="):
-            self.fail("E101", "only F and G take a bound, as in `F(p, within=3)`", word)
-        return {"F": ops.F, "G": ops.G}[op.value](self.formula(arg), self._whole_number(n[0]))
-
-    def _call(self, op: Item, _: Item, left: Item, right: Item, __: Item) -> Formula:
-        if op.value not in ("U", "R", "W", "since"):
-            self.fail("E101", f"`{self.span(op).text}` needs a formula before it", op)
-        return self._binary(left, op, right)
-
-    def _count(self, word: Item, _: Item, n: Item, arg: Item, __: Item) -> Formula:
-        build = ops.at_least if word.value == "at_least" else ops.at_most
-        return build(self._whole_number(n), self.formula(arg))
-
-    def _soft(self, word: Item, _: Item, arg: Item, __: Item) -> ops.Soft:
-        return ops.soft(self.formula(arg))
-
-    def _binary(self, *items: Item) -> Formula:
-        op, args = items[1].value, [self.formula(item) for item in items[::2]]
-        if op == "P":
-            return ~ops.since(~args[0], ~args[1])
-        return ops.U(args[1], args[0] & args[1]) if op == "M" else Formula(op, args)
-
-    def _chain(self, *items: Item) -> Any:
-        return self._grouped(list(items), 0).value
-
-    def _grouped(self, items: list[Item], level: int) -> Item:
-        """Group `a op b op c ...` by the operators of this level of precedence and tighter ones."""
-        if len(items) == 1:
-            return items[0]
-        names, side = DIALECTS[self.dialect or "cfpdsl"][level]
-        cuts = [i for i in range(1, len(items), 2) if items[i].value in names.split()]
-        bounds = zip([-1, *cuts], [*cuts, len(items)])
-        terms = [self._grouped(items[a + 1 : b], level + 1) for a, b in bounds]
-        signs, join = [items[i] for i in cuts], partial(self.make, self._binary)
-        if cuts and names in ("and", "or"):
-            return join(terms[0], *(item for pair in zip(signs, terms[1:]) for item in pair))
-        if len(cuts) > 1 and names == "iff":
+    def _grouped(self, terms: list[Item], signs: list[Token]) -> Item:
+        """Split at the loosest of the operators, and group what lies between them."""
+        if len(signs) < 2:
+            return self._join(signs[0], *terms) if signs else terms[0]
+        levels = DIALECTS[self.dialect or "cfpdsl"]
+        loosest = min(levels[sign.value] for sign in signs)
+        cuts = [i for i, sign in enumerate(signs) if levels[sign.value] == loosest]
+        if len(cuts) < len(signs):
+            bounds = zip([0, *(cut + 1 for cut in cuts)], [*cuts, len(signs)])
+            terms = [self._grouped(terms[a : b + 1], signs[a:b]) for a, b in bounds]
+            signs = [signs[cut] for cut in cuts]
+        if len(signs) == 1 or signs[0].value in ("and", "or"):
+            return self._join(signs[0], *terms)
+        if signs[0].value == "iff" and self.dialect != "spot":
             if self.dialect != "ltlf2dfa":
                 hint = (
                     "Tools disagree on what it means. Write (a <-> b) & (b <-> c) if all are equal."
                 )
                 self.fail("E101", "a chain of `<->` needs parentheses", signs[1], hint)
-            links = [join(*link) for link in zip(terms, signs, terms[1:])]
-            return self.make(lambda *links: ops.all_of(link.value for link in links), *links)
-        if side == "left":
-            return reduce(lambda left, pair: join(left, *pair), zip(signs, terms[1:]), terms[0])
-        pairs = reversed(list(zip(terms, signs)))
-        return reduce(lambda right, pair: join(*pair, right), pairs, terms[-1])
+            links = map(self._join, signs, terms, terms[1:])
+            return self._join(signs[0]._replace(value="and"), *links)
+        if loosest[1] == "left":
+            pairs = zip(signs, terms[1:])
+            return reduce(lambda left, pair: self._join(pair[0], left, pair[1]), pairs, terms[0])
+        pairs = zip(reversed(signs), reversed(terms[:-1]))
+        return reduce(lambda right, pair: self._join(*pair, right), pairs, terms[-1])
 
-    def _value(self, item: Item) -> ops.Value:
-        if item.type == "NUMBER":
-            return self.number(item)
-        if item.type != "NAME" and not self.span(item).text.isalpha():
-            self.fail("E101", f"expected a name or a number, found `{self.span(item).text}`", item)
-        return self.text(item)
+    def _join(self, sign: Token, *items: Item) -> Item:
+        op, args = sign.value, list(map(self.formula, items))
+        if op == "M":
+            made = ops.U(args[1], args[0] & args[1])
+        else:
+            made = ~ops.since(~args[0], ~args[1]) if op == "P" else Formula(op, args)
+        return self.located(made, min(sign.start, items[0].start), items[-1].end)
 
-    def _tuple(self, *items: Item) -> ops.Value:
-        comma = "," in self.source.text[items[-2].end : items[-1].start]
-        values = [item.value for item in items[1:-1]]
-        return plain_value(values if comma or len(values) > 1 else values[0])
+    def term(self) -> Item:
+        line, prefixes = self.line, list[tuple[Token, int | None]]()
+        while True:
+            token, after = line[self.at], line[self.at + 1]
+            if token.type == "PREFIX":
+                self.at += 1
+                prefixes.append((token, self._bound(token) if after.type == "LSQB" else None))
+            elif after.type in _STARTS and (past := self._past(token, after)):
+                self.at += 1
+                prefixes += [(op, None) for op in past]
+            else:
+                break
+        if token.type == "LPAR" and not self._is_number(self.closers.get(self.at)):
+            self.at += 1
+            inner = self.chain()
+            if line[self.at].type == "_COMMA" and prefixes and prefixes[-1][1] is None:
+                prefixes[-1] = prefixes[-1][0], self._within(prefixes[-1][0])
+            item = Item(inner.value, token.start, self.close().end)
+        else:
+            item = self._operand(token, after)
+        for op, bound in reversed(prefixes):
+            item = self.located(self._prefixed(op.value, bound, item), op.start, item.end)
+        return item
 
-    def _set(self, *items: Item) -> tuple[Item, ...]:
-        return items[1:-1]
+    def _prefixed(self, op: str, bound: int | None, item: Item) -> Formula:
+        arg = self.formula(item)
+        if bound is not None:
+            return (ops.F if op == "F" else ops.G)(arg, bound)
+        if op == "WY":
+            return ~ops.previously(~arg)
+        return Formula("WX" if op == "X" and self.dialect == "spot" else op.rstrip("!"), (arg,))
 
-    def _letter(self, *items: Item) -> tuple[tuple[ops.Atom, ...], int]:
-        repeated = items[-1].type == "NUMBER"
-        if repeated and items[-2].value != "*":
-            self.fail("E101", "a letter is repeated with `*`, as in `{safe} * 3`", items[-2])
-        atoms: dict[tuple[str, str], ops.Atom] = {}
-        for item in items[1 : -3 if repeated else -1]:
-            atom = self.formula(item).atom
-            if atom is None or atom.relation != "=" or (atom.variables and not atom.term.variable):
-                hint = "A letter lists what is true: {safe, left = dirty, did(up), x = 0.5}."
-                self.fail("E103", "this can't be listed in a letter", item, hint)
-            if (other := atoms.setdefault((atom.kind, atom.name), atom)) != atom:
-                self.fail("E103", f"`{other}` and `{atom}` can't both hold in one letter", item)
-        return tuple(atoms.values()), self._whole_number(items[-1]) if repeated else 1
+    def _past(self, token: Token, after: Token) -> list[Token]:
+        """The past operators that a name stands for, given that an operand follows it."""
+        if token.type != "NAME" or after.value in self._infixes or is_signed(after):
+            return []
+        if self.dialect != "ltlf2dfa" or not _GLUED.fullmatch(token.value):
+            return [token] if token.value in _PAST else []
+        found = _LETTER.finditer(self.source.text, token.start, token.end)
+        return [Token("PREFIX", _LETTERS.get(op[0], op[0]), *op.span()) for op in found]
 
-    def _trace(self, *items: Item) -> tuple[tuple[ops.Atom, ...], ...]:
-        runs = [item.value for item in items[1:-1]]
-        if sum(count for _, count in runs) > ops.MAX_BOUND:
-            raise LimitError(f"the trace is longer than the limit of {ops.MAX_BOUND:,} letters")
-        steps = tuple(letter for letter, count in runs for _ in range(count))
-        if not steps:
-            raise Error("a trace is never empty")
-        if early := [atom for atom in steps[0] if atom.of_step]:
-            hint = "It is the reset observation, before any step. Put {} before it."
-            self.fail("E103", f"`{early[0]}` can't hold in the first letter", items[1], hint)
-        return steps
+    def _bound(self, op: Token) -> int:
+        _, sign, number, _ = map(self.take, ("LSQB", "COMPARE", "NUMBER", "RSQB"))
+        if op.value not in ("F", "G") or sign.value != "<=":
+            self.fail("E101", "only F and G take a bound, as in `F[<=3] p`", op)
+        return self.whole_number(number)
+
+    def _within(self, op: Token) -> int:
+        _, word, sign, number = map(self.take, ("_COMMA", "NAME", "EQUALS", "NUMBER"))
+        if op.value not in ("F", "G") or (word.value, sign.value) != ("within", "="):
+            self.fail("E101", "only F and G take a bound, as in `F(p, within=3)`", word)
+        return self.whole_number(number)
+
+    def close(self, kind: str = "RPAR") -> Token:
+        """The token that ends a formula."""
+        token = self.line[self.at]
+        if token.type != kind:
+            self.unexpected("operator")
+        self.at += 1
+        return token
+
+    def _is_number(self, last: int | None) -> bool:
+        """Whether what ends with the token at `last` goes on as arithmetic or a comparison."""
+        after = self.line[-1 if last is None else last + 1]
+        return after.type in _AFTER_NUMBER or (after.type == "NUMBER" and is_signed(after))
+
+    def _operand(self, token: Token, after: Token) -> Item:
+        kind = token.type
+        made: Any
+        if kind == "NAME" and after.type in _AFTER_FORMULA:  # by far the commonest
+            self.at += 1
+            return self.located(self._name(token), token.start, token.end)
+        if kind == "NAME" and after.type in ("EQUALS", "_IN"):
+            self.at += 2
+            made = self._equals(token, after) if after.type == "EQUALS" else self._member(token)
+        elif token.value == "return" and after.type == "LSQB":
+            _, _, index, _ = map(self.take, ("NAME", "LSQB", "NUMBER", "RSQB"))
+            made = ops.RETURN[self.whole_number(index)]
+        elif after.type == "LPAR" and (
+            kind in ("BINARY", "DID", "COUNT", "SOFT") or token.value == "since"
+        ):
+            self.at += 2
+            made = self._call(token)
+        elif (
+            kind in ("SIGN", "LPAR")
+            or (token.value, after.type) == ("abs", "LPAR")
+            or (kind in ("NAME", "NUMBER") and self._is_number(self.at))
+        ):
+            return self.comparison()
+        elif kind in ("NAME", "NUMBER", "CONSTANT"):
+            self.at += 1
+            if after.type in _STARTS and after.value not in self._infixes:
+                self.unexpected("operator")  # before the name is found to be unknown
+            made = self._name(token) if kind == "NAME" else self._constant(token)
+        else:
+            self.at += kind == "BINARY"
+            self.unexpected("" if kind == "BINARY" else "formula")
+        return self.located(made, token.start, self.line[self.at - 1].end)
+
+    def _name(self, token: Token) -> Any:
+        name = self.text(token)
+        if token.value == "return":
+            return ops.RETURN
+        if name in self.lets:
+            meaning = self.lets[name]
+            if meaning is None:
+                self.fail("E102", f"`{name}` is used before its `let` is complete", token)
+            return meaning.with_args(meaning.args)
+        if name in self.variables and self.variables[name].values:
+            example = self.variables[name] == self.variables[name].values[0]
+            self.fail("E103", f"`{name}` is a variable", token, f"Compare it: `{example}`.")
+        if name in self.variables or name in self.constants:
+            self.not_compared(token)
+        if token.value == "reward" and name not in (self.props or ()):
+            hint = 'Compare it, as in `reward < 0`. For a proposition, write "reward".'
+            self.fail("E103", "`reward` is a number", token, hint)
+        if self.props is not None and name not in self.props:
+            self.unknown(name, token, f"props {quote(name)}")
+        return Formula("atom", (), _proposition(name))
+
+    def _constant(self, token: Token) -> Formula:
+        if token.value not in _CONSTANTS:
+            hint = "Compare it, as in `x > 0.5`. A file names a number with `const name = 0.5`."
+            self.fail("E101", "expected a formula, found a number", token, hint)
+        return Formula(_CONSTANTS[token.value])
+
+    def _equals(self, name: Token, sign: Token) -> Formula:
+        value = self.value()
+        if self.line[self.at].type in ("SIGN", "TIMES") or is_signed(self.line[self.at]):
+            hint = "Put the arithmetic on the left, as in `x - y = 1`."
+            self.fail("E101", "`=` after a name takes one value", self.line[self.at], hint)
+        if name.value == "reward":
+            made = self.has(ops.var("reward"), value)
+        elif self.dialect == "spot" and sign.value == "=" and value.value in (0, 1):
+            made = self.formula(self.located(self._name(name), name.start, name.end))
+            made = made if value.value else ~made
+        else:
+            made = self.has(self.variable(name), value)
+        return ~made if sign.value == "!=" else made
+
+    def _member(self, name: Token) -> Formula:
+        values, variable = self.value_set(), self.variable(name)
+        return ops.any_of(self.has(variable, value) for value in values)
+
+    def _call(self, word: Token) -> Formula | ops.Soft:
+        """What follows `word(`."""
+        if word.type == "DID":
+            items = self.values()
+            self.take("RPAR")
+            values = [item.value for item in items]
+            if len(values) > 1 and any(isinstance(value, str) for value in values):
+                hint = 'For either, write did(up) | did(down). Quote a name with spaces: "go on".'
+                self.fail("E103", "did() takes one action", items[1], hint)
+            return self.make(ops.did, items[0], values if len(values) > 1 else values[0])
+        if word.type == "COUNT":
+            count, _, arg = (
+                self.whole_number(self.take("NUMBER")),
+                self.take("_COMMA"),
+                self.chain(),
+            )
+            self.close()
+            return (ops.at_least if word.value == "at_least" else ops.at_most)(
+                count, self.formula(arg)
+            )
+        first = self.chain()
+        if word.type == "SOFT":
+            where = Item(None, word.start, self.close().end)
+            return self.make(ops.soft, where, self.formula(first))
+        if word.value not in ("U", "R", "W", "since") or not self.skip("_COMMA"):
+            self.fail("E101", f"`{self.span(word).text}` needs a formula before it", word)
+        second = self.chain()
+        self.close()
+        return Formula(word.value, map(self.formula, (first, second)))

@@ -12,9 +12,12 @@ from cfpdsl import ops
 from cfpdsl.errors import Error, Finding, LimitError, Source, Span, SpecError, did_you_mean
 from cfpdsl.ops.terms import BUILT_IN
 from cfpdsl.spec.data import Entry, Expectation, Spec
-from cfpdsl.spec.formulas import Item, Reader
-from cfpdsl.spec.grammar import FORMS, QUOTE_IT
-from cfpdsl.spec.tokens import Token, statements
+from cfpdsl.spec.effects import read_effect
+from cfpdsl.spec.formulas import Reader
+from cfpdsl.spec.syntax import QUOTE_IT, Item
+from cfpdsl.spec.text import split
+from cfpdsl.spec.tokens import Token, tokenize
+from cfpdsl.spec.traces import read_trace
 
 MAX_ERRORS = 100
 _IN_MACHINE = ("EDGE", "INITIAL", "TERMINAL", "MISSING")
@@ -29,7 +32,7 @@ class _Machine:
     """A machine whose lines are being read."""
 
     name: Item
-    file: Item | None
+    file: Token | None
     edges: list[Any] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
@@ -37,14 +40,13 @@ class _Machine:
 
 def read_spec(source: Source, dialect: str | None = None) -> tuple[Spec, list[Finding]]:
     """The statements that can be read, and a finding for each one that can't."""
+    file, scratch = _File(Reader(source, dialect)), _File(Reader(source, dialect))
     try:
-        file = _File(Reader(source, dialect))
-        file.reader.refuse_junk()
-        file.reader.check_dialect()
+        statements = split(source, dialect, scratch.statement)
     except SpecError as error:
         return Spec(source, ()), list(error.findings)
     try:
-        file.read()
+        file.read(statements)
     except _TooManyErrors:
         message = f"stopped reading at the limit of {MAX_ERRORS} errors"
         file.findings.append(Finding("E104", message, file.findings[-1].span))
@@ -64,11 +66,11 @@ class _File:
         self.broken: set[str] = set()  # names whose own statement has an error already
         self.machine: _Machine | None = None
 
-    def read(self) -> None:
+    def read(self, statements: list[list[Token]]) -> None:
         """Declarations may stand anywhere, and so may `expect`; the rest is read in order."""
         reader = self.reader
         groups: list[list[list[Token]]] = []
-        for tokens in statements(reader.source, reader.tokens):
+        for tokens in statements:
             if tokens[0].type in _IN_MACHINE and groups and groups[-1][0][0].type == "MACHINE":
                 groups[-1].append(tokens)
             else:
@@ -97,16 +99,20 @@ class _File:
 
     def run(self, tokens: list[Token]) -> bool:
         with self.recording():
-            if tokens[0].type == "EDGE":
-                tokens = [_otherwise(i, token) for i, token in enumerate(tokens)]
-            head, *items = self.reader.statement(tokens)
+            self.statement(tokens)
+            return True
+        return False
+
+    def statement(self, tokens: list[Token], whole: bool = True) -> None:
+        head = tokens[0]
+        if head.type == "EDGE":
+            tokens = [_otherwise(i, token) for i, token in enumerate(tokens)]
+        with self.reader.reading(tokens, whole):
             if head.type in _IN_MACHINE and not self.machine:
                 hint = "Put it right under a line such as `machine coffee:`."
                 where = head._replace(end=tokens[-1].end)
                 self.reader.fail("E101", "this line belongs in a machine", where, hint)
-            getattr(self, f"_{head.type.lower()}")(head, *items)
-            return True
-        return False
+            getattr(self, f"_{head.type.lower()}")(head)
 
     def note_broken(self, tokens: list[Token]) -> None:
         """Keep later uses of what this statement defines from being reported too."""
@@ -119,7 +125,7 @@ class _File:
         name, written = str(item.value), reader.span(item).text
         if not name:
             reader.fail("E103", "a name can't be empty", item)
-        if table is self.symbols and not _is_name(Reader(Source("", written), reader.dialect)):
+        if table is self.symbols and not _is_name(written, reader.dialect):
             reader.fail("E101", f"`{written}` can't be a name", item, QUOTE_IT.format(written))
         if table.setdefault(name, item) is not item:
             line = reader.span(table[name]).line
@@ -135,56 +141,65 @@ class _File:
         if name:
             self.named[name] = self.entries[-1]
 
-    def wrong_form(self, head: Item, item: Item) -> None:
-        message = f"unexpected `{self.reader.span(item).text}`"
-        self.reader.fail("E101", message, item, f"The form is `{FORMS[head.type]}`.")
+    # One method for each kind of statement, which reads what follows its first word
 
-    # One method for each kind of statement
-
-    def _props(self, head: Item, *names: Item) -> None:
-        declared = self.reader.props = self.reader.props or set()
+    def _props(self, head: Token) -> None:
+        reader = self.reader
+        _, names = reader.skip("_COLON"), reader.values()
+        reader.end()
+        declared = reader.props = reader.props or set()
         for name in names:
             declared.add(self.define(name, self.symbols))
 
-    def _var(self, head: Item, *items: Item) -> None:
-        *names, kind = items
-        if kind.type == "NAME" and kind.value != "real":
-            self.wrong_form(head, kind)
-        listed = [] if kind.type == "NAME" else [value.value for value in kind.value]
-        for name in names:
-            self.define(name, self.symbols)
-            variable = self.reader.make(lambda name: ops.var(name.value, listed), name).value
-            self.reader.variables[variable.name] = variable
+    def _var(self, head: Token) -> None:
+        reader, names, listed = self.reader, self.reader.values(), []
+        if len(names) == 1 and reader.skip("_IN"):
+            listed = [value.value for value in reader.value_set()]
+        else:
+            reader.take("_COLON")
+            reader.take("NAME", text="real")
+        reader.end()
+        for item in names:
+            name = self.define(item, self.symbols)
+            reader.variables[name] = reader.make(ops.var, item, name, listed)
 
-    def _const(self, head: Item, name: Item, sign: Item, body: Item) -> None:
-        if sign.value != "=":
-            self.wrong_form(head, sign)
-        if name.value in BUILT_IN:
-            self.reader.fail("E103", f"`{name.value}` is a built-in variable", name)
-        self.reader.constants[self.define(name, self.symbols)] = self.reader.arithmetic.fixed(body)
-
-    def _when(self, head: Item, guard: Item, effect: Item) -> None:
+    def _const(self, head: Token) -> None:
         reader = self.reader
-        rule = reader.make(lambda guard: ops.Rule(reader.formula(guard), effect.value), guard).value
-        self.add("rule", None, rule, Span(reader.source, head.start, effect.end))
+        name, _, number = reader.value(), reader.take("EQUALS", text="="), reader.fixed()
+        reader.end()
+        if name.value in BUILT_IN:
+            reader.fail("E103", f"`{name.value}` is a built-in variable", name)
+        reader.constants[self.define(name, self.symbols)] = number
 
-    def _let(self, head: Item, name: Item, sign: Item, body: Item) -> None:
-        if sign.value != "=":
-            self.wrong_form(head, sign)
-        self.reader.lets[self.define(name, self.symbols)] = self.reader.formula(body)
+    def _let(self, head: Token) -> None:
+        reader = self.reader
+        name, _, body = reader.value(), reader.take("EQUALS", text="="), reader.chain()
+        reader.end("operator")
+        reader.lets[self.define(name, self.symbols)] = reader.formula(body)
 
-    def _pref(self, head: Item, *items: Item) -> None:
-        name = self.define(items[0], self.titles) if len(items) > 1 else None
+    def _when(self, head: Token) -> None:
+        reader = self.reader
+        guard, _, effect = reader.chain(), reader.close("_COLON"), read_effect(reader)
+        reader.end()
+        rule = reader.make(ops.Rule, guard, reader.formula(guard), effect)
+        self.add("rule", None, rule, Span(reader.source, head.start, reader.line[-1].end))
+
+    def _pref(self, head: Token) -> None:
+        reader, title = self.reader, None
+        if head.type != "FORMULA" and not reader.skip("_COLON"):
+            title, _ = reader.value(), reader.take("_COLON")
+        body = reader.preference()
+        name = self.define(title, self.titles) if title else None
         role = "require" if head.type == "REQUIRE" else "pref"
-        if role == "require":
-            self.reader.formula(items[-1])
-        value = self.reader.preference(items[-1])
-        self.add(role, name, value, self.reader.span(items[-1]))
+        value = reader.formula(body) if role == "require" else body.value
+        self.add(role, name, value, reader.span(body))
 
     _formula = _require = _pref
 
-    def _goal(self, head: Item, body: Item) -> None:
+    def _goal(self, head: Token) -> None:
         reader = self.reader
+        _, body = reader.take("_COLON"), reader.chain()
+        reader.end("operator")
         if any(entry.role == "goal" for entry in self.entries):
             reader.fail("E103", "the file already has a goal", head, "Join the two with |.")
         if reader.formula(body).temporal:
@@ -192,49 +207,63 @@ class _File:
             reader.fail("E103", "a goal can't have a temporal operator", body, hint)
         self.add("goal", None, body.value, reader.span(body))
 
-    def _expect(self, head: Item, name: Item, verb: Item, *rest: Item) -> None:
-        reader, title, pays = self.reader, str(name.value), verb.type == "NUMBER"
-        if not pays and verb.value not in ("accepts", "rejects"):
+    def _expect(self, head: Token) -> None:
+        reader, name = self.reader, self.reader.value()
+        title, pays = str(name.value), reader.skip("_PAYS")
+        verb = reader.take("NUMBER" if pays else "NAME")
+        if pays:
+            reader.skip("NAME", "on")
+        elif verb.value not in ("accepts", "rejects"):
             hint = "Write `accepts`, `rejects`, or `pays` and a number."
             reader.fail("E101", f"unexpected `{verb.value}`", verb, hint)
-        if len(rest) > 1 and rest[0].value != "on":
-            self.wrong_form(head, rest[0])
+        trace = read_trace(reader)
         if title in self.named:
             wanted = float(reader.number(verb)) if pays else verb.value == "accepts"
-            span = Span(reader.source, verb.start, rest[-1].end)
-            self.expectations.append(Expectation(self.named[title], wanted, rest[-1].value, span))
+            span = Span(reader.source, verb.start, trace.end)
+            self.expectations.append(Expectation(self.named[title], wanted, trace.value, span))
         elif title not in self.titles:
             hint = did_you_mean(title, self.titles).strip()
             reader.fail("E102", f"no preference is named `{title}`", name, hint)
 
-    def _machine(self, head: Item, name: Item, *source: Item) -> None:
-        self.machine = _Machine(name, source[1] if source else None)
-        self.define(name, self.titles)
-        if source and source[0].value != "from":
-            self.wrong_form(head, source[0])
+    def _machine(self, head: Token) -> None:
+        reader = self.reader
+        self.machine = machine = _Machine(Item("", head.start, head.end), None)
+        machine.name = reader.value()
+        if not reader.skip("_COLON") and reader.skip("NAME", "from"):
+            machine.file = reader.take("NAME")
+        reader.end()
+        self.define(machine.name, self.titles)
 
-    def _initial(self, head: Item, *values: Item) -> None:
+    def _initial(self, head: Token) -> None:
         assert self.machine
+        reader = self.reader
+        reader.skip("_COLON")
+        values = reader.values() if head.value == "terminal" else [reader.value()]
+        reader.end()
         if head.value in self.machine.options:
-            self.reader.fail("E103", f"the machine already has a `{head.value}` line", head)
+            reader.fail("E103", f"the machine already has a `{head.value}` line", head)
         if self.machine.file and head.value != "missing":
-            self.reader.fail("E103", "a machine from a file takes only a `missing` line", head)
+            reader.fail("E103", "a machine from a file takes only a `missing` line", head)
         if head.value == "missing" and values[0].value not in ("end", "stay"):
-            self.reader.fail("E103", "expected `end` or `stay`", values[0])
+            reader.fail("E103", "expected `end` or `stay`", values[0])
         states = [self.state(value) for value in values]
         self.machine.options[head.value] = states if head.value == "terminal" else states[0]
 
     _terminal = _missing = _initial
 
-    def _edge(self, head: Item, source: Item, arrow: Item, target: Item, *rest: Item) -> None:
+    def _edge(self, head: Token) -> None:
         assert self.machine
-        reader, guard = self.reader, rest[0]
+        reader = self.reader
+        source, _, target = reader.value(), reader.take("BINARY"), reader.value()
+        _, guard = reader.take("_COLON"), reader.chain()
+        pays = reader.skip("_PAYS")
+        paid = reader.number(reader.take("NUMBER")) if pays else 0
+        reader.end("" if pays else "operator")
         if self.machine.file:
             reader.fail("E103", "a machine from a file takes only a `missing` line", source)
         if reader.formula(guard).temporal:
             hint = "A guard speaks of one step. The machine's states hold the memory."
             reader.fail("E103", "a guard can't have a temporal operator", guard, hint)
-        paid = reader.number(rest[1]) if len(rest) > 1 else 0
         self.machine.edges.append((self.state(source), self.state(target), guard.value, paid))
         self.machine.spans.append(Span(reader.source, source.start, guard.end))
 
@@ -260,15 +289,14 @@ class _File:
                     where,
                 )
         else:
-            value = reader.make(
-                lambda _: ops.machine(machine.edges, **machine.options), where
-            ).value
+            value = reader.make(lambda: ops.machine(machine.edges, **machine.options), where)
         name, says_missing = str(machine.name.value), "missing" in machine.options
         self.add("pref", name, value, reader.span(where), tuple(machine.spans), says_missing)
 
 
-def _is_name(word: Reader) -> bool:
-    return [token.type for token in word.tokens] == ["NAME"] and word.source.text != "return"
+def _is_name(word: str, dialect: str | None) -> bool:
+    tokens = tokenize(Source("", word), dialect == "spot")
+    return [token.type for token in tokens] == ["NAME"] and word != "return"
 
 
 def _otherwise(position: int, token: Token) -> Token:

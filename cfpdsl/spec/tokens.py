@@ -12,6 +12,20 @@ from cfpdsl.errors import Finding, Source, Span, SpecError, SpecLimitError
 
 MAX_TEXT = 1_000_000
 
+
+def _precedence(*levels: tuple[str, str]) -> dict[str, tuple[int, str]]:
+    return {op: (i, side) for i, (names, side) in enumerate(levels) for op in names.split()}
+
+
+# Binary operators from the loosest to the tightest, and the side to which each level groups.
+_MIDDLE = ("or", "left"), ("xor", "left"), ("and", "left")
+_UNTILS = ("U W since", "right"), ("R P", "right")
+DIALECTS = {
+    "cfpdsl": _precedence(("iff", "left"), ("implies", "right"), *_MIDDLE, *_UNTILS),
+    "ltlf2dfa": _precedence(("iff", "left"), ("implies", "left"), *_MIDDLE, *_UNTILS),
+    "spot": _precedence(("iff implies", "right"), *_MIDDLE, ("U W R M since", "right")),
+}
+
 # The kind of each token and its meaning, by spelling. Words here are read in any case.
 _SPELLINGS = {
     ("PREFIX", "not"): "! ~ ¬ not",
@@ -47,15 +61,18 @@ _SPELLINGS = {
 }
 _MEANING = {text: meaning for meaning, texts in _SPELLINGS.items() for text in texts.split()}
 _SIGNS = sorted((text for text in _MEANING if not text.isalpha()), key=len, reverse=True)
+_MEANING |= {op: ("PREFIX" if op in "FGX" else "BINARY", op) for op in "FGXURW"}
 _REST = r"[\w\u0300-\u036f]"
-_TOKEN = rf"""(?P<skip>\s+|\#.*COMMENT)
-    |(?P<sign>{"|".join(map(re.escape, _SIGNS))})
+_TOKEN = rf"""(?:\s+|\#.*COMMENT)*+
+    (?:(?P<open>OPEN)
+    |(?P<sign>[()]|{"|".join(map(re.escape, _SIGNS))})
     |(?P<chain>(?:WX|[FGX])+?(?=X\[!\]|(?!{_REST}|[JOINER]\w)))
     |(?P<word>[^\W\d]{_REST}*(?:[JOINER]{_REST}+)*)
     |(?P<NUMBER>[-+]?(?>[0-9]+(?:_[0-9]{{3}})*(?:\.[0-9]*)?|\.[0-9]+)(?>[eE][-+]?[0-9]+)?+(?!\w))
     |(?P<SIGN>[-+])
     |(?P<NAME>"(?:[^"\\\n]|\\.)*+"|'[^'\n]*')
-    |(?P<BAD>\w+|["'].*|.)"""
+    |(?P<BAD>\w+|["'].*|.)
+    |\Z)"""
 _OPERATORS = re.compile(r"WX|[FGX]")
 _SPOT_GLUED = re.compile(r"(?:(?!(?i:false)$)[FGX])+(?=[^\W\d])")  # Spot reads GFa as G(F(a))
 _SPOT_WORDS = {"M": "M", "V": "R", "+": "or", "*": "and"}
@@ -68,6 +85,7 @@ _BEFORE = {
     ("in", "LBRACE"): "_IN",
     ("pays", "NUMBER"): "_PAYS",
 }
+_KEYWORDS = frozenset(word for word, _ in _BEFORE)
 HEADS = (
     "props", "var", "let", "pref", "require", "goal", "expect",
     "machine", "initial", "terminal", "missing", "const", "when",
@@ -99,8 +117,9 @@ def fail(code: str, message: str, span: Span, help: str = "") -> NoReturn:
 @cache
 def _pattern(spot: bool) -> re.Pattern[str]:
     """Spot has dots in names, and comments as in C. One that is left open runs to the end."""
-    comment, joiner = (r"|/\*(?s:.*?)\*/|(?P<open>/\*(?s:.*))", "-.") if spot else ("", "-")
-    return re.compile(_TOKEN.replace("COMMENT", comment).replace("JOINER", joiner), re.VERBOSE)
+    parts = {"COMMENT": r"|/\*(?s:.*?)\*/", "OPEN": r"/\*(?s:.*)", "JOINER": "-."}
+    parts = parts if spot else {"COMMENT": "", "OPEN": "(?!)", "JOINER": "-"}
+    return re.compile(re.sub("|".join(parts), lambda part: parts[part[0]], _TOKEN), re.VERBOSE)
 
 
 def tokenize(source: Source, spot: bool, most: int = MAX_TEXT) -> list[Token]:
@@ -108,40 +127,35 @@ def tokenize(source: Source, spot: bool, most: int = MAX_TEXT) -> list[Token]:
     if len(source.text) > MAX_TEXT:
         fail("E104", f"the text is longer than the limit of {MAX_TEXT:,} characters", Span(source))
     tokens: list[Token] = []
-    for match in _pattern(spot).finditer(source.text):
-        kind, text, start = match.lastgroup, match[0], match.start()
-        if kind == "skip":
-            if spot and match["open"]:
-                tokens.append(Token("BAD", "/*", start, start + 2))
-            continue
-        if len(tokens) >= most:
+    before = ""
+    for match in islice(_pattern(spot).finditer(source.text), most):
+        kind = match.lastgroup
+        if kind is None:
             break
+        text = match[kind]
+        start, end = match.span(kind)
         glued = _SPOT_GLUED.match(text) if spot and kind == "word" else None
-        if chain := text if kind == "chain" else glued and glued[0]:
+        if chain := text if kind == "chain" and len(text) > 1 else glued and glued[0]:
             for op in islice(_OPERATORS.finditer(chain), most):
                 tokens.append(Token("PREFIX", op[0], start + op.start(), start + op.end()))
-            text, start = text[len(chain) :], start + len(chain)
+            text, start, before = text[len(chain) :], start + len(chain), ""
             if not text:
                 continue
-        if spot and text in _SPOT_WORDS and not (text == "*" and _after(tokens, "RBRACE")):
+        if spot and text in _SPOT_WORDS and not (text == "*" and before == "}"):
             kind, text = "BINARY", _SPOT_WORDS[text]
-        elif kind == "sign":
+        elif text in _MEANING and not (spot and text == "last"):
             kind, text = _MEANING[text]
-        elif text in ("U", "R", "W"):
-            kind = "BINARY"
-        elif spot and text.lower() == "last":
-            kind = "NAME"
         elif kind == "word":
-            kind, text = _MEANING.get(text.lower(), ("NAME", text))
-        assert kind
-        if tokens and (keyword := _BEFORE.get((tokens[-1].value, kind))):
+            word = text.lower()
+            named = word not in _MEANING or (spot and word == "last")
+            kind, text = ("NAME", text) if named else _MEANING[word]
+        elif kind == "open":
+            kind, end = "BAD", start + 2
+        if before in _KEYWORDS and (keyword := _BEFORE.get((before, kind))):
             tokens[-1] = tokens[-1]._replace(type=keyword)
-        tokens.append(Token(kind, text, start, match.end()))
+        tokens.append(Token._make((kind, text, start, end)))
+        before = text
     return tokens
-
-
-def _after(tokens: list[Token], kind: str) -> bool:
-    return bool(tokens) and tokens[-1].type == kind
 
 
 def _head(line: list[Token]) -> str | None:

@@ -8,13 +8,49 @@ from functools import cache
 from itertools import groupby
 
 from cfpdsl.errors import Error
-from cfpdsl.ops import Atom
+from cfpdsl.ops import MAX_BOUND, Atom
 from cfpdsl.ops.linear import comparisons, solve
 from cfpdsl.ops.meaning import compared
 from cfpdsl.ops.printing import ASCII
 from cfpdsl.ops.terms import rounded
+from cfpdsl.spec.formulas import Reader
+from cfpdsl.spec.syntax import Item
 
 Steps = tuple[tuple[Atom, ...], ...]
+
+
+def read_trace(reader: Reader) -> Item:
+    """The `Steps` that the rest of a statement lists."""
+    opening = reader.take("LSQB")
+    runs = [_letter(reader)]
+    while reader.skip("_COMMA") and reader.line[reader.at].type != "RSQB":
+        runs.append(_letter(reader))
+    where = Item(None, opening.start, reader.take("RSQB").end)
+    reader.end()
+    if sum(count for _, count in runs) > MAX_BOUND:
+        reader.fail("E104", f"the trace is longer than the limit of {MAX_BOUND:,} letters", where)
+    letters = [letter for letter, count in runs for _ in range(count)]
+    if not letters:
+        reader.fail("E103", "a trace is never empty", where)
+    if early := [atom for atom in letters[0].value if atom.of_step]:
+        hint = "It is the reset observation, before any step. Put {} before it."
+        reader.fail("E103", f"`{early[0]}` can't hold in the first letter", letters[0], hint)
+    return where._replace(value=tuple(letter.value for letter in letters))
+
+
+def _letter(reader: Reader) -> tuple[Item, int]:
+    """A letter's atoms, and how often it is repeated."""
+    opening, atoms = reader.take("LBRACE"), dict[tuple[str, str], Atom]()
+    while reader.skip("_COMMA") if atoms else reader.line[reader.at].type != "RBRACE":
+        item = reader.term()
+        atom = reader.formula(item).atom
+        if atom is None or atom.relation != "=" or (atom.variables and not atom.term.variable):
+            hint = "A letter lists what is true: {safe, left = dirty, did(up), x = 0.5}."
+            reader.fail("E103", "this can't be listed in a letter", item, hint)
+        if (other := atoms.setdefault((atom.kind, atom.name), atom)) != atom:
+            reader.fail("E103", f"`{other}` and `{atom}` can't both hold in one letter", item)
+    letter = Item(tuple(atoms.values()), opening.start, reader.take("RBRACE").end)
+    return letter, reader.whole_number(reader.take("NUMBER")) if reader.skip("TIMES", "*") else 1
 
 
 def labels_of(steps: Steps, atoms: Collection[Atom]) -> list[frozenset[str]]:
