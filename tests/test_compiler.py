@@ -206,3 +206,15 @@ def test_the_policy_machine():
     assert PolicyMachine(1, -5).total(steps=10, deviations=2) == -2
     with pytest.raises(Error):
         PolicyMachine(0, 1)
+
+
+def test_a_counter_written_bit_by_bit():
+    """Each step adds one to 9 bits, and at most one of 12 flags is up."""
+    bits, flags = props([f"b{i}" for i in range(9)]), props([f"f{i}" for i in range(12)])
+    flips = [all_of(bits[:i]) ^ bit for i, bit in enumerate(bits)]
+    counts = [flip.implies(WX(bit)) & X(bit).implies(flip) for flip, bit in zip(flips, bits)]
+    one = [~(f & g) for i, f in enumerate(flags) for g in flags[:i]]
+    dfa = to_dfa(all_of(~bit for bit in bits) & G(all_of([*counts, *one])))
+    run = [{f"b{i}" for i in range(9) if n >> i & 1} | {f"f{n % 12}"} for n in range(600)]
+    assert len(dfa.states) == 2**9 + 1
+    assert dfa.accepts(run) and not dfa.accepts(run[:300] + run[301:])

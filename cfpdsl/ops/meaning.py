@@ -37,10 +37,7 @@ def _labels(name: str, value: Any) -> list[str]:
     value = value.tolist() if hasattr(value, "tolist") else value
     if value is None or isinstance(value, bool):
         return [name] if value else []
-    try:
-        value = plain_value(value)
-    except (Error, TypeError):  # an `info` dict or an infinity, which only a comparison can read
-        return []
+    value = plain_value(value)
     if name == "did":
         return [Atom("did", name, value).label]
     return [Atom("value", name, value).label, *([name] if value == 1 else [])]
@@ -79,8 +76,17 @@ def compared(letter: Mapping[str, Any], step: int, atoms: Iterable[Atom]) -> lis
 
 def _as_letter(letter: Any, step: int, atoms: Collection[Atom]) -> frozenset[str]:
     if isinstance(letter, Mapping):  # {"safe": True, "left": "dirty", "x": 0.5}, and the empty {}
-        named = [label for name, value in letter.items() for label in _labels(name, value)]
-        letter = named + compared(letter, step, atoms)
+        read = {atom.name for atom in atoms if atom.kind != "compare"}
+        items = (item for item in letter.items() if item[0] in read or isinstance(item[1], bool))
+        named = (label for name, value in items for label in _labels(name, value))
+        letter = [*compared(letter, step, atoms), *named]
+    elif (numbers := getattr(letter, "numbers", None)) is not None:  # as in an answer's trace
+        for name in (name for atom in atoms for name in atom.variables if step):
+            if name not in numbers and is_of_step(name):
+                raise Error(f"The trace gives no value for {name} at step {step}.")
+        valued = (atom for atom in atoms if atom.kind == "value" and atom.name in numbers)
+        equal = [atom.label for atom in valued if numbers[atom.name] == atom.value]
+        letter = [*letter, *equal, *compared(numbers, step, atoms)]
     if isinstance(letter, Iterable) and not isinstance(letter, str):
         names = [x.atom.label if isinstance(x, Formula) and x.atom else x for x in letter]
         if all(isinstance(name, str) for name in names):
