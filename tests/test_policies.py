@@ -282,6 +282,18 @@ def test_sb3_wrappers_that_cannot_be_told_are_refused(tmp_path):
         adapted(model, env)
 
 
+def test_an_sb3_model_breaks_a_near_tie_as_its_predict_does(torch):
+    model, env, log = build("PPO", VECTOR, "")
+    chosen, last = set(), model.policy.action_net
+    for gap in (0, 1e-9, 1e-8, 1e-7, 1e-6, 1e-2):
+        with torch.no_grad():
+            last.weight.zero_()
+            last.bias.copy_(torch.tensor([0, gap, 0, 0, 0]))
+        chosen.add(action := adapted(model, env).act(None, log[0][1]))
+        assert action == model.predict(log[0][1], deterministic=True)[0]
+    assert chosen == {0, 1}
+
+
 def test_a_deployed_maskable_sb3_model_is_never_left_without_its_mask():
     model, env, log = build("MaskablePPO", VECTOR, "")
     with pytest.raises(Error, match="mask="):

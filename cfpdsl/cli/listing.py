@@ -1,6 +1,6 @@
 """`cfpdsl labels`: what a preference can say about an environment."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -59,7 +59,7 @@ def _vocabulary(simulator: "Simulator") -> dict[str, Any]:
     of_step = [name for name, _ in labeller.step_tests]
     values |= {name: values.pop(name, []) for name in of_step}
     meanings = {} if replaced else dict(profile.meanings or {})
-    meanings |= {} if replaced else dict.fromkeys(labeller.given or (), "")
+    meanings |= dict.fromkeys(labeller.given, "") if isinstance(labeller.given, Mapping) else {}
     goal = profile.default_goal
     return {
         "environment": simulator.title,

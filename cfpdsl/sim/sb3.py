@@ -16,6 +16,8 @@ from cfpdsl.core.values import freeze
 from cfpdsl.errors import Error, said
 from cfpdsl.sim.vec_wrappers import Normalize, Preprocessing, by_name
 
+_TIE = 1e-3  # `predict` compares probabilities, and logits closer than this may round to equal ones
+
 
 @dataclass(frozen=True)
 class Normalized:
@@ -159,40 +161,44 @@ def _needs_statistics(model: Any) -> bool:
 
 
 def _quick(model: Any, network: Any) -> Callable[[Any], Any] | None:
-    """The tensor operations of `predict`, for a stock actor-critic, with no distribution built."""
+    """For a stock MlpPolicy actor-critic: the tensor operations of `predict`, and nothing else."""
     import torch
-    from stable_baselines3.common import base_class, distributions, policies
+    from gymnasium.spaces import Box
+    from stable_baselines3.common import base_class, distributions, policies, torch_layers
 
-    stock = (
-        policies.ActorCriticPolicy,
-        policies.ActorCriticCnnPolicy,
-        policies.MultiInputActorCriticPolicy,
-    )
     predict = getattr(model.predict, "__func__", None)
-    if type(network) not in stock or "predict" in vars(network) or network.squash_output:
-        return None
-    kind, space = type(network.action_dist), network.action_space
-    discrete = kind is distributions.CategoricalDistribution
-    if predict not in (base_class.BaseAlgorithm.predict, policies.BasePolicy.predict) or not (
-        discrete or kind is distributions.DiagGaussianDistribution
+    if not (
+        type(network) is policies.ActorCriticPolicy
+        and predict in (base_class.BaseAlgorithm.predict, policies.BasePolicy.predict)
+        and "predict" not in vars(network)
+        and type(network.pi_features_extractor) is torch_layers.FlattenExtractor
+        and type(network.mlp_extractor) is torch_layers.MlpExtractor
+        and type(network.observation_space) is Box
+        and len(network.observation_space.shape) == 1
+        and not any(part._forward_hooks or part._forward_pre_hooks for part in network.modules())
     ):
         return None
+    kind, device = type(network.action_dist), network.device
+    space: Any = network.action_space
+    discrete = kind is distributions.CategoricalDistribution
+    if network.squash_output or not (discrete or kind is distributions.DiagGaussianDistribution):
+        return None
+    layers = [layer.forward for layer in (*network.mlp_extractor.policy_net, network.action_net)]
 
     def quick(inputs: Any) -> Any:
         if network.training:
             network.set_training_mode(False)
         with torch.no_grad():
-            tensor = network.obs_to_tensor(inputs)[0]
-            extractor = network.pi_features_extractor
-            features = policies.BaseModel.extract_features(network, tensor, extractor)
-            output = network.action_net(network.mlp_extractor.forward_actor(features))
-            if discrete:  # the probabilities, since two logits may round to the same one
-                output = (output - output.logsumexp(-1, keepdim=True)).softmax(-1)
+            output = torch.from_numpy(inputs.astype(np.float32, copy=False)).to(device)
+            for layer in layers:
+                output = layer(output)
         values = output.cpu().numpy()
         if np.isnan(values).any():
             raise Error("its network gives NaN")
-        if discrete:
-            return values.argmax(1)
-        return values.reshape(-1, *space.shape).clip(space.low, space.high)
+        if not discrete:
+            return values.reshape(-1, *space.shape).clip(space.low, space.high)
+        if np.count_nonzero(values >= values.max(1, keepdims=True) - _TIE) > len(values):
+            values = (output - output.logsumexp(-1, keepdim=True)).softmax(-1).cpu().numpy()
+        return values.argmax(1)
 
     return quick
