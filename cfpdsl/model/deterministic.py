@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress, count, groupby
+from operator import itemgetter, ne
 from typing import Any
 
 import numpy as np
@@ -94,15 +97,14 @@ class DeterministicModel:
 
     def play(self, indices: Iterable[int], unfinished: End = "horizon") -> Episode:
         """Take these actions from the start, checking each step against the table."""
-        recorder, table, words = self.recorder, self.table, self._words
-        states, edges, rewards = [recorder.restart()], [], []
-        observations = [keep(recorder.obs)]
+        recorder, words = self.recorder, self._words
+        recorder.restart()
+        edges, rewards, observations = [], [], [keep(recorder.obs)]
         coarse = self.simulator.state is not None  # the table's observation may differ from this
         if recorder.state not in words:
             self._describe()
         for index in indices:
             edges.append(recorder.take(index, True))
-            states.append(recorder.state)
             rewards.append(recorder.reward)
             if coarse:
                 observations.append(keep(recorder.obs))
@@ -112,19 +114,60 @@ class DeterministicModel:
                 break
         if np.ndarray in map(type, rewards) and len(set(map(np.shape, rewards))) > 1:
             raise Error("The environment's rewards differ in shape. Give them all the same.")
-        taken, action = [edge % table.width for edge in edges], self.simulator.actions.values
-        proposed = list(map(table.policy.__getitem__, states[:-1]))
-        numbers = [table.state_valuation[states[0]], *map(table.valuation.__getitem__, edges)]
+        return self._episode(edges, rewards, observations if coarse else (), unfinished)
+
+    def replays(self, runs: Iterable[Sequence[int]]) -> Iterator[Episode]:
+        """Play many runs of a model that has had its checks, and so watch no generator.
+
+        The labels and the reference are asked once for each edge, and not on each run that has it.
+        """
+        simulator, table, checked = self.simulator, self.table, set[int]()
+        plain = not (simulator.state or simulator.reference.stateful or table.unsteady)
+        with simulator.unwatched():
+            for indices in runs:
+                edges = table.edges(self.recorder.start, indices)
+                if checked and self._skim(edges, checked):
+                    yield self._episode(edges, _pick(table.reward, edges), (), "horizon")
+                else:
+                    yield self.play(indices)
+                if plain and not math.isnan(table.reward[edges[0]]):
+                    checked.update(edges[:-1])
+
+    def _skim(self, edges: Sequence[int], checked: set[int]) -> bool:
+        """Take a run, and say whether it went as the table has it."""
+        recorder, table = self.recorder, self.table
+        recorder.restart()
+        for known, stretch in groupby(edges, checked.__contains__):
+            if known:
+                if recorder.over or not recorder.skim(list(stretch)):
+                    return False
+                continue
+            for edge in stretch:
+                if recorder.over:
+                    return False
+                recorder.take(edge % table.width, True)
+                if recorder.state not in self._words:
+                    self._describe()
+        return not table.unsteady
+
+    def _episode(
+        self, edges: list[int], rewards: Sequence[Any], observations: Sequence[Any], unfinished: End
+    ) -> Episode:
+        """Of the run just taken. Without `observations`, it has the table's."""
+        table, width, values = self.table, self.table.width, self.simulator.actions.values
+        states = self.recorder.start, *_pick(table.next, edges)
+        taken, proposed = [edge % width for edge in edges], _pick(table.policy, states[:-1])
+        numbers = table.state_valuation[states[0]], *_pick(table.valuation, edges)
         return Episode(
-            actions=tuple(map(action.__getitem__, taken)),
-            proposed=tuple(map(action.__getitem__, proposed)),
+            actions=_pick(values, taken),
+            proposed=_pick(values, proposed),
             rewards=tuple(rewards),
-            observations=tuple(observations if coarse else map(table.obs.__getitem__, states)),
-            valuations=tuple(map(table.valuations.__getitem__, numbers)),
-            words=tuple(map(words.__getitem__, states)),
-            cells=tuple(map(self._cells.__getitem__, states)) if self._cells else None,
+            observations=tuple(observations) or _pick(table.obs, states),
+            valuations=_pick(table.valuations, numbers),
+            words=_pick(self._words, states),
+            cells=_pick(self._cells, states) if self._cells else None,
             end=_ENDS.get(table.end[edges[-1]], unfinished),
-            deviating=tuple([i for i, own in enumerate(proposed) if own != taken[i]]),
+            deviating=tuple(compress(count(), map(ne, taken, proposed))),
             seed=self.seed,
         )
 
@@ -173,3 +216,7 @@ class DeterministicModel:
         recorder.restart()
         while not recorder.over and recorder.time < length and lasts[recorder.state] > 0:
             recorder.take(int(lasts[onward[recorder.state]].argmax()))
+
+
+def _pick(items: Any, keys: Sequence[int]) -> tuple[Any, ...]:
+    return itemgetter(*keys)(items) if len(keys) > 1 else (items[keys[0]],)  # type: ignore[no-any-return]

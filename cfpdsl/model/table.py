@@ -92,6 +92,14 @@ class Table:
         pairs = zip(self.valuation, self.next)
         self.valuation = array("i", [n if to == UNKNOWN else joined(n, to) for n, to in pairs])
 
+    def edges(self, state: int, indices: Iterable[int]) -> list[int]:
+        """The known edges that these actions take from a state."""
+        edges, leads, width = [], self.next, self.width
+        for index in indices:
+            edges.append(edge := state * width + index)
+            state = leads[edge]
+        return edges
+
     def routes(self, start: int) -> dict[int, int]:
         """The last edge of a shortest way to each state that a run goes on from, nearest first."""
         routes = {start: UNKNOWN}

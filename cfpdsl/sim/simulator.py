@@ -102,6 +102,8 @@ class Simulator:
         self._history: History = None
         self._mark: Any = None  # the generators' position after the last reset
         self._marked: int | None = None
+        self._watching = True
+        self._grid: tuple[int, Grid] | None = None  # the last one asked for, with its seed
         self._drew = self._found = False
         self._reseeds = True  # whether `reset` moves the global generators, and so hides draws
         self.rewinds = False
@@ -154,7 +156,7 @@ class Simulator:
             self._restarts -= 1  # below 0, apart from the noise that evaluations use
             self._add_noise(seed, self._restarts)
             self._start = seed, self._restarts
-        elif self._marked != seed:
+        elif self._watching and self._marked != seed:
             self._mark, self._marked = self.generators.position(), seed
         return step
 
@@ -281,6 +283,16 @@ class Simulator:
         return self._drew
 
     @contextmanager
+    def unwatched(self) -> Iterator[None]:
+        """Don't read the generators at each restart: for replays that discharge no assumption."""
+        self._watch()
+        self._mark, self._marked, self._watching = None, None, False
+        try:
+            yield
+        finally:
+            self._watching = True
+
+    @contextmanager
     def unlimited(self) -> Iterator[None]:
         """Lift the time limits that wrappers set. One inside the environment stays."""
         wrappers = [vars(w) for w in self.layers[:-1] if "_max_episode_steps" in vars(w)]
@@ -333,9 +345,12 @@ class Simulator:
         profile = self.profile
         if not (profile.grid_map and profile.locate):
             return None
-        self.restart(seed)
-        walls = tuple(profile.grid_walls() if profile.grid_walls else ())
-        return Grid(tuple(profile.grid_map()), walls, tuple((profile.grid_legend or {}).items()))
+        if self._grid is None or self._grid[0] != seed:
+            self.restart(seed)
+            walls = tuple(profile.grid_walls() if profile.grid_walls else ())
+            legend = tuple((profile.grid_legend or {}).items())
+            self._grid = seed, Grid(tuple(profile.grid_map()), walls, legend)
+        return self._grid[1]
 
     def name(self, obs: Any) -> str:
         """For an error message."""

@@ -105,4 +105,4 @@ class _QLearning:
                 if not trainer.episode():
                     return solution(self.model, problem, Front([]), meter)
         front = Front(trainer.plans(), -1, Stop("online", trainer.steps))
-        return solution(self.model, problem, front, meter, trainer.record())
+        return solution(self.model, problem, front, meter, training=trainer.record())

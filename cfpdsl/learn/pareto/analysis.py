@@ -15,7 +15,6 @@ from cfpdsl.core.problem import Analysis, Candidate, Cause, Problem
 from cfpdsl.core.step import Valuation
 from cfpdsl.core.subsets import satisfiable
 from cfpdsl.core.task import FAR, Task, strict, weakened
-from cfpdsl.learn.pareto.edges import edges_of
 from cfpdsl.learn.pareto.fallback import Fallbacks
 from cfpdsl.learn.pareto.front import Front
 from cfpdsl.learn.pareto.policy import TablePolicy
@@ -48,12 +47,10 @@ class TableAnalysis(Analysis):
         self.affordable = True
         """False if the query's own sweep ran out of time or memory, so that no more are made."""
 
-    def candidate(self, actions: Sequence[int]) -> Candidate:
-        """The run of these action indices, replayed."""
-        assert self._play is not None
-        episode = self._play(actions)
+    def candidate(self, episode: Episode, outcome: Outcome | None = None) -> Candidate:
+        """A replayed run of the table, with its policy."""
         policy = TablePolicy(self.problem, self.table, episode, self.start, self.memory)
-        return Candidate(policy, evaluation=Evaluation.of(self.problem.monitor, episode))
+        return Candidate(policy, evaluation=Evaluation.of(self.problem.monitor, episode, outcome))
 
     def cause(self, target: int) -> Cause:
         if target not in self.causes and self.affordable:
@@ -111,13 +108,13 @@ class TableAnalysis(Analysis):
         indices = self._indices(episode)
         if not indices:
             return super().fallbacks(episode)
-        return self._fallbacks.along(edges_of(self.table, self.start, indices), episode.deviating)
+        return self._fallbacks.along(self.table.edges(self.start, indices), episode.deviating)
 
     def ties(self, episode: Episode) -> Iterator[Candidate]:
         own = self._indices(episode)
         if own and self._play and self.affordable:
             runs = self._product(self.problem.task).ties(self.start, own)
-            yield from (self.candidate(actions) for actions in runs if actions != own)
+            yield from (self.candidate(self._play(run)) for run in runs if run != own)
 
     @property
     def valuations(self) -> Sequence[Valuation]:

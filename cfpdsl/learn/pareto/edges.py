@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from cfpdsl.core.ending import Verdict
 from cfpdsl.core.monitor import Monitor
 from cfpdsl.core.step import Letter
@@ -23,12 +21,3 @@ def verdict_of(table: Table, monitor: Monitor, edge: int, letter: Letter, steps:
     """The verdict on a run of so many steps that ends with this edge."""
     terminated, obs = table.end[edge] == TERMINATED, table.obs[table.next[edge]]
     return monitor.verdict(steps, terminated, letter, obs, table.reward[edge])
-
-
-def edges_of(table: Table, state: int, actions: Iterable[int]) -> list[int]:
-    """The edges that these action indices take from a state."""
-    edges = []
-    for action in actions:
-        edges.append(state * table.width + action)
-        state = table.next[edges[-1]]
-    return edges

@@ -15,7 +15,7 @@ from cfpdsl.core.problem import Problem
 from cfpdsl.core.step import Letter, Step, Valuation
 from cfpdsl.core.task import FAR
 from cfpdsl.core.values import freeze, keep, same
-from cfpdsl.learn.pareto.edges import edges_of, first_letter, letter_of
+from cfpdsl.learn.pareto.edges import first_letter, letter_of
 from cfpdsl.learn.pareto.front import Plan
 from cfpdsl.learn.pareto.product import LazyProduct
 from cfpdsl.model.table import UNKNOWN, Table
@@ -76,7 +76,7 @@ class TablePolicy(Script):
     def _run(self) -> tuple[list[int], list[int], list[Letter]]:
         """The run's action indices, states and letters."""
         indices = [self.problem.actions.index(action) for action in self.episode.actions]
-        states = map(self.table.next.__getitem__, edges_of(self.table, self.start, indices))
+        states = map(self.table.next.__getitem__, self.table.edges(self.start, indices))
         return indices, [self.start, *states], self._monitor.reader.letters(self.episode)
 
     def remember(self, memory: Whereabouts | None, step: Step) -> Whereabouts:

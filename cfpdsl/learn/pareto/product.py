@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,11 @@ from cfpdsl.core.monitor import Monitor, Row, Tables, earned
 from cfpdsl.core.task import FAR
 from cfpdsl.errors import Error, named
 from cfpdsl.learn.pareto import kernel
-from cfpdsl.learn.pareto.edges import edges_of, first_letter, verdict_of
+from cfpdsl.learn.pareto.edges import first_letter, verdict_of
 from cfpdsl.learn.pareto.front import Front, Plan
 from cfpdsl.learn.pareto.layout import Automata, Graph, Rules
 from cfpdsl.learn.pareto.sweep import Sweep
-from cfpdsl.model.table import MASKED, UNKNOWN, Table
+from cfpdsl.model.table import MASKED, TERMINATED, UNKNOWN, Table
 from cfpdsl.ops import Return
 
 _GRACE = 0.25  # the seconds for which a sweep may outlast the budget, or Ctrl-C
@@ -37,11 +37,7 @@ class LazyProduct:
         self.letters, letter = monitor.reader.alphabet(
             table.valuations, np.maximum(np.array(table.valuation, np.int32), 0), None, reward
         )
-        self._ambiguous: set[int] = set()
-        end = np.array(table.end, np.int8)
-        last = np.flatnonzero((end != 0) & (end != MASKED) & (leads != UNKNOWN))
-        leads[last] = self._endings(last.tolist(), letter[last].tolist())
-        leads[end == MASKED] = kernel.BLOCKED
+        self._ambiguous = self._close(leads, letter, reward)
         returns = self._returns(reward)
         if table.unsteady or np.isnan(reward).any():
             reward[:] = 0  # there it only breaks ties
@@ -59,25 +55,34 @@ class LazyProduct:
         self._roots: list[Row] = []
         self._tables: Tables | None = None
 
-    def _endings(self, edges: list[int], letters: list[int]) -> list[int]:
-        """What `Graph.next` holds for each of these edges, which end the episode."""
-        table, monitor, kind = self.table, self.monitor, self.task.ending.kind
-        known: dict[tuple[Any, ...], Verdict] = {}
-        leads = []
-        for edge, letter in zip(edges, letters):
-            key: tuple[Any, ...] = table.end[edge], letter
-            if kind != "goal":
-                key = *key, table.reward[edge], kind == "reference" and table.next[edge]
-            if key not in known:
-                known[key] = verdict_of(table, monitor, edge, self.letters[letter], FAR)
-            if known[key] == Verdict.FAILS:
-                leads.append(kernel.BLOCKED)
-                continue
-            if known[key] == Verdict.AMBIGUOUS:
-                self._ambiguous.add(edge)
-            at_once = kind == "survive" and verdict_of(table, monitor, edge, frozenset(), 0)
-            leads.append(len(table) + bool(at_once))
-        return leads
+    def _close(self, leads: Any, letter: Any, reward: Any) -> Any:
+        """Point the edges that end an episode, or are masked, to the end or nowhere.
+
+        Each kind of ending is judged once. Gives the edges whose ending is ambiguous.
+        """
+        table = self.table
+        end = np.array(table.end, np.int8)
+        last = np.flatnonzero(end)
+        last = last[(end[last] != MASKED) & (leads[last] != UNKNOWN)]
+        kinds = 2 * letter[last].astype(np.int64) + (end[last] == TERMINATED)
+        if self.task.ending.kind != "goal":
+            kinds = kinds * len(last) + np.unique(reward[last], return_inverse=True)[1]
+        if self.task.ending.kind == "reference":
+            kinds = np.unique(kinds, return_inverse=True)[1] * len(table) + leads[last]
+        examples = sorted(dict(zip(kinds.tolist(), last.tolist())).items())
+        judged = np.array([(kind, *self._ending(e, letter[e])) for kind, e in examples], int)
+        known, *columns = judged.reshape(-1, 3).T
+        leads[last], ambiguous = (column[known.searchsorted(kinds)] for column in columns)
+        leads[end == MASKED] = kernel.BLOCKED
+        return last[ambiguous > 0]
+
+    def _ending(self, edge: int, letter: int) -> tuple[int, bool]:
+        """For an edge that ends the episode: what `Graph.next` holds, and if it is ambiguous."""
+        verdict = partial(verdict_of, self.table, self.monitor, edge, self.letters[letter])
+        if not (at_last := verdict(FAR)):
+            return kernel.BLOCKED, False
+        at_once = self.task.ending.least > 0 and bool(verdict(0))
+        return len(self.table) + at_once, at_last == Verdict.AMBIGUOUS
 
     def _returns(self, reward: Any) -> Any:
         table, prefs = self.table, [p for p in self.task.prefs if isinstance(p, Return)]
@@ -114,8 +119,8 @@ class LazyProduct:
             width = min(max(_BEAM_NODES // len(self.table), 1), 64)
             beam = self._front(self._solve(state, row, time, known, meter, width), meter)
             return front.extended(beam._replace(proven=-1))
-        doubtful = self._ambiguous and any(
-            edges_of(self.table, state, plan.actions)[-1] in self._ambiguous for plan in front.plans
+        doubtful = len(self._ambiguous) and any(
+            self.table.edges(state, plan.actions)[-1] in self._ambiguous for plan in front.plans
         )
         if doubtful:  # a run with a plain ending may do just as well
             plain = self._front(self._without_ambiguous(state, row, time, known, meter), meter)
@@ -127,7 +132,7 @@ class LazyProduct:
         self, state: int, row: Row, time: int, known: int, meter: Meter | None
     ) -> Sweep:
         graph, leads = self.graph, self.graph.next.copy()
-        leads[list(self._ambiguous)] = kernel.BLOCKED
+        leads[self._ambiguous] = kernel.BLOCKED
         try:
             self.graph = graph._replace(next=leads)
             return self._solve(state, row, time, known, meter)

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from cfpdsl.core.budget import Meter
+from cfpdsl.core.ending import Verdict
 from cfpdsl.core.guarantee import Guarantee, Stop
+from cfpdsl.core.monitor import Outcome
 from cfpdsl.core.problem import Problem, Solution, Solver
 from cfpdsl.core.subsets import minimal_sets, satisfiable
 from cfpdsl.core.task import FAR, Task
 from cfpdsl.core.training import Training
 from cfpdsl.learn.pareto.analysis import TableAnalysis
-from cfpdsl.learn.pareto.front import Front
+from cfpdsl.learn.pareto.front import Front, Plan
 from cfpdsl.learn.pareto.product import LazyProduct
 
 if TYPE_CHECKING:
@@ -53,7 +55,7 @@ class LabelSetting:
             unmet = front.exact and all(plan.failed for plan in front.plans)
             if unmet and task.max_deviations is None:
                 self.model.explorer.look_beyond(task.horizon, meter)
-        return solution(self.model, problem, front, meter)
+        return solution(self.model, problem, front, meter, explored=self.explore)
 
     def _deepen(self, problem: Problem, meter: Meter, front: Front) -> Front:
         """Explore and sweep in turn, each time until the table has doubled."""
@@ -99,9 +101,14 @@ def solution(
     problem: Problem,
     front: Front,
     meter: Meter,
+    *,
+    explored: bool = True,
     training: Training | None = None,
 ) -> Solution:
-    """Replay the plans while time allows: the one that meets most, and then the cheapest first."""
+    """Replay the plans while time allows: the one that meets most, and then the cheapest first.
+
+    A model that was not `explored` further has had its checks, which makes its replays quicker.
+    """
     start, known = model.recorder.start, model.explorer.known(problem.task.horizon)
     memory = meter.budget.memory
     analysis = TableAnalysis(problem, model.table, start, known, memory, play=model.play)
@@ -109,10 +116,11 @@ def solution(
     if plans:
         best = min(range(len(plans)), key=lambda i: plans[i].failed.bit_count())
         plans.insert(0, plans.pop(best))
+    runs = (plan.actions for plan in plans)
     with meter.closing(0.5):
-        for plan in plans:
-            candidates.append(analysis.candidate(plan.actions))
-            if meter.simulator.steps >= meter.due:
+        for episode, plan in zip(map(model.play, runs) if explored else model.replays(runs), plans):
+            candidates.append(analysis.candidate(episode, _outcome(problem.task, plan)))
+            if meter.seconds_left < 0 or meter.interrupted:
                 meter.check()
     proven = min([front.proven, *(plan.deviations - 1 for plan in plans[len(candidates) :])])
     analysis.affordable = front.swept == FAR and len(candidates) == len(plans)
@@ -120,3 +128,11 @@ def solution(
         return Solution(candidates, Guarantee(), analysis, training=training)
     stop = (front.swept < FAR and front.stop) or meter.stopped or front.stop
     return Solution(candidates, Guarantee(proven, stop), analysis, training=training)
+
+
+def _outcome(task: Task, plan: Plan) -> Outcome | None:
+    """The outcome of a plan's run, where the plan tells all of it."""
+    if plan.sums or task.ending.kind == "reference":
+        return None
+    scores = tuple([float(not plan.failed >> i & 1) for i in range(len(task.prefs))])
+    return Outcome(scores, plan.failed, Verdict.FINISHES)
