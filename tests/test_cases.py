@@ -54,11 +54,8 @@ def test_at_most_eight_steps_per_transition(name):
     "make", [Restaurant, lambda: Cliffwalking(["." * 40, "S" + "." * 38 + "G"])]
 )
 def test_a_position_along_a_long_reference_is_not_taken_for_a_clock(make):
-    env, steps = make(), []
-    step = env.step
-    env.step = lambda action: steps.append(action) or step(action)
-    known = explore(env, env.reference).model.table.known
-    assert len(steps) <= 8 * known
+    model = explore(env := make(), env.reference)
+    assert model.simulator.steps <= 8 * model.model.table.known
 
 
 def test_a_known_model_only_replays_its_answers():

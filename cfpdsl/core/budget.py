@@ -68,7 +68,8 @@ class Meter:
 
     def __init__(self, budget: Budget, simulator: Stepping, whole: Meter | None = None) -> None:
         self.budget, self.simulator = budget, simulator
-        self._whole: Meter = whole._whole if whole else self
+        self.whole: Meter = whole.whole if whole else self
+        """The meter of the whole call."""
         self.stopped: Stop | None = None
         """The limit that ran out, or the interrupt."""
         self.due = 0
@@ -103,7 +104,7 @@ class Meter:
 
     @property
     def interrupted(self) -> bool:
-        return self._whole.stopped == INTERRUPTED
+        return self.whole.stopped == INTERRUPTED
 
     def part(self, share: float = 1.0, steps: float = math.inf) -> Meter:
         """A meter for one stage: at most this share of what is left, and so many steps.
@@ -151,7 +152,7 @@ class Meter:
         except KeyboardInterrupt:
             if self.interrupted:
                 raise
-            self.stopped = self._whole.stopped = INTERRUPTED
+            self.stopped = self.whole.stopped = INTERRUPTED
 
     @contextmanager
     def at_most(
@@ -191,7 +192,7 @@ class Meter:
         used: dict[Any, float] = {"states": states, "steps": self.steps + self.reserve}
         used |= {"memory": size, "seconds": now - self._began}
         shares = {name: x / (getattr(self.budget, name) or math.inf) for name, x in used.items()}
-        room, whole = list[float](), self._whole
+        room, whole = list[float](), self.whole
         self.stopped = INTERRUPTED if self.interrupted else self.stopped
         if self._grace is None:
             for name, share in shares.items():

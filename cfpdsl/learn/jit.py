@@ -16,7 +16,7 @@ import numpy as np
 
 from cfpdsl.errors import argument
 
-LOADING, COMPILING = 1.5, 12
+LOADING, COMPILING = 1.0, 12
 """The seconds that must be left to load numba, and to compile a kernel that is not in its cache."""
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 """No reference counts, and no test for division by 0."""

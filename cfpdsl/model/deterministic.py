@@ -219,4 +219,4 @@ class DeterministicModel:
 
 
 def _pick(items: Any, keys: Sequence[int]) -> tuple[Any, ...]:
-    return itemgetter(*keys)(items) if len(keys) > 1 else (items[keys[0]],)  # type: ignore[no-any-return]
+    return itemgetter(*keys)(items) if len(keys) > 1 else (items[keys[0]],)

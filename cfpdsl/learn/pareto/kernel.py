@@ -147,7 +147,7 @@ def set_label(
         same = label >= at[LEVEL] and labels.steps[label] == steps
         later = rules.timed and node & STATE != graph.end and labels.steps[label] > steps
         if not (ahead or later or (dimensions > 0 and labels.arrival[label] == DOMINATED)):
-            return label if same and not behind else NONE  # type: ignore[no-any-return]
+            return label if same and not behind else NONE
         if same and not behind:
             labels.arrival[label] = DOMINATED
         label = labels.rival[label] if several else NONE
@@ -257,9 +257,12 @@ def offer(graph: Graph, automata: Automata, store: Store) -> None:
     if labels.node[label] & STATE != graph.end or labels.arrival[label] == DOMINATED:
         return
     failed = store.joints.fails[labels.node[label] >> 32]
-    at[WORK] -= at[ANSWERS] // 4
+    at[WORK] -= at[ANSWERS] // 8
     for answer in range(at[ANSWERS] - 1, -1, -1):
-        other, theirs, final = answers.label[answer], answers.failed[answer], answer < at[FINAL]
+        theirs = answers.failed[answer & INDEX]
+        if (theirs & ~failed != 0) & (failed & ~theirs != 0):
+            continue
+        other, final = answers.label[answer], answer < at[FINAL]
         ahead, behind = compare(labels.sums, label, other, len(automata.ceiling))
         ahead, behind = ahead or theirs & ~failed != 0, behind or failed & ~theirs != 0
         if not ahead and (behind or final or labels.steps[other] < labels.steps[label]):

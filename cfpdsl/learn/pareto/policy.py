@@ -17,7 +17,7 @@ from cfpdsl.core.task import FAR
 from cfpdsl.core.values import freeze, keep, same
 from cfpdsl.learn.pareto.edges import first_letter, letter_of
 from cfpdsl.learn.pareto.front import Plan
-from cfpdsl.learn.pareto.product import LazyProduct
+from cfpdsl.learn.pareto.product import LazyProduct, Origin
 from cfpdsl.model.table import UNKNOWN, Table
 
 OFF = -1
@@ -180,7 +180,7 @@ class TablePolicy(Script):
         node = memory.state, memory.row, memory.sums, memory.clock
         for key, at in ((node, memory.clock), ((node, time), time)):
             if key not in self._plans:
-                front = self._product.front(memory.state, row=memory.row, time=at)
+                front = self._product.front(Origin(memory.state, memory.row, at))
                 best = min(front.plans, key=lambda plan: self._rank(plan, memory), default=None)
                 first, steps = (best.actions[0], len(best.actions)) if best else (UNKNOWN, 0)
                 self._plans[key] = first, steps, front.exact

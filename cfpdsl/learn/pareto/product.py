@@ -6,13 +6,13 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cfpdsl.core.budget import Meter
 from cfpdsl.core.ending import Verdict
-from cfpdsl.core.guarantee import Stop
+from cfpdsl.core.guarantee import INTERRUPTED, Stop
 from cfpdsl.core.monitor import Monitor, Row, Tables, earned
 from cfpdsl.core.task import FAR
 from cfpdsl.errors import Error, named
@@ -26,6 +26,14 @@ from cfpdsl.ops import Return
 
 _GRACE = 0.25  # the seconds for which a sweep may outlast the budget, or Ctrl-C
 _BEAM_NODES = 25_000  # the states times the joints that a beam follows at each rank
+
+
+class Origin(NamedTuple):
+    """Where runs begin: a state of the table and of each machine, after so many steps."""
+
+    state: int
+    row: Row
+    time: int = 0
 
 
 class LazyProduct:
@@ -95,49 +103,26 @@ class LazyProduct:
                 returns[edges, k] = [earned(pref, table.paid_on(edge)) for edge in edges]
         return returns.ravel()
 
-    def first_row(self, state: int) -> Row:
-        """The machines' states in an episode that begins in this state."""
-        monitor = self.monitor
-        return monitor.rows[monitor.step(0, first_letter(self.table, monitor, state))[0]]
+    def origin(self, state: int) -> Origin:
+        """That of an episode that begins in this state."""
+        joint, _ = self.monitor.step(0, first_letter(self.table, self.monitor, state))
+        return Origin(state, self.monitor.rows[joint])
 
-    def front(
-        self,
-        state: int,
-        known: int = -1,
-        meter: Meter | None = None,
-        *,
-        row: Row | None = None,
-        time: int = 0,
-    ) -> Front:
-        """The non-dominated runs from a node, given that all with `known` deviations are known.
-
-        Where the time or the memory runs out, a beam search adds runs to the finished levels'.
-        """
-        row = self.first_row(state) if row is None else row
-        front = self._front(self._solve(state, row, time, known, meter), meter)
-        if front.swept < FAR and not (meter and meter.interrupted):
-            width = min(max(_BEAM_NODES // len(self.table), 1), 64)
-            beam = self._front(self._solve(state, row, time, known, meter, width), meter)
-            return front.extended(beam._replace(proven=-1))
-        doubtful = len(self._ambiguous) and any(
-            self.table.edges(state, plan.actions)[-1] in self._ambiguous for plan in front.plans
-        )
-        if doubtful:  # a run with a plain ending may do just as well
-            plain = self._front(self._without_ambiguous(state, row, time, known, meter), meter)
-            if _vectors(plain) == _vectors(front):
+    def front(self, start: int | Origin, known: int = -1, meter: Meter | None = None) -> Front:
+        """The non-dominated runs from a node, given that all with `known` deviations are known."""
+        origin = start if isinstance(start, Origin) else self.origin(start)
+        front = self._front(self._solve(origin, meter, known=known), meter)
+        last = (self.table.edges(origin.state, plan.actions)[-1] for plan in front.plans)
+        if len(self._ambiguous) and any(edge in self._ambiguous for edge in last):
+            plain = self._front(self._solve(origin, meter, plain=True), meter)
+            if _vectors(plain) == _vectors(front):  # counting such endings changes nothing
                 return front._replace(plans=plain.plans)
         return front
 
-    def _without_ambiguous(
-        self, state: int, row: Row, time: int, known: int, meter: Meter | None
-    ) -> Sweep:
-        graph, leads = self.graph, self.graph.next.copy()
-        leads[self._ambiguous] = kernel.BLOCKED
-        try:
-            self.graph = graph._replace(next=leads)
-            return self._solve(state, row, time, known, meter)
-        finally:
-            self.graph = graph
+    def beam(self, state: int, meter: Meter) -> Front:
+        """Runs from a start that follow only a few joints at each distance from acceptance."""
+        width = min(max(_BEAM_NODES // len(self.table), 1), 64)
+        return Front(self._front(self._solve(self.origin(state), meter, beam=width), meter).plans)
 
     def shortest(self, state: int) -> Front:
         """The front with steps in place of deviations. The product is good for nothing after."""
@@ -146,7 +131,7 @@ class LazyProduct:
 
     def ties(self, state: int, actions: Sequence[int]) -> Iterator[list[int]]:
         """Every run that ties with a plan of the front from this start, the plan's own too."""
-        sweep = self._without_ambiguous(state, self.first_row(state), 0, -1, None)
+        sweep = self._solve(self.origin(state), None, plain=True)
         for ends in sweep.answers().values():
             if sweep.track(ends) == list(actions):
                 yield from sweep.runs(ends)
@@ -155,29 +140,45 @@ class LazyProduct:
         summed = self.monitor.summed
         order = sorted(range(len(summed)), key=lambda k: isinstance(summed[k], Return))
         places = [order.index(k) for k in range(len(summed))]
-        seconds = meter.seconds_left if meter else math.inf
-        plans = [
-            Plan(sweep.track(ends, seconds), deviations, failed, tuple(sums[k] for k in places))
-            for (deviations, failed, sums), ends in sweep.answers().items()
-        ]
+        answers, plans = sweep.answers(), list[Plan]()
+        with meter.closing(_GRACE) if meter else nullcontext():
+            for (deviations, failed, sums), ends in answers.items():
+                actions = sweep.track(ends, meter.whole.seconds_left if meter else math.inf)
+                plans.append(Plan(actions, deviations, failed, tuple(sums[k] for k in places)))
+                if meter and len(plans) % 64 == 0:
+                    meter.check()
         nearest, most = sweep.nearest_open(), self.task.max_deviations
+        untracked = [deviations for deviations, _, _ in list(answers)[len(plans) :]]
+        if untracked or sweep.status != kernel.DONE:
+            swept = untracked[0] - 1 if untracked else sweep.finished
+            stop = Stop("memory", self.memory)
+            if meter and meter.interrupted:
+                stop = INTERRUPTED
+            elif meter and sweep.status != kernel.FULL:
+                stop = Stop("seconds", meter.whole.budget.seconds)
+            plans = [plan for plan in plans if plan.deviations <= swept]
+            return Front(plans, min(swept, nearest - 1), stop, swept)
         if nearest == FAR:
             return Front(plans, FAR)
-        if sweep.status != kernel.DONE:
-            stop = Stop("memory", self.memory) if sweep.status == kernel.FULL else None
-            return Front(plans, nearest - 1, stop or (meter and meter.stopped), sweep.finished)
         if most is not None and nearest > most:
             return Front(plans, nearest - 1, Stop("max_deviations", most))
         minimal = sweep.nearest_open(ties=False) == FAR
         return Front(plans, nearest - 1, Stop("ties" if minimal else "incomplete"))
 
     def _solve(
-        self, state: int, row: Row, time: int, known: int, meter: Meter | None, beam: int = FAR
+        self,
+        origin: Origin,
+        meter: Meter | None,
+        *,
+        known: int = -1,
+        beam: int = FAR,
+        plain: bool = False,
     ) -> Sweep:
+        """With `plain`, no ambiguous ending finishes."""
         task, ending, horizon = self.task, self.task.ending, self.task.horizon or FAR
         survive = ending.kind == "survive"
         rules = Rules(
-            start_time=time,
+            start_time=origin.time,
             horizon=horizon,
             longest=horizon,
             least=ending.least,
@@ -188,15 +189,20 @@ class LazyProduct:
             known=known,
             beam=beam,
         )
+        graph = self.graph
+        if plain:
+            graph = graph._replace(next=graph.next.copy())
+            graph.next[self._ambiguous] = kernel.BLOCKED
         if rules.timed and not self.monitor.summed:
             # Most horizons don't bind, and without one a node needs only its cheapest label.
-            sweep = self._sweep(state, row, rules._replace(horizon=FAR, timed=False), meter)
+            sweep = self._sweep(graph, origin, rules._replace(horizon=FAR, timed=False), meter)
             if sweep.status != kernel.TOO_LONG:
                 return sweep
             del sweep
-        return self._sweep(state, row, rules, meter)
+        return self._sweep(graph, origin, rules, meter)
 
-    def _sweep(self, state: int, row: Row, rules: Rules, meter: Meter | None) -> Sweep:
+    def _sweep(self, graph: Graph, origin: Origin, rules: Rules, meter: Meter | None) -> Sweep:
+        state, row, _ = origin
         if self._tables is None or not self._tables.covers(row):
             self._roots.append(row)
             self._tables = self.monitor.tables(self.letters, self._roots)
@@ -216,7 +222,7 @@ class LazyProduct:
             ceiling=np.array([*tables.ceilings, *[math.inf] * returns]),
         )
         sweep = Sweep(
-            self.graph._replace(to_go=self._to_go) if rules.timed else self.graph,
+            graph._replace(to_go=self._to_go) if rules.timed else graph,
             automata,
             rules,
             state=state,

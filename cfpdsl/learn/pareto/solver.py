@@ -11,7 +11,7 @@ from cfpdsl.core.ending import Verdict
 from cfpdsl.core.guarantee import Guarantee, Stop
 from cfpdsl.core.monitor import Outcome
 from cfpdsl.core.problem import Problem, Solution, Solver
-from cfpdsl.core.subsets import minimal_sets, satisfiable
+from cfpdsl.core.subsets import all_that_logic_allows
 from cfpdsl.core.task import FAR, Task
 from cfpdsl.core.training import Training
 from cfpdsl.learn.pareto.analysis import TableAnalysis
@@ -55,7 +55,19 @@ class LabelSetting:
             unmet = front.exact and all(plan.failed for plan in front.plans)
             if unmet and task.max_deviations is None:
                 self.model.explorer.look_beyond(task.horizon, meter)
+        if front.swept < FAR and not meter.interrupted and meter.whole.seconds_left > 0:
+            front = front.extended(self._beam(problem, meter))
         return solution(self.model, problem, front, meter, explored=self.explore)
+
+    def _beam(self, problem: Problem, meter: Meter) -> Front:
+        """Where the product is too large to sweep: runs that meet more, with no proof."""
+        model, task = self.model, problem.task
+        most = FAR if task.max_deviations is None else task.max_deviations
+        with meter.spending(), meter.at_most(max(_FIRST_STEPS, 3 * meter.steps), share=0.25):
+            while self.explore and model.explorer.widen(task.horizon, most, meter):
+                pass
+        product = LazyProduct(model.table, problem.monitor, meter.budget.memory)
+        return product.beam(model.recorder.start, meter)
 
     def _deepen(self, problem: Problem, meter: Meter, front: Front) -> Front:
         """Explore and sweep in turn, each time until the table has doubled."""
@@ -81,19 +93,12 @@ class LabelSetting:
         furthest = max((plan.deviations for plan in front.plans), default=0)
         if front.exact or front.swept < FAR or furthest > front.proven + 1:
             return front
-        if not _all_that_logic_allows(task, front):
+        failures = [plan.failed for plan in front.plans]  # which say nothing of sums
+        if problem.monitor.summed or not all_that_logic_allows(task, failures):
             return front
         if furthest <= front.proven or not front.plans:
             return Front(front.plans, FAR)
         return front._replace(stop=Stop("ties"))
-
-
-def _all_that_logic_allows(task: Task, front: Front) -> bool:
-    """Whether every set of preferences that no answer meets is a contradiction."""
-    if not all(pref.boolean for pref in task.prefs) or any(atom.domain for atom in task.atoms):
-        return False  # the labels may not keep to declared values
-    absent = minimal_sets(plan.failed for plan in front.plans)
-    return not any(satisfiable([*task.required, *(task.machines[i] for i in s)]) for s in absent)
 
 
 def solution(
@@ -120,7 +125,7 @@ def solution(
     with meter.closing(0.5):
         for episode, plan in zip(map(model.play, runs) if explored else model.replays(runs), plans):
             candidates.append(analysis.candidate(episode, _outcome(problem.task, plan)))
-            if meter.seconds_left < 0 or meter.interrupted:
+            if meter.whole.seconds_left < 0 or meter.interrupted:
                 meter.check()
     proven = min([front.proven, *(plan.deviations - 1 for plan in plans[len(candidates) :])])
     analysis.affordable = front.swept == FAR and len(candidates) == len(plans)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,6 +29,7 @@ SWEEP = Kernel(kernel.sweep, helpers=kernel.HELPERS, credit=400_000)
 TRACK = Kernel(kernel.track, credit=0)
 _INTERPRETED_SLICE, _COMPILED_SLICE = 1 << 13, 1 << 21  # each a few hundredths of a second
 _FIRST_LABELS, _FIRST_JOINTS, _MOST = 1 << 20, 1 << 14, 1 << 29
+_REPLAY_SECONDS = 1e-5  # kept for each step of each answer, to track and replay it
 Vector = tuple[int, int, tuple[float, ...]]
 """Deviations, the mask of the failed preferences, and the sums."""
 
@@ -56,7 +56,8 @@ class Sweep:
         labels = min((graph.end + 1) * joints * (rules.ticks + 1), _FIRST_LABELS)
         sizes = [labels, 2 * labels, min(joints, _FIRST_JOINTS), min(joints, _FIRST_JOINTS)]
         share = min(1, self._memory / self._bytes(sizes))
-        self.store = store = self._allocate([int(share * size) for size in sizes])
+        self.store, self._trail = self._allocate([int(share * size) for size in sizes])
+        store = self.store
         store.joints.states[: automata.size] = row
         first = store.labels
         first.node[0], first.steps[0] = state, rules.start_time
@@ -65,19 +66,26 @@ class Sweep:
         store.at[kernel.LABELS] = store.at[kernel.NODES] = 1
 
     def run(self, meter: Meter | None) -> None:
-        """Go on until the status is final. FULL then means that the memory has run out."""
+        """Go on until the status is final, or the answers need the time that is left.
+
+        FULL then means that the memory has run out, and PAUSED the time.
+        """
         work = len(self.graph.next)
         while True:
-            seconds = meter.seconds_left if meter else math.inf
+            seconds = meter.whole.seconds_left if meter else math.inf
             self.store.at[kernel.WORK] = _COMPILED_SLICE if SWEEP.compiled else _INTERPRETED_SLICE
-            problem = self.graph, self.automata, self.rules, self.store
-            status, work = SWEEP(*problem, work=work, seconds=seconds), _INTERPRETED_SLICE
-            del problem
+            status = SWEEP(
+                self.graph, self.automata, self.rules, self.store, work=work, seconds=seconds
+            )
             if status != kernel.PAUSED and not (status == kernel.FULL and self._grow()):
                 self.status = status
                 return
+            work, count = _INTERPRETED_SLICE, self.store.at[kernel.FINAL]
             if meter:
                 meter.check()
+                steps = self.store.labels.steps[self.store.answers.label[:count]].sum()
+                if steps * _REPLAY_SECONDS > max(seconds, 0.5):
+                    return
 
     def _bytes(self, sizes: Sequence[float]) -> float:
         """Of a store for so many labels, arrivals, joints and answers, with its indexes."""
@@ -85,27 +93,33 @@ class Sweep:
         each = 32 + 8 * len(self.automata.ceiling), 12, 40 + 4 * (size + letters), 20
         return sum(count * cost for count, cost in zip(sizes, each))
 
-    def _allocate(self, sizes: Sequence[int]) -> Store:
+    def _allocate(self, sizes: Sequence[int]) -> tuple[Store, Trail]:
         """Memory that the kernel doesn't reach is never touched."""
         labels, arrivals, joints, answers = (size + self.graph.width + 1 for size in sizes)
         automata, small, large = self.automata, np.int32, np.int64
-        return Store(
+        store = Store(
             Labels(
-                np.empty(labels, large),
-                *(np.empty(labels, small) for _ in range(3)),
-                np.empty(labels * len(automata.ceiling)),
+                node=np.empty(labels, large),
+                steps=np.empty(labels, small),
+                arrival=np.empty(labels, small),
+                rival=np.empty(labels, small),
+                sums=np.empty(labels * len(automata.ceiling)),
             ),
-            Arrivals(*(np.empty(arrivals, small) for _ in range(3))),
+            Arrivals._make(np.empty(arrivals, small) for _ in Arrivals._fields),
             Joints(
-                *(np.empty(joints * row, small) for row in (automata.size, automata.letters)),
+                np.empty(joints * automata.size, small),
+                np.empty(joints * automata.letters, small),
                 *np.empty((2, joints), large),
                 *np.empty((3, joints), small),
             ),
-            Answers(*np.empty((4, answers), large)),
-            *(np.zeros(1 << (n + n // 2).bit_length(), small) for n in (labels, joints)),
-            np.zeros(1 if self.rules.beam == FAR else 1 << 16, small),
-            np.zeros(kernel.WORK + 1, large),
+            Answers._make(np.empty((4, answers), large)),
+            label_index=np.zeros(1 << (labels + labels // 2).bit_length(), small),
+            joint_index=np.zeros(1 << (joints + joints // 2).bit_length(), small),
+            beam=np.zeros(1 if self.rules.beam == FAR else 1 << 16, small),
+            at=np.zeros(kernel.WORK + 1, large),
         )
+        queue, action, onward = (np.empty(labels, small) for _ in range(3))
+        return store, Trail(queue, np.zeros(labels, small), action, onward, np.empty(labels))
 
     def _grow(self) -> bool:
         """Move to a larger store, in proportion to what is used. False if none fits."""
@@ -114,7 +128,7 @@ class Sweep:
         factor = min(8, self._memory / self._bytes(used), _MOST / max(used))
         while factor > 1.2:
             with suppress(MemoryError):
-                new = self._allocate([int(factor * count) for count in used])
+                new, trail = self._allocate([int(factor * count) for count in used])
                 break
             factor /= 2
         else:
@@ -126,7 +140,7 @@ class Sweep:
                 target[:size] = source[:size]
         new.beam[:], new.at[:] = old.beam, old.at
         new.at[kernel.INDEXED_LABELS] = new.at[kernel.INDEXED_JOINTS] = 0
-        self.store = new
+        self.store, self._trail = new, trail
         return True
 
     @property
@@ -154,12 +168,6 @@ class Sweep:
         for end, vector in zip(ends.tolist(), vectors):
             groups.setdefault(vector, []).append(end)
         return groups
-
-    @cached_property
-    def _trail(self) -> Trail:
-        count = self.store.at[kernel.LABELS] + 1
-        queue, action, onward = (np.empty(count, np.int32) for _ in range(3))
-        return Trail(queue, np.zeros(count, np.int32), action, onward, np.empty(count))
 
     def track(self, ends: list[int], seconds: float = math.inf) -> list[int]:
         """The action indices of the best run to one of these labels."""
