@@ -273,6 +273,9 @@ NAMES = ["left", "down", "right", "up"]
         lines(lambda s, q, a: ";".join(q).replace(".", ",") + ";;", "sep=;"),
         lines(lambda s, q, a: ",".join(f'"{x}"' for x in [s, *q]), "My agent,,\n\ns,a,b,c,d"),
         "\ufeff" + lines(lambda s, q, a: "\t".join(q) + "\r\n\r"),
+        lines(lambda s, q, a: ",".join([*q, "7", str(s)]), "left,down,right,up,visits,State"),
+        lines(lambda s, q, a: f"{NAMES[a]};{s}", "action;state"),
+        lines(lambda s, q, a: f"{s:.18e} {a:.18e}"),
         lines(lambda s, q, a: str(a), "action"),
         lines(lambda s, q, a: NAMES[a]),
         lines(lambda s, q, a: f"{s},{NAMES[a].upper()}", "state,action"),
@@ -295,6 +298,8 @@ def test_tables_as_people_save_them(run, text):
         (lines(lambda s, q, a: ",".join([*q[:3], "nan"])), "csv:1: 'nan' is not a Q-value"),
         (lines(lambda s, q, a: "1,250;999;0;0"), "decimals or thousands"),
         (lines(lambda s, q, a: f"{s},4"), "csv:1: '4' is not an action"),
+        (lines(lambda s, q, a: f"{s or 'n/a'},{a}", "s,a"), "csv:2: 'n/a' is not an observation"),
+        (lines(lambda s, q, a: ",".join([q[0] if s else "?", *q[1:]])), "csv:1: '.' is not a Q"),
         ("\n", "is empty"),
     ],
 )

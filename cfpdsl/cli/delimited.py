@@ -18,6 +18,7 @@ from cfpdsl.errors import Error, counted, shorten
 from cfpdsl.files import read_text
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")  # as with a thousands separator
+_NUMBERS = re.compile(r"[-+(\[]*[\d.][-+\d.,eE \])]*|[-+]?(inf|nan)")  # one, or a tuple of them
 
 
 class Row(NamedTuple):
@@ -31,8 +32,7 @@ def read_table(path: str, env: Any, actions: Actions) -> dict[Hashable, Any]:
         raise Error(
             f"{path}: " + ("the actions can't be listed." if rows else "the file is empty.")
         )
-    first = next((n for n, row in enumerate(rows) if _is_data(row, actions)), len(rows))
-    header, body = rows[first - 1].cells if first else None, rows[first:]
+    header, body = _parted(rows, actions)
     if not body:
         raise Error(f"{path}: no row holds Q-values or an action.")
     plain, states = list(map(str, actions.plain)), every_state(space)
@@ -48,6 +48,9 @@ def read_table(path: str, env: Any, actions: Actions) -> dict[Hashable, Any]:
         if len(cells) != width:
             has = counted(len(cells), "value")
             raise Error(f"{path}:{line}: this row has {has}, and line {body[0].line} has {width}.")
+    if header and len(header) == width and (wanted := _selected(header, actions)):
+        header, width = [header[n] for n in wanted], len(wanted)
+        body = [Row(line, [cells[n] for n in wanted]) for line, cells in body]
     index = _index_width(path, header, body, env, actions)
     keys = _states(path, body, index, states, env)
     if width - index == 1 < len(actions):
@@ -86,11 +89,26 @@ def _number(cell: str) -> float | None:
         return None
 
 
-def _is_data(row: Row, actions: Actions) -> bool:
-    """A header starts with a word, or with the empty cell above an index."""
-    cells = row.cells
-    named = len(cells) == 1 and _find(cells[0], actions) is not None
-    return named or bool(re.fullmatch(r"[-+(\[]*[\d.][-+\d.,eE \])]*|[-+]?(inf|nan)", cells[0]))
+def _parted(rows: list[Row], actions: Actions) -> tuple[list[str] | None, list[Row]]:
+    """The header and the body. Titles come first, and are narrower than those."""
+    header, width = None, len(rows[-1].cells)
+    for n, (_, cells) in enumerate(rows):
+        named = len(cells) == 1 and _find(cells[0], actions) is not None
+        fractions = len(cells) == width and any((_number(cell) or 0) % 1 for cell in cells)
+        if named or fractions or _NUMBERS.fullmatch(cells[0]) or len(header or ()) == width > 1:
+            return header, rows[n:]
+        header = cells
+    return header, []
+
+
+def _selected(header: list[str], actions: Actions) -> list[int] | None:
+    """The columns to read, where the header names the state's and those that go with it."""
+    names, named = [cell.casefold() for cell in header], _columns(header, actions)
+    states = [n for n, name in enumerate(names) if name in ("state", "obs", "observation")]
+    values = [n for n, name in enumerate(names) if name == "action" or named[n] is not None]
+    one = len(values) == 1 and names[values[0]] == "action"
+    every = len(values) == len(actions) and {named[n] for n in values} == {*range(len(actions))}
+    return states + values if len(states) == 1 and (one or every) else None
 
 
 def _find(cell: str, actions: Actions) -> int | None:
@@ -126,12 +144,21 @@ def _index_width(path: str, header: Any, body: list[Row], env: Any, actions: Act
 
 
 def _may_be_index(keys: list[list[str]]) -> bool:
-    whole = all(re.fullmatch(r"[-\d, ()\[\]]+", cell) for key in keys for cell in key)
-    return whole and len(set(map(tuple, keys))) == len(keys)
+    texts = list(map(_state_text, keys))
+    return all(re.fullmatch(r"[-\d, ()\[\]]+", t) for t in texts) and len(set(texts)) == len(keys)
+
+
+def _state_text(cells: list[str]) -> str:
+    """Whole numbers may be written as floats, as `numpy.savetxt` does."""
+    numbers = [None if "(" in cell or "[" in cell else _number(cell) for cell in cells]
+    parts = (
+        c if x is None else f"{x:.0f}" if x % 1 == 0 else str(x) for c, x in zip(cells, numbers)
+    )
+    return ",".join(parts)
 
 
 def _counts_up(body: list[Row]) -> bool:
-    return len(body) > 3 and [row.cells[0] for row in body] == list(map(str, range(len(body))))
+    return len(body) > 3 and [_number(row.cells[0]) for row in body] == [*range(len(body))]
 
 
 def _states(path: str, body: list[Row], index: int, states: Any, env: Any) -> list[Hashable]:
@@ -141,8 +168,7 @@ def _states(path: str, body: list[Row], index: int, states: Any, env: Any) -> li
         return list(states or range(len(body)))
     lines: dict[Hashable, int] = {}
     for line, cells in body:
-        text = ",".join(re.sub(r"\.0*$", "", cell) for cell in cells[:index])
-        state = state_of(text, f"{path}:{line}", env)
+        state = state_of(_state_text(cells[:index]), f"{path}:{line}", env)
         if lines.setdefault(state, line) != line:
             raise Error(f"{path}:{line}: the state {state} is on line {lines[state]} too.")
     return list(lines)
