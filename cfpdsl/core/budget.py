@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Protocol
 
-from cfpdsl.core.guarantee import INTERRUPTED, Stop
+from cfpdsl.core.guarantee import INTERRUPTED, Reason, Stop
 from cfpdsl.errors import Error
 
 
@@ -106,6 +106,10 @@ class Meter:
     def interrupted(self) -> bool:
         return self.whole.stopped == INTERRUPTED
 
+    def ran_out(self, limit: Reason) -> Stop:
+        """The reason for stopping at one of the whole call's limits."""
+        return Stop(limit, getattr(self._whole.budget, limit))
+
     def part(self, share: float = 1.0, steps: float = math.inf) -> Meter:
         """A meter for one stage: at most this share of what is left, and so many steps.
 
@@ -197,7 +201,7 @@ class Meter:
         if self._grace is None:
             for name, share in shares.items():
                 if share >= 1 and not self.stopped:
-                    self.stopped = Stop(name, getattr(whole.budget, name))
+                    self.stopped = self.ran_out(name)
             if self.stopped:
                 raise _Spent
             room = [self.steps_left, (self.budget.states or math.inf) - states]

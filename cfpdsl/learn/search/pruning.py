@@ -1,0 +1,55 @@
+"""Takes out of a run the deviations that it can do without, and shortens continuous ones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from cfpdsl.learn.search.player import Node, Player
+from cfpdsl.learn.search.runs import Run
+
+
+def pruned(player: Player, run: Run) -> Iterator[Run]:
+    """Ever closer runs that do as well. No single deviation can be dropped from the last.
+
+    As in delta debugging, it first drops blocks, for as long as that works.
+    """
+    size = max(1, len(run.overrides) // 8)
+    while True:
+        before, nodes = run, _nodes(player, run)
+        times = sorted(run.overrides, reverse=True)  # so that the earlier nodes stay valid
+        for i in range(0, len(times), size):
+            block = times[i : i + size]
+            rest = {time: action for time, action in run.overrides.items() if time not in block}
+            if closer := _matching(player, run, rest, nodes.get(block[-1])):
+                yield (run := closer)
+        if size == 1 and run is before:
+            return
+        size = 1 if run is before else max(1, size // 2)
+
+
+def shortened(player: Player, run: Run) -> Iterator[Run]:
+    """Runs that do as well, with continuous overrides nearer to what the reference proposes."""
+    for share in (0.5, 0.25, 0.125):
+        nodes = _nodes(player, run)
+        *_, last = player.play(lambda node: run.overrides.get(node.time))
+        path = last.path
+        while path is not None:
+            path, time, action, proposed = path
+            overrides = run.overrides | {time: action + share * (proposed - action)}
+            closer = _matching(player, run, overrides, nodes.get(time))
+            if closer and closer.replaces(run):
+                yield (run := closer)
+
+
+def _nodes(player: Player, run: Run) -> dict[int, Node]:
+    """The node before each deviation, if it can be returned to."""
+    nodes = player.play(lambda node: run.overrides.get(node.time)) if player.snapshots else ()
+    return {node.time: node for node in nodes if node.time in run.overrides}
+
+
+def _matching(
+    player: Player, run: Run, overrides: dict[int, Any], start: Node | None
+) -> Run | None:
+    other = player.replay(overrides, ~run.outcome.failed, start)
+    return other if other and other.matches(run) else None
