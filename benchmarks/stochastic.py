@@ -1,35 +1,30 @@
-"""A slippery 50x50 grid with 3 preferences, beside Storm.
+"""The whole query on a slippery 50x50 grid with 3 preferences, beside Storm.
 
-    python benchmarks/chance.py [--quick] [--seed N]
+    python benchmarks/stochastic.py [--quick] [--seed N]
 
-Times are CPU seconds, with numba loaded. Each side is given its own form of the model, and the
-time to make that is left out, except in the last row.
+Both sides answer the same question for each of the 8 subsets: the best probability of reaching the
+goal within the horizon with the subset satisfied, and the fewest expected deviations within 0.01 of
+that. Times are CPU seconds, the best of 3, with numba and Storm loaded.
 
-- "best probabilities": for each of the 8 subsets, the best probability of reaching the goal within
-  the horizon with the subset satisfied. Storm checks `Pmax=? [F<=H ...]` on the grid times three
-  hand-written flags. We build each subset's product, and also find the plan and its deviations.
-- "fewest deviations": for all three together, the fewest expected deviations within 0.01 of the
-  best probability. Storm checks `multi(Rmin=? [C<=H], P>=b [F<=H ...])` at its default precision,
-  in a process that is stopped after PATIENCE seconds. It also runs on a smaller grid.
-- "whole query": `cfpdsl.query` from the environment: visiting every state, testing `P`, both of the
-  above for every subset, each preference's own probability, and rollouts. Storm has no counterpart.
+- Ours is all of `cfpdsl.query`, from the environment. It also visits every state, tests `P`, finds
+  the policies and each preference's own probability, and plays episodes. Its answers are checked.
+- Storm gets one product for each subset, pruned as ours is: every run that has lost the subset is
+  in one sink. It checks `Pmax=? [F<=H "won"]` and `multi(Rmin=? [C<=H], P>=b [F<=H "won"])` at its
+  default precision. Only that checking is timed, and not the Python that builds the products.
 """
 
-import multiprocessing
+import itertools
 from importlib.util import find_spec
 
 import gymnasium as gym
 import numpy as np
-from grids import main, timed
+from grids import best_of, main
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
 from cfpdsl import Budget, query
-from cfpdsl.learn.cmdp import kernel
-from cfpdsl.learn.cmdp.product import Product
-from cfpdsl.learn.cmdp.targets import SLACK
-from cfpdsl.learn.cmdp.tradeoff import Tradeoff
+from cfpdsl.core.task import SLACK
+from cfpdsl.learn import jit
 
-PATIENCE = 60
 PREFS = ("F key", "G !mud", "F camp")
 
 
@@ -39,12 +34,12 @@ def lake(size, seed):
     desc = generate_random_map(size, p=0.97, seed=1 + seed)
     env = gym.make("FrozenLake-v1", desc=desc, max_episode_steps=horizon)
     table = env.unwrapped.P
-    chance, after, reward, ends = np.moveaxis(
+    probability, after, reward, ends = np.moveaxis(
         [[(table[s][a] * 3)[:3] for a in range(4)] for s in table], -1, 0
     )
     values = np.zeros(len(table))
     for _ in range(horizon):
-        q = (chance * (reward + 0.99 * (1 - ends) * values[after.astype(int)])).sum(axis=2)
+        q = (probability * (reward + 0.99 * (1 - ends) * values[after.astype(int)])).sum(axis=2)
         values = q.max(axis=1)
 
     def patch(row, column):
@@ -56,49 +51,47 @@ def lake(size, seed):
     return env, horizon, q.argmax(axis=1).tolist(), labels
 
 
-def storm_model(table, policy, tests, start=0):
-    """`P` times a flag for each test that has held so far. "goal" labels a rewarded termination."""
+def storm_model(table, policy, prefs, labels, start=0):
+    """`P` times the preferences, each `F x` or `G !x`. "won" is a paid ending that meets them."""
     import stormpy
 
-    def flags(before, state):
-        return before | sum(bool(test(state)) << i for i, test in enumerate(tests))
+    visits = [labels[pref[2:]] for pref in prefs if pref.startswith("F ")]
+    avoids = [labels[pref[3:]] for pref in prefs if pref.startswith("G !")]
 
-    nodes = [(start, flags(0, start), None)]
-    numbers, costs = {nodes[0]: 0}, []
+    def node(seen, state, reward=0, ends=False):
+        seen |= sum(bool(test(state)) << i for i, test in enumerate(visits))
+        if any(test(state) for test in avoids):
+            return "lost"
+        won = reward > 0 and seen + 1 == 1 << len(visits)
+        return (seen, state) if not ends else "won" if won else "lost"
+
+    nodes, costs = [node(0, start), "won", "lost"], []
+    numbers = {each: number for number, each in enumerate(nodes)}
     builder = stormpy.datastructures.SparseMatrixBuilder(
         force_dimensions=False, has_custom_row_grouping=True
     )
-    for number, (state, seen, won) in enumerate(nodes):
+    for number, each in enumerate(nodes):
         builder.new_row_group(len(costs))
-        for action in table[state] if won is None else [None]:
-            row = {} if won is None else {number: 1.0}
-            for chance, after, reward, ends in table[state][action] if won is None else ():
-                node = after, flags(seen, after), reward > 0 if ends else None
-                if numbers.setdefault(node, len(nodes)) == len(nodes):
-                    nodes.append(node)
-                row[numbers[node]] = row.get(numbers[node], 0) + chance
+        sink = isinstance(each, str)
+        for action in [None] if sink else table[each[1]]:
+            row = {number: 1.0} if sink else {}
+            for probability, *effect in () if sink else table[each[1]][action]:
+                if numbers.setdefault(to := node(each[0], *effect), len(nodes)) == len(nodes):
+                    nodes.append(to)
+                row[numbers[to]] = row.get(numbers[to], 0) + probability
             for column in sorted(row):
                 builder.add_next_value(len(costs), column, row[column])
-            costs.append(float(won is None and action != policy[state]))
+            costs.append(float(not sink and action != policy[each[1]]))
     labelling = stormpy.models.StateLabeling(len(nodes))
-    members = {"init": [0], "goal": [n for n, node in enumerate(nodes) if node[2]]}
-    for i in range(len(tests)):
-        members[f"seen{i}"] = [n for n, node in enumerate(nodes) if node[1] >> i & 1]
-    for name, states in members.items():
+    for number, name in enumerate(["init", "won"]):
         labelling.add_label(name)
-        labelling.set_states(name, stormpy.datastructures.BitVector(len(nodes), states))
+        labelling.set_states(name, stormpy.datastructures.BitVector(len(nodes), [number]))
     rewards = {
         "deviations": stormpy.models.SparseRewardModel(optional_state_action_reward_vector=costs)
     }
     return stormpy.models.SparseMdp(
         stormpy.models.SparseModelComponents(builder.build(), labelling, rewards)
     )
-
-
-def success(prefs, target, horizon):
-    """Storm's path formula for a subset of preferences, each `F x` or `G !x`."""
-    parts = [f'{"!" * p.startswith("G")}"seen{i}"' for i, p in enumerate(prefs) if target >> i & 1]
-    return f"""F<={horizon} ({" & ".join(['"goal"', *parts])})"""
 
 
 def storm_check(model, text):
@@ -108,72 +101,48 @@ def storm_check(model, text):
     return stormpy.model_checking(model, asked, only_initial_states=True).get_value(0)
 
 
-def storm_cheapest(model, path, horizon, bound):
-    return storm_check(model, f"multi(Rmin=? [C<={horizon}], P>={bound:.12f} [{path}])")
+def storm_best(model, horizon):
+    return storm_check(model, f'Pmax=? [F<={horizon} "won"]')
 
 
-def patiently(seconds, function, *arguments):
-    """As `timed`, in a process of its own; or nothing if that takes longer than `seconds`."""
-    context = multiprocessing.get_context("fork")
-    ours, theirs = context.Pipe()
-    child = context.Process(target=lambda: theirs.send(timed(function, *arguments)))
-    child.start()
-    found = ours.recv() if ours.poll(seconds) else (None, None)
-    child.kill()
-    child.join()
-    return found
+def storm_fewest(model, horizon, bound):
+    return storm_check(model, f'multi(Rmin=? [C<={horizon}], P>={bound:.12f} [F<={horizon} "won"])')
 
 
-def compare(size, seed, patience, whole=True):
+def compare(size, seed):
     env, horizon, policy, labels = lake(size, seed)
-
-    def ask():
-        return query(env, policy, *PREFS, labels=labels, budget=Budget(seconds=None))
-
-    def best():
-        return [Tradeoff(Product(arena, target)).best.probability for target in range(8)]
-
-    def cheapest():
-        mixture = Tradeoff(Product(arena, 7)).cheapest(bound)
-        return sum(share * point.deviations for share, point in mixture)
-
-    def row(task, ours, theirs, tolerance):
-        gap = None if theirs[1] is None else float(np.max(np.abs(np.subtract(ours[1], theirs[1]))))
-        assert gap is None or gap <= tolerance, f"{task}: we say {ours[1]}, and Storm {theirs[1]}"
-        return {
-            "case": f"{size}x{size}, horizon {horizon}",
-            "task": task,
-            "ours s": ours[0],
-            "Storm s": theirs[0],
-            "speedup": theirs[0] and theirs[0] / ours[0],
-            "difference": gap,
-        }
-
-    seconds, result = timed(ask)
+    options = {"labels": labels, "budget": Budget(seconds=None)}
+    ours, result = best_of(lambda: query(env, policy, *PREFS, **options), 3, 60)
     assert result.exact
-    arena, bound = result.question.arena, result.satisfying(*PREFS)[0].best_probability - SLACK
-    probabilities = fewest = None, None
-    if find_spec("stormpy"):
-        model = storm_model(env.unwrapped.P, policy, list(labels.values()))
-        paths = [success(PREFS, target, horizon) for target in range(8)]
-        probabilities = timed(lambda: [storm_check(model, f"Pmax=? [{path}]") for path in paths])
-        fewest = patiently(patience, storm_cheapest, model, paths[7], horizon, bound)
-    ours = timed(cheapest)
-    rows = [
-        row("best probabilities", timed(best), probabilities, 1e-6),
-        row("fewest deviations", ours, fewest, 0.01 * ours[1]),
-    ]
-    if fewest[0] is None and find_spec("stormpy"):
-        rows[1]["Storm s"] = f"stopped after {patience}"
-    return rows + [row("whole query", (seconds, None), (None, None), 0)] * whole
+    row = {"case": f"{size}x{size}, horizon {horizon}", "whole query s": ours}
+    if not find_spec("stormpy"):
+        return row
+    targets = list(itertools.product([False, True], repeat=len(PREFS)))
+    subsets = [list(itertools.compress(PREFS, target)) for target in targets]
+    models = [storm_model(env.unwrapped.P, policy, subset, labels) for subset in subsets]
+    first, best = best_of(lambda: [storm_best(model, horizon) for model in models], 3, 60)
+    second, fewest = best_of(
+        lambda: [storm_fewest(m, horizon, p - SLACK) for m, p in zip(models, best)], 3, 60
+    )
+    gaps = []
+    for answer in result:
+        at = targets.index(answer.target)
+        assert abs(answer.best_probability - best[at]) < 1e-6, (answer, best[at])
+        gaps.append(abs(answer.deviations - fewest[at]))
+        assert gaps[-1] < 0.01 * max(1, fewest[at]), (answer, fewest[at])
+    return row | {
+        "Storm Pmax s": first,
+        "Storm multi s": second,
+        "speedup": (first + second) / ours,
+        "deviations differ by": max(gaps),
+    }
 
 
 def run(quick=False, seed=0):
-    kernel.compile_from_now_on()
-    env, _, policy, labels = lake(8, seed)
-    query(env, policy, *PREFS, labels=labels)
-    size, patience = (20, 3) if quick else (50, PATIENCE)
-    return compare(8, seed, PATIENCE, whole=False) + compare(size, seed, patience)
+    with jit.forced(True):
+        env, _, policy, labels = lake(8, seed)
+        query(env, policy, *PREFS, labels=labels)
+        return [compare(size, seed) for size in ((8, 20) if quick else (8, 20, 50))]
 
 
 if __name__ == "__main__":

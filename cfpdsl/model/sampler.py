@@ -70,16 +70,21 @@ class Sampler:
     def observe(self, step: Step, index: int | None = None) -> int:
         """Record the reset or the step just taken, by anyone. Gives the step's pair."""
         simulator, table, before = self.simulator, self.table, self.state
-        memory, starts = None, step.action is None
+        memory, starts, vector = None, step.action is None, type(step.reward) is np.ndarray
         if simulator.reference.stateful:
             memory = simulator.reference.remember(None if starts else table.memory[before], step)
         key = simulator.full_key(step.obs, memory)
-        valuation = table.intern(step.valuation or simulator.label(step))
         state = table.index.get(key)
         if starts and len(table) and state != 0:
             raise diagnostics.restless_start(self.seed, table.obs[0], step.obs)
+        plain = not (simulator.labeller.reads_steps or step.terminated or vector)
+        if state and plain and simulator.own_key and not step.valuation and self.steps % 16:
+            valuation = table.state_valuation[state]
+        else:
+            valuation = table.intern(step.valuation or simulator.label(step))
         if state is None:
-            own = valuation if starts else table.intern(simulator.labeller.of_state(step.obs))
+            bare = starts or plain
+            own = valuation if bare else table.intern(simulator.labeller.of_state(step.obs))
             state = table.add(key, keep(step.obs), memory, own)
         self.state, self._jumped = state, self._jumped and not starts
         self.over = step.terminated or (step.truncated and not self._jumped)
@@ -93,8 +98,8 @@ class Sampler:
             return UNKNOWN
         pair = before * table.width + (self._index(step.action) if index is None else index)
         end = TERMINATED if step.terminated else GOES_ON if self._jumped else self._timed(step)
-        paid = step.reward if type(step.reward) is not np.ndarray else math.nan
-        transition = Transition(state, valuation, paid if paid == paid else math.nan, end)
+        paid = math.nan if vector or step.reward != step.reward else step.reward  # one NaN, as a key
+        transition = Transition(state, valuation, paid, end)
         counts = self.counts[pair]
         counts[transition] = counts.get(transition, 0) + 1
         self.tries[pair] += 1

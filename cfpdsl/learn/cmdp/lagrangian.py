@@ -12,7 +12,7 @@ from cfpdsl.learn.cmdp.product import ProductMdp, Vertex
 
 LEXICOGRAPHIC = 1e12
 """The multiplier for which probability comes first, and deviations only break ties."""
-PRECISION = 1e-5
+PRECISION = 1e-4
 """How far above the fewest the expected deviations may be: as a share of them, if they exceed 1."""
 Mixture = tuple[tuple[float, Vertex], ...]
 """Policies, each with the share of episodes that follow it, the larger share first."""

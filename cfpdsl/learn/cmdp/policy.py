@@ -81,15 +81,10 @@ class _Component(Policy):
             self._nodes[joint] = product.nodes(self._problem.monitor.rows[joint])
         nodes, late = self._nodes[joint], time >= self.mixed.labelled.horizon
         node = nodes.item(state) if 0 <= state < len(nodes) else UNKNOWN
-        entry = 0
+        index = UNKNOWN if state == UNKNOWN else self._mdp.policy.item(state)
         if 0 <= node < product.live and not late:
-            entry = self.table.item(time * product.live + node)
-        if entry:
-            action = values[entry - 1]
-        elif state != UNKNOWN and self._mdp.policy.item(state) != UNKNOWN:
-            action = values[self._mdp.policy.item(state)]
-        else:
-            action = agent.proposed
+            index = (index + self.table.item(time * product.live + node)) % self._mdp.width
+        action = agent.proposed if index == UNKNOWN else values[index]
         if caveat or (node == UNKNOWN and not late):
             agent.warn(caveat or "is outside its model, so it follows the reference")
         return action

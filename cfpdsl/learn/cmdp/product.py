@@ -13,7 +13,7 @@ from cfpdsl.core.ending import Verdict
 from cfpdsl.core.monitor import Row
 from cfpdsl.core.problem import Problem
 from cfpdsl.errors import LimitError, argument, named
-from cfpdsl.learn.cmdp.kernel import BACKWARD, FORWARD, Graph
+from cfpdsl.learn.cmdp.kernel import BACKWARD, FORWARD, SINKS, Graph
 from cfpdsl.learn.jit import Kernel
 from cfpdsl.model.mdp import Mdp
 from cfpdsl.model.table import GOES_ON, TERMINATED, UNKNOWN
@@ -22,7 +22,7 @@ LOST = 0
 """The joint of runs that can no longer meet the target."""
 _KEPT_TABLES, _OBSERVER_STATES = 4, 8
 _SLICE = 300_000  # interpreted edge visits between looks at the meter
-_WON, _FINISHED, _FAILED = range(3)  # the sinks, which come after the nodes
+_WON, _FINISHED, _FAILED = range(SINKS)  # the sinks, which come after the nodes
 
 
 class LabelledMdp:
@@ -131,29 +131,32 @@ class ProductMdp:
             labelled.afford(8 * len(reached))
             reached[ring] = True
             layers.append(ring)
-            transition, joint = self._edges(ring, follows)
+            _, transition, joint = self._edges(ring, follows)
             ring = (joint * len(mdp) + mdp.next[transition])[labelled.goes_on[transition]]
             ring = np.unique(ring[~reached[ring]])
         nodes = np.concatenate(layers)
-        nodes = nodes[np.argsort(nodes < len(mdp), kind="stable")]
+        nodes = nodes[np.argsort((nodes // len(mdp) - 1) % len(follows), kind="stable")]
         self.live, size = int((nodes >= len(mdp)).sum()), len(nodes)
         self._entry = np.dtype(np.int8 if mdp.width < 127 else np.int32)
         tables = self._entry.itemsize * _KEPT_TABLES * self.live * labelled.horizon
-        labelled.afford(tables + 40 * len(mdp.next) / len(mdp) * size)
+        labelled.afford(tables + 100 * len(mdp.next) / len(mdp) * size)
         self._number = np.full(len(reached), UNKNOWN, np.int32)
         self._number[nodes] = np.arange(size)
-        states = nodes % len(mdp)
-        transition, joint = self._edges(nodes, follows)
+        self._pairs, transition, joint = self._edges(nodes, follows)
         finishes = labelled.verdict[transition] != Verdict.FAILS
         sink = np.where(finishes, np.where(good[joint], _WON, _FINISHED), _FAILED)
         onward = self._number[joint * len(mdp) + mdp.next[transition]]
-        self._pairs = (states[:, None] * mdp.width + np.arange(mdp.width)).ravel()
+        after = np.where(labelled.goes_on[transition], onward, size + sink)
+        counts = np.diff(mdp.first)[self._pairs]
+        node, choice = np.divmod(np.repeat(np.arange(len(counts)), counts), mdp.width)
+        node, near = np.divmod(np.unique((node << 32 | after)[choice > 0]), 1 << 32)
         self._graph = Graph(
-            first=np.append(0, np.cumsum(np.diff(mdp.first)[self._pairs])).astype(np.uint32),
-            after=np.where(labelled.goes_on[transition], onward, size + sink).astype(np.uint32),
+            first=np.append(0, np.cumsum(counts)).astype(np.uint32),
+            after=after.astype(np.uint32),
             probability=mdp.probability[transition],
             letter=labelled.letter[transition].astype(np.uint32),
-            proposed=mdp.policy[states].clip(0).astype(np.uint32),
+            first_near=np.searchsorted(node, np.arange(size + 1)).astype(np.uint32),
+            near=near.astype(np.uint32),
             width=mdp.width,
             live=self.live,
         )
@@ -182,14 +185,14 @@ class ProductMdp:
             labelled.afford(len(rows) * (200 + 50 * len(labelled.letters) + 8 * len(labelled.mdp)))
         return start, np.array(follows, np.int64), np.array(good)
 
-    def _edges(self, nodes: Any, follows: Any) -> tuple[Any, Any]:
-        """The model's transition and the next joint, for each edge out of these nodes."""
-        mdp = self.labelled.mdp
-        joints, states = np.divmod(nodes, len(mdp))
-        first = mdp.first[states * mdp.width]
-        counts = mdp.first[(states + 1) * mdp.width] - first
+    def _edges(self, nodes: Any, follows: Any) -> tuple[Any, Any, Any]:
+        """The model's pair for each choice of these nodes; each edge's transition and joint."""
+        mdp, (joints, states) = self.labelled.mdp, np.divmod(nodes[:, None], len(self.labelled.mdp))
+        pairs = states * mdp.width + (mdp.policy[states] + np.arange(mdp.width)) % mdp.width
+        first, counts = mdp.first[pairs].ravel(), (mdp.first[pairs + 1] - mdp.first[pairs]).ravel()
         transition = np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-        return transition, follows[np.repeat(joints, counts), self.labelled.letter[transition]]
+        joints = joints.repeat(mdp.width).repeat(counts)
+        return pairs.ravel(), transition, follows[joints, self.labelled.letter[transition]]
 
     def nodes(self, row: Row) -> Any:
         """By state, its node or UNKNOWN, beside these states of all the task's machines."""
@@ -224,12 +227,12 @@ class ProductMdp:
         labelled, graph, accepts, spoils = self.labelled, self._graph, [], []
         avoids = [len(labelled.root) - 1] if labelled.problem.task.ending.avoid else []
         for start, delta, fails in labelled.observers([*machines, *avoids]):
-            masses, visits = np.zeros(2 * len(self._wins) * len(fails)), np.zeros(len(self._pairs))
-            masses[start] = 1
-            observer = delta.T.astype(np.uint32).ravel(), len(fails)
+            masses, visits = np.zeros((2, len(fails), len(self._wins))), np.zeros(len(self._pairs))
+            masses[0, start, 0] = 1
+            offsets = (delta * len(self._wins)).astype(np.uint32).ravel()
             edges = len(graph.after) // graph.width * len(fails)
-            labelled.sweep(FORWARD, (graph, table, *observer, masses, visits), edges, False)
-            mass = masses.reshape(2, -1, len(fails)).sum(axis=0)
+            labelled.sweep(FORWARD, (graph, table, offsets, masses.ravel(), visits), edges, False)
+            mass = masses.sum(axis=0).T
             accepts += (mass.sum(axis=0) @ ~fails).tolist()
             spoils += (mass[self._wins].sum(axis=0) @ fails).tolist()
         finished = mass[self._ends].sum(axis=0)

@@ -123,7 +123,8 @@ class Cmdp:
                 shown = len(_breaches(sample, fallible)) == len(fallible)
                 return shown or sample.steps >= _CHECK_STEPS
             successes = sum(o.meets(aims[policy]) for o, _ in sample.kept)
-            return successes >= _EXAMPLES or sample.steps >= _EXAMPLE_STEPS or len(sample) >= 500
+            steps = _EXAMPLE_STEPS // (6 if successes else 1)
+            return successes >= _EXAMPLES or sample.steps >= steps or len(sample) >= 500
 
         paired.play(noises, enough, meter, meter.steps_left, meter.seconds_left / 2)
         for optimum in (reference, *found):
