@@ -1,9 +1,10 @@
-"""Random environments for tests, and their optima by a linear program over whole histories."""
+"""Stochastic environments for tests, and their optima by a linear program over whole histories."""
 
 import random
 
 import gymnasium as gym
 import numpy as np
+from tables import Unseen
 
 from cfpdsl import parse
 
@@ -13,10 +14,10 @@ def greedy(env, discount=0.95):
     table = env.unwrapped.P
     width = len(table[0])
     rows = [(s * width + a, *entry) for s in table for a in table[s] for entry in table[s][a]]
-    pair, chance, after, reward, ends = np.array(rows, float).T
+    pair, weight, after, reward, ends = np.array(rows, float).T
     values = np.zeros(len(table))
     for _ in range(300):
-        gain = chance * (reward + discount * (1 - ends) * values[after.astype(int)])
+        gain = weight * (reward + discount * (1 - ends) * values[after.astype(int)])
         q = np.bincount(pair.astype(int), gain).reshape(-1, width)
         values = q.max(axis=1)
     return (q >= values[:, None] - 1e-9 * np.abs(values[:, None])).argmax(axis=1).tolist()
@@ -24,6 +25,8 @@ def greedy(env, discount=0.95):
 
 class TableWorld(gym.Env):
     """Plays `table`, which has the form of `P`, and shows it as `P` only if asked to."""
+
+    count, time = Unseen(), Unseen()
 
     def __init__(self, table, shown=None, limit=None):
         self.table, self.limit, self.count = table, limit, 0
@@ -39,12 +42,21 @@ class TableWorld(gym.Env):
 
     def step(self, action):
         entries, draw = self.table[self.at][action], self.np_random.random()
-        for chance, self.at, reward, terminated in entries:  # noqa: B007
-            if (draw := draw - chance) < 0:
+        for weight, self.at, reward, terminated in entries:  # noqa: B007
+            if (draw := draw - weight) < 0:
                 break
         self.time += 1
         self.count += 1
         return self.at, reward, terminated, self.time == self.limit, {}
+
+
+def lake_of(table, row):
+    """Gymnasium's FrozenLake on a map of one row, playing this table. Spare actions are copies."""
+    env = gym.make("FrozenLake-v1", desc=[row], max_episode_steps=-1)
+    env.unwrapped.P = {
+        s: {a: own[a % len(own)] for a in range(4)} for s, own in table.items() if own
+    }
+    return env
 
 
 def small_world(seed):
@@ -65,15 +77,15 @@ def small_world(seed):
 
 def optimum(table, policy, names, formulas, horizon, bound=None):
     """The best probability of reaching the goal with all the formulas true; or, for a `bound` on
-    that, the fewest expected deviations. There is no automaton: a variable is a history and a move.
+    that, the fewest expected deviations. There is no automaton: variables are (history, action).
     """
     from scipy.optimize import linprog
 
     formulas = [parse(text) for text in formulas]
     histories, wins, costs, flows = [((0,), None, 1.0)], [], [], []
-    for row, (states, parent, chance) in enumerate(histories):
+    for row, (states, parent, weight) in enumerate(histories):
         if parent is not None:
-            flows.append((row, parent, -chance))
+            flows.append((row, parent, -weight))
         for action, entries in table[states[-1]].items():
             flows.append((row, len(wins), 1.0))
             costs.append(float(action != policy[states[-1]]))
@@ -99,7 +111,7 @@ def play(env, answer, policy, episodes, seed=0, rewards=False):
         obs, _ = env.reset(seed=seed)
         env.unwrapped.np_random = np.random.default_rng([7, episode])
         agent, seen, paid, deviations, over = answer.start(), [obs], [], 0, False
-        while not over and len(paid) < answer.question.task.horizon:
+        while not over and len(paid) < answer.problem.task.horizon:
             action = agent(obs, paid[-1]) if rewards and paid else agent(obs)
             deviations += action != policy[obs]
             obs, reward, terminated, truncated, _ = env.step(action)

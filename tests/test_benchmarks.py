@@ -44,5 +44,5 @@ def test_the_quick_run_of_the_compiler(script, tmp_path):
 
 
 def test_the_seed_picks_the_slippery_map(script):
-    first, again, other = (script("chance").lake(12, n)[0].unwrapped.desc for n in (0, 0, 1))
+    first, again, other = (script("stochastic").lake(12, n)[0].unwrapped.desc for n in (0, 0, 1))
     assert np.array_equal(first, again) and not np.array_equal(first, other)

@@ -1,4 +1,4 @@
-"""Chance that one seed would hide, and `why_not` in random environments."""
+"""Noise that one seed would hide, and `why_not` in stochastic environments."""
 
 import random
 from types import SimpleNamespace
@@ -16,10 +16,10 @@ SMALL = Budget(steps=4_000)
 
 def inside(truth, answer):
     low, high = answer.intervals["probability"]
-    return 1.5 * low - high / 2 < truth < 1.5 * high - low / 2
+    return low < truth < high
 
 
-def test_a_generator_inside_a_simulator_is_chance():
+def test_a_generator_inside_a_simulator_is_noise():
     class Simulated(TableWorld):
         def reset(self, *, seed=None, options=None):
             self.sim = SimpleNamespace(parts=[{"rng": np.random.default_rng(seed)}])
@@ -34,7 +34,7 @@ def test_a_generator_inside_a_simulator_is_chance():
     assert inside(0.7, result.reference)
 
 
-def test_a_rare_slip_from_the_global_generator_is_chance():
+def test_a_rare_slip_from_the_global_generator_is_noise():
     class Slipping(TableWorld):
         def step(self, action):
             return 1 + (random.random() < 0.01), 1.0, True, False, {}
@@ -53,7 +53,7 @@ def test_the_dealers_hidden_card_is_not_the_seeds():
 
     env = gym.make("Blackjack-v1")
     assert env.reset(seed=0)[0][:2] == (11, 10)
-    assert inside(busts(10, False), query(env, lambda obs: 0, budget=SMALL).reference)
+    assert inside(busts(10, False), query(env, lambda obs: 0, goal="won", budget=SMALL).reference)
 
 
 def test_a_fickle_passenger_is_fickle_once():

@@ -60,7 +60,7 @@ class DeclaredModel:
         plain = simulator.profile.stepper is inner and "step" not in vars(inner)
         self.stock = self._own and simulator.stock and plain and not simulator.profile.redraw
         """Whether this is one of Gymnasium's own environments, which play `P` itself."""
-        self._names = {sampler.restart(): self._name()}
+        self._names = {sampler.restart(): self._name() for _ in sampler.seeds}
         self._listed: dict[int, dict[Effect, float]] = {}
         self._seen: dict[int, dict[Effect, Transition]] = defaultdict(dict)
         # While every arrival at a name looks the same, one visit speaks for all the ways there.

@@ -32,15 +32,15 @@ _SHARE = 1 / 3  # of the time that is left, for one stage of sampling
 class StochasticModel:
     """What is known of an environment from a seed's start. Use it inside `with simulator:`.
 
-    `given` is the argument `model=`.
+    `given` is the argument `model=`. With several seeds, it has all their starts.
     """
 
-    def __init__(self, simulator: Simulator, seed: int, given: Any = None) -> None:
+    def __init__(self, simulator: Simulator, seed: int | list[int], given: Any = None) -> None:
         check_form(given)
         if not len(simulator.actions):
             raise too_many("its actions can't be listed")
         self.simulator, self.seed, self.given = simulator, seed, given
-        self.sampler = Sampler(simulator, seed)
+        self.sampler = Sampler(simulator, seed if isinstance(seed, list) else [seed])
         self.declared = declared(self.sampler, given)
         """The declared model, until real steps contradict it."""
         self.mdp: Mdp | None = None
@@ -72,7 +72,7 @@ class StochasticModel:
         self, table: Table, mdp: Mdp, horizon: int, guarantee: Guarantee, limit: int | None
     ) -> bool:
         """Go on from a model that was estimated earlier, unless it had another start."""
-        sampler = Sampler(self.simulator, self.seed, table)
+        sampler = Sampler(self.simulator, self.sampler.seeds, table)
         sampler.words, sampler.cells = dict(enumerate(mdp.words)), dict(enumerate(mdp.cells or ()))
         try:
             sampler.restart()
@@ -106,7 +106,7 @@ class StochasticModel:
         try:
             yield
         except MasksNeeded:
-            self.sampler, self.mdp = Sampler(self.simulator, self.seed), None
+            self.sampler, self.mdp = Sampler(self.simulator, self.sampler.seeds), None
             self.declared = self.declared and declared(self.sampler, self.given)
         except Disagreement as why:
             if self.given is not None:
@@ -125,7 +125,7 @@ class StochasticModel:
         meter.size = lambda: (len(table), 500 * len(table) * table.width)
         with meter.spending():
             with meter.at_most(steps, _SHARE * meter.seconds_left):
-                self._follow(horizon, meter)
+                self._follow(horizon, meter, 1 if model and model.stock else _FIRST_EPISODES)
             if model:
                 tested = self._confirm(model, horizon, last - sampler.steps, meter)
             elif not sampler.reference_only:
@@ -149,12 +149,12 @@ class StochasticModel:
             self._rejected,
         )
 
-    def _follow(self, horizon: int, meter: Meter) -> None:
-        """A few episodes of the reference, which show a hidden time limit or a continuum."""
+    def _follow(self, horizon: int, meter: Meter, episodes: int) -> None:
+        """Episodes of the reference, which show a hidden time limit or a continuum."""
         sampler, simulator, table = self.sampler, self.simulator, self.sampler.table
         reals: set[float] = set()
         novel = steps = 0
-        for episode in range(1 if self.declared and self.declared.stock else _FIRST_EPISODES):
+        for episode in range(episodes):
             sampler.restart()
             while not sampler.over and simulator.time < horizon:
                 if simulator.steps >= meter.due:
@@ -181,7 +181,9 @@ class StochasticModel:
     def _estimate(self, horizon: int, steps: float, meter: Meter) -> None:
         sampler, most = self.sampler, math.inf if meter.budget.steps else _ENOUGH_TRIES
         first = min(0.1 * steps, 10_000)
-        for stage, most_new in ((first, 0.9), (steps - first, 0.25)):
+        with meter.at_most(first, _SHARE * meter.seconds_left / 10):  # answers go where it goes
+            self._follow(horizon, meter, _ENOUGH_TRIES)
+        for stage, most_new in ((first, 0.9), (steps - 2 * first, 0.25)):
             states, began = len(sampler.table), sampler.steps
             self._spread(sampler, horizon, stage, most, meter)
             found, taken = len(sampler.table) - states, sampler.steps - began

@@ -28,8 +28,8 @@ def within(
     prepare: Callable[[int], None] = lambda pair: None,
 ) -> Iterator[tuple[int, Distribution]]:
     """Each pair that a run may take within the horizon, nearest first, and its distribution."""
-    depths, states = {0: 0}, [0]
-    for state in states:
+    depths = dict.fromkeys(sampler.starts.values(), 0)
+    for state in (states := list(depths)):
         depth = depths[state] + 1
         for pair in sampler.pairs(state):
             prepare(pair)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -34,11 +34,19 @@ Distribution = list[tuple[float, Transition]]
 
 
 class Sampler:
-    """A cursor in the environment. Its table holds the states, and `counts` the transitions."""
+    """A cursor in the environment. Its table holds the states, and `counts` the transitions.
 
-    def __init__(self, simulator: Simulator, seed: int, table: Table | None = None) -> None:
-        self.simulator, self.seed = simulator, seed
+    Episodes begin at the starts of the seeds, in turn.
+    """
+
+    def __init__(
+        self, simulator: Simulator, seeds: Sequence[int], table: Table | None = None
+    ) -> None:
+        self.simulator, self.seeds, self.seed = simulator, seeds, seeds[0]
+        self._turns = itertools.cycle(seeds)
         self.table = Table(len(simulator.actions)) if table is None else table
+        self.starts = {self.seed: 0} if len(self.table) else {}
+        """Each seed's first state."""
         self.state, self.over = UNKNOWN, True
         self.steps = 0
         self.counts: dict[int, dict[Transition, int]] = defaultdict(dict)
@@ -54,9 +62,11 @@ class Sampler:
         self._allowed: dict[int, Sequence[int]] = {}
         self._noise = itertools.count(-1, -1)  # evaluations count upwards from 0
         self._longest, self._jumped = 0, False
+        self._cuts: Counter[int] = Counter()  # the truncations, by time
 
     def restart(self) -> int:
-        """Go back to the start, with draws that no other episode has."""
+        """Go back to a start, with draws that no other episode has."""
+        self.seed = next(self._turns)
         self.observe(self.simulator.reset(self.seed, next(self._noise)))
         return self.state
 
@@ -75,8 +85,8 @@ class Sampler:
             memory = simulator.reference.remember(None if starts else table.memory[before], step)
         key = simulator.full_key(step.obs, memory)
         state = table.index.get(key)
-        if starts and len(table) and state != 0:
-            raise diagnostics.restless_start(self.seed, table.obs[0], step.obs)
+        if starts and self.starts.get(self.seed, state) != state:
+            raise diagnostics.restless_start(self.seed, table.obs[self.starts[self.seed]], step.obs)
         plain = not (simulator.labeller.reads_steps or step.terminated or vector)
         if state and plain and simulator.own_key and not step.valuation and self.steps % 16:
             valuation = table.state_valuation[state]
@@ -95,10 +105,13 @@ class Sampler:
         if not step.terminated:
             self._arrive(step, memory)
         if starts:
+            self.starts[self.seed] = state
             return UNKNOWN
         pair = before * table.width + (self._index(step.action) if index is None else index)
         end = TERMINATED if step.terminated else GOES_ON if self._jumped else self._timed(step)
-        paid = math.nan if vector or step.reward != step.reward else step.reward  # one NaN, as a key
+        paid = (
+            math.nan if vector or step.reward != step.reward else step.reward
+        )  # one NaN, as a key
         transition = Transition(state, valuation, paid, end)
         counts = self.counts[pair]
         counts[transition] = counts.get(transition, 0) + 1
@@ -139,13 +152,14 @@ class Sampler:
         time = self.simulator.time
         if not step.truncated:
             self._longest = max(self._longest, time)
-            if time == self.limit:
-                self.limit = None
-        elif time <= self._longest:
-            return TRUNCATED
+            self.limit = None if time == self.limit else self.limit
         elif time != self.simulator.limit:
-            self.limit = time
-        return GOES_ON
+            self._cuts[time] += 1
+            # Where states truncate too, the longest episode may well have ended in one.
+            last = max(self._cuts)
+            plain = last > self._longest and (len(self._cuts) == 1 or self._cuts[last] > 4)
+            self.limit = last if plain else None
+        return TRUNCATED if step.truncated and time <= self._longest else GOES_ON
 
     def _check_finite(self, pair: int) -> None:
         if len({transition.state for transition in self.counts[pair]}) > 0.95 * self.tries[pair]:

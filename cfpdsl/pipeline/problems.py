@@ -97,11 +97,13 @@ def _is_label(simulator: Simulator, seen: Collection[Valuation]) -> bool:
 def reference_episodes(problem: Problem, meter: Meter) -> list[Episode]:
     """Enough episodes of the reference to show the task, where one doesn't."""
     episodes, (fewest, most, steps) = list[Episode](), _EPISODES
-    steps = int(min(steps, meter.steps_left / 10))
+    steps, spare = int(min(steps, meter.steps_left / 10)), max(0.8 * meter.seconds_left, 0)
     while len(episodes) < fewest or (len(episodes) < most and sum(map(len, episodes)) < steps):
         number = _APART + len(episodes)
         start = (number % 2**31, None) if problem.question == "starts" else (problem.seed, number)
         episodes.append(rollout(problem, FOLLOW, *start))
+        if len(episodes) > 1 and (meter.interrupted or meter.seconds_left < spare):
+            break
     return episodes
 
 

@@ -41,7 +41,7 @@ class PairedSamples:
         The first round doesn't heed those, and the reference's first episode heeds nothing.
         """
         last = meter.steps + steps
-        with meter.closing(0.5):
+        with meter.closing(0.4):
             self._round(list(self.samples), next(noises), meter)
             with meter.at_most(last - meter.steps, seconds):
                 # A time limit that comes to light makes the whole question void.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from cfpdsl.learn.jit import Kernel
 
 
-class Graph(NamedTuple):
+class ChoiceGraph(NamedTuple):
     """The edges of a node's choice are those from `first[node * width + choice]`."""
 
     first: Any
@@ -27,7 +27,7 @@ class Graph(NamedTuple):
 
 
 def backward(
-    graph: Graph, multiplier: float, values: Any, table: Any, begin: int, end: int
+    graph: ChoiceGraph, multiplier: float, values: Any, table: Any, begin: int, end: int
 ) -> None:
     """Fill a table's rows, from before `end`, to maximise `multiplier` * probability - deviations.
 
@@ -69,7 +69,7 @@ def backward(
 
 
 def forward(
-    graph: Graph, table: Any, delta: Any, masses: Any, visits: Any, begin: int, end: int
+    graph: ChoiceGraph, table: Any, delta: Any, masses: Any, visits: Any, begin: int, end: int
 ) -> bool:
     """Move the mass through a table, beside one more machine. False once it is all in the sinks.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from cfpdsl.core.ending import Verdict
 from cfpdsl.core.monitor import Row
 from cfpdsl.core.problem import Problem
 from cfpdsl.errors import LimitError, argument, named
-from cfpdsl.learn.cmdp.kernel import BACKWARD, FORWARD, SINKS, Graph
+from cfpdsl.learn.cmdp.kernel import BACKWARD, FORWARD, SINKS, ChoiceGraph
 from cfpdsl.learn.jit import Kernel
 from cfpdsl.model.mdp import Mdp
 from cfpdsl.model.table import GOES_ON, TERMINATED, UNKNOWN
@@ -26,9 +26,15 @@ _WON, _FINISHED, _FAILED = range(SINKS)  # the sinks, which come after the nodes
 
 
 class LabelledMdp:
-    """A model with a task's letters and verdicts: what the products of its targets share."""
+    """A model with a task's letters and verdicts: what the products of its targets share.
 
-    def __init__(self, problem: Problem, mdp: Mdp) -> None:
+    `starts` gives each start's share of the episodes, if there are others than state 0.
+    """
+
+    def __init__(
+        self, problem: Problem, mdp: Mdp, starts: Mapping[int, float] | None = None
+    ) -> None:
+        self.starts = starts or {0: 1.0}
         self.problem, self.mdp, monitor = problem, mdp, problem.monitor
         self.horizon = problem.task.horizon or 0
         self.meter: Meter | None = None
@@ -36,10 +42,10 @@ class LabelledMdp:
         self.letters, self.letter = monitor.reader.alphabet(
             mdp.valuations, mdp.valuation, mdp.pair % mdp.width, mdp.reward
         )
-        start = monitor.letter(mdp.valuations[mdp.state_valuation[0]])
-        row = monitor.rows[monitor.step(0, start)[0]]
-        tables = monitor.tables(self.letters, [row])
-        self.numbers, self.root = tables.numbers, tables.number(row)
+        first = (monitor.letter(mdp.valuations[mdp.state_valuation[s]]) for s in self.starts)
+        rows = [monitor.rows[monitor.step(0, letter)[0]] for letter in first]
+        tables = monitor.tables(self.letters, rows)
+        self.numbers, self.roots = tables.numbers, list(map(tables.number, rows))
         self.delta = tables.delta.reshape(len(tables.lost), len(self.letters))
         self.lost, self.fails = tables.lost != 0, tables.fails != 0
         self.goes_on = (mdp.end == GOES_ON) & (mdp.next != UNKNOWN)
@@ -53,7 +59,7 @@ class LabelledMdp:
     def members(self, target: int) -> list[int]:
         """The machines that a run must satisfy: the target's, and the constraints."""
         count = len(self.problem.task.prefs)
-        return [m for m in range(len(self.root)) if m >= count or target >> m & 1]
+        return [m for m in range(len(self.numbers)) if m >= count or target >> m & 1]
 
     def observers(self, machines: Sequence[int]) -> Iterator[tuple[int, Any, Any]]:
         """These machines, joined while that stays small: the start, the table, and what fails."""
@@ -64,7 +70,7 @@ class LabelledMdp:
             if fails.size and len(fails) * len(rows) > _OBSERVER_STATES:
                 yield start, delta, fails
                 start, delta, fails = nothing
-            start = start * len(rows) + self.root[m] - rows[0]
+            start = start * len(rows) + self.roots[0][m] - rows[0]
             delta = np.concatenate(delta[:, None] * len(rows) + self.delta[rows] - rows[0])
             own = np.tile(self.fails[rows], len(fails))
             fails = np.column_stack([fails.repeat(len(rows), axis=0), own])
@@ -86,12 +92,14 @@ class LabelledMdp:
         """Run a kernel over all times, in slices between which the meter can stop it."""
         done = 0
         while done < self.horizon:
+            seconds = math.inf
             if self.meter:
                 self.meter.check()
+                seconds = 0 if self.meter.interrupted else self.meter.seconds_left
             left = self.horizon - done
             count = min(left, _SLICE * (100 if kernel.compiled else 1) // max(edges, 1) + 1)
             span = (left - count, left) if backwards else (done, done + count)
-            seconds = self.meter.seconds_left if self.meter else math.inf
+            # A long pass is the first of many, so it is worth loading the compiled kernel.
             work = edges * (count if edges * self.horizon < _SLICE else 10 * left)
             if kernel(*arguments, *span, work=work, seconds=seconds) is False:
                 break
@@ -107,7 +115,7 @@ class Vertex(NamedTuple):
     deviations: float
 
 
-class Occupancy(NamedTuple):
+class OccupancyMeasure(NamedTuple):
     """What a deterministic policy does, and how some machines fare under it."""
 
     visits: Any
@@ -124,9 +132,10 @@ class ProductMdp:
 
     def __init__(self, labelled: LabelledMdp, target: int) -> None:
         self.labelled, self.members, mdp = labelled, labelled.members(target), labelled.mdp
-        start, follows, good = self._join()
+        joints, follows, good = self._join()
+        starts = np.array(joints) * len(mdp) + list(labelled.starts)
         reached = np.zeros(len(follows) * len(mdp), bool)
-        layers, ring = [], np.array([start * len(mdp)])
+        layers, ring = [], starts
         while len(ring):
             labelled.afford(8 * len(reached))
             reached[ring] = True
@@ -142,6 +151,7 @@ class ProductMdp:
         labelled.afford(tables + 100 * len(mdp.next) / len(mdp) * size)
         self._number = np.full(len(reached), UNKNOWN, np.int32)
         self._number[nodes] = np.arange(size)
+        self._starts = self._number[starts]
         self._pairs, transition, joint = self._edges(nodes, follows)
         finishes = labelled.verdict[transition] != Verdict.FAILS
         sink = np.where(finishes, np.where(good[joint], _WON, _FINISHED), _FAILED)
@@ -150,7 +160,7 @@ class ProductMdp:
         counts = np.diff(mdp.first)[self._pairs]
         node, choice = np.divmod(np.repeat(np.arange(len(counts)), counts), mdp.width)
         node, near = np.divmod(np.unique((node << 32 | after)[choice > 0]), 1 << 32)
-        self._graph = Graph(
+        self._graph = ChoiceGraph(
             first=np.append(0, np.cumsum(counts)).astype(np.uint32),
             after=after.astype(np.uint32),
             probability=mdp.probability[transition],
@@ -164,8 +174,8 @@ class ProductMdp:
         self._wins = np.append(good[nodes // len(mdp)] & labelled.survives, [True, False, False])
         self._ends = np.append(np.full(size, labelled.survives), [True, True, False])
 
-    def _join(self) -> tuple[int, Any, Any]:
-        """The first joint, the joint after each joint and letter, and which joints accept."""
+    def _join(self) -> tuple[list[int], Any, Any]:
+        """Each start's joint, the joint after each joint and letter, and which joints accept."""
         labelled = self.labelled
         self._joints: dict[Row, int] = {}
         rows: list[Row] = []
@@ -177,13 +187,13 @@ class ProductMdp:
                 self._joints[row] = LOST if lost else len(rows)
             return self._joints[row]
 
-        start = number(tuple(labelled.root[m] for m in self.members))
+        starts = [number(tuple(root[m] for m in self.members)) for root in labelled.roots]
         follows, good = [[LOST] * len(labelled.letters)], [False]
         for row in rows:
             follows.append([number(tuple(to)) for to in labelled.delta[list(row)].T.tolist()])
             good.append(not labelled.fails[list(row)].any())
             labelled.afford(len(rows) * (200 + 50 * len(labelled.letters) + 8 * len(labelled.mdp)))
-        return start, np.array(follows, np.int64), np.array(good)
+        return starts, np.array(follows, np.int64), np.array(good)
 
     def _edges(self, nodes: Any, follows: Any) -> tuple[Any, Any, Any]:
         """The model's pair for each choice of these nodes; each edge's transition and joint."""
@@ -219,16 +229,17 @@ class ProductMdp:
         values = np.concatenate([multiplier * wins, wins, np.zeros(len(wins))] * 2)
         edges = int(graph.first[self.live * graph.width])
         self.labelled.sweep(BACKWARD, (graph, float(multiplier), values, table), edges, True)
-        probability, deviations = values[[len(wins), 2 * len(wins)]].tolist()
+        shares = list(self.labelled.starts.values())
+        _, probability, deviations = (values.reshape(6, -1)[:3, self._starts] @ shares).tolist()
         return Vertex(multiplier, min(probability, 1.0), deviations), table
 
-    def occupancy(self, table: Any, machines: Sequence[int]) -> Occupancy:
-        """Follow a table from the start, with these machines reading along."""
+    def occupancy(self, table: Any, machines: Sequence[int]) -> OccupancyMeasure:
+        """Follow a table from the one start, with these machines reading along."""
         labelled, graph, accepts, spoils = self.labelled, self._graph, [], []
-        avoids = [len(labelled.root) - 1] if labelled.problem.task.ending.avoid else []
+        avoids = [len(labelled.numbers) - 1] if labelled.problem.task.ending.avoid else []
         for start, delta, fails in labelled.observers([*machines, *avoids]):
             masses, visits = np.zeros((2, len(fails), len(self._wins))), np.zeros(len(self._pairs))
-            masses[0, start, 0] = 1
+            masses[0, start, self._starts[0]] = 1
             offsets = (delta * len(self._wins)).astype(np.uint32).ravel()
             edges = len(graph.after) // graph.width * len(fails)
             labelled.sweep(FORWARD, (graph, table, offsets, masses.ravel(), visits), edges, False)
@@ -236,7 +247,7 @@ class ProductMdp:
             accepts += (mass.sum(axis=0) @ ~fails).tolist()
             spoils += (mass[self._wins].sum(axis=0) @ fails).tolist()
         finished = mass[self._ends].sum(axis=0)
-        return Occupancy(
+        return OccupancyMeasure(
             np.bincount(self._pairs, visits, len(labelled.mdp) * graph.width),
             np.array(accepts[: len(machines)]),
             np.array(spoils[: len(machines)]),

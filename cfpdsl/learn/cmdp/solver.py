@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from cfpdsl.core.budget import Meter
 from cfpdsl.core.ending import Verdict, ambiguous
 from cfpdsl.core.evaluation import Evaluation, Example, Sample
@@ -21,7 +19,7 @@ from cfpdsl.errors import Error, named
 from cfpdsl.learn.cmdp.analysis import CmdpAnalysis
 from cfpdsl.learn.cmdp.episodes import PairedSamples
 from cfpdsl.learn.cmdp.product import LabelledMdp
-from cfpdsl.learn.cmdp.targets import MAX_TARGETS, TINY, Optimum, Targets, undominated
+from cfpdsl.learn.cmdp.targets import MAX_TARGETS, TINY, Proposal, Targets, undominated
 from cfpdsl.model.estimator import StochasticModel
 
 EPISODES, EPISODE_STEPS = 1_000, 50_000
@@ -73,11 +71,11 @@ class Cmdp:
         meter.status = lambda: f"solving, {len(targets.found)} answers"
         labelled.meter = meter
         try:
-            with meter.closing(0.5), meter.at_most(seconds=max(0.8 * meter.seconds_left, 0.5)):
+            with meter.closing(0.4), meter.at_most(seconds=max(0.8 * meter.seconds_left, 0.5)):
                 targets.solve(self.reference_only)
         finally:
             labelled.meter = None
-        rows = [(optimum.target, optimum.figures) for optimum in targets.found]
+        rows = [(proposal.target, proposal.figures) for proposal in targets.found]
         found = [targets.found[i] for i in undominated(rows)]
         # No episode that a model rests on has the noise of one that evaluates its answers.
         noises = itertools.count(model.revisions << 32)
@@ -86,9 +84,9 @@ class Cmdp:
             reference, *candidates = self._computed(
                 labelled, targets.reference, found, noises, meter
             )
-            model.retest(horizon, meter)
         else:
-            reference, *candidates = self._sampled(labelled, found, noises, meter)
+            reference, *candidates = self._sampled(targets, found, noises, meter)
+        model.retest(horizon, meter)
         stop = guarantee.stop
         if targets.waiting or (guarantee.exact and len(candidates) < len(found)):
             full = len(targets.found) + len(targets.beyond) == MAX_TARGETS
@@ -102,16 +100,18 @@ class Cmdp:
     def _computed(
         self,
         labelled: LabelledMdp,
-        reference: Optimum,
-        found: list[Optimum],
+        reference: Proposal,
+        found: list[Proposal],
         noises: Iterator[int],
         meter: Meter,
     ) -> Iterator[Candidate]:
         """The model's own figures. Episodes test it where the answers go, and give examples."""
         problem, declared = labelled.problem, self.model.declared
-        _refuse_ambiguous(labelled, reference.visits, sum(optimum.visits for optimum in found))
-        paired = PairedSamples(problem, self.model.sampler, [optimum.policy for optimum in found])
-        aims = {optimum.policy: optimum.target for optimum in (reference, *found)}
+        taken = sum((proposal.visits for proposal in found), 0 * reference.visits)
+        if doubtful := _endings(labelled, Verdict.AMBIGUOUS, taken[labelled.mdp.pair] > 0):
+            raise _ambiguous(labelled, doubtful)
+        paired = PairedSamples(problem, self.model.sampler, [proposal.policy for proposal in found])
+        aims = {proposal.policy: proposal.target for proposal in (reference, *found)}
         held = reference.figures.probabilities if self.reference_only else ()
         fallible = [i for i, probability in enumerate(held) if probability < 1 - TINY]
 
@@ -127,22 +127,24 @@ class Cmdp:
             return successes >= _EXAMPLES or sample.steps >= steps or len(sample) >= 500
 
         paired.play(noises, enough, meter, meter.steps_left, meter.seconds_left / 2)
-        for optimum in (reference, *found):
-            if sample := paired.samples[optimum.policy]:
-                examples = paired.examples(optimum.policy, optimum.target)
-                occupancy = labelled.mdp.occupancy(optimum.visits, problem.actions)
+        for proposal in (reference, *found):
+            if sample := paired.samples[proposal.policy]:
+                examples = paired.examples(proposal.policy, proposal.target)
+                occupancy = labelled.mdp.occupancy(proposal.visits, problem.actions)
                 examples += _breaches(sample, fallible)
-                evaluation = Evaluation(optimum.figures, examples, len(sample), occupancy=occupancy)
-                own, best = optimum.reference_probability, optimum.best
-                yield Candidate(optimum.policy, optimum.target, evaluation, own, best)
+                evaluation = Evaluation(
+                    proposal.figures, examples, len(sample), occupancy=occupancy
+                )
+                own, best = proposal.reference_probability, proposal.best
+                yield Candidate(proposal.policy, proposal.target, evaluation, own, best)
 
     def _sampled(
-        self, labelled: LabelledMdp, found: list[Optimum], noises: Iterator[int], meter: Meter
+        self, targets: Targets, found: list[Proposal], noises: Iterator[int], meter: Meter
     ) -> list[Candidate]:
         """Figures from fresh episodes, which are fair even where the model is poor."""
-        problem, mdp = labelled.problem, labelled.mdp
+        labelled, problem, mdp = targets.labelled, targets.labelled.problem, targets.labelled.mdp
         found = self._tried(problem, found, noises, meter)
-        paired = PairedSamples(problem, self.model.sampler, [optimum.policy for optimum in found])
+        paired = PairedSamples(problem, self.model.sampler, [proposal.policy for proposal in found])
         own = paired.samples[FOLLOW]
 
         def enough(policy: Policy) -> bool:
@@ -156,35 +158,42 @@ class Cmdp:
                 examples=paired.examples(policy, target) + breaches,
                 occupancy=mdp.occupancy(visits, problem.actions),
             )
+            promised = None if policy is FOLLOW else promised
             return Candidate(policy, target, evaluation, own.share(target), None, promised)
 
         paired.play(noises, enough, meter, meter.steps_left, 0.8 * meter.seconds_left)
-        played = [optimum for optimum in found if paired.samples[optimum.policy]]
-        pairs = len(mdp) * mdp.width
-        taken = sum(paired.visits(optimum.policy, pairs) for optimum in played)
-        _refuse_ambiguous(labelled, paired.visits(FOLLOW, pairs), taken)
+        played = [proposal for proposal in found if paired.samples[proposal.policy]]
+        if doubtful := [e for o in played for e in paired.samples[o.policy].ambiguous]:
+            raise _ambiguous(
+                labelled, [(e.observations[-1], e.words[-1], e.rewards[-1]) for e in doubtful]
+            )
         candidates = [candidate(o.policy, o.target, o.figures.probability) for o in played]
         # The reference stands in for an answer that does no better, and where there is none.
         least = problem.task.min_probability or SLACK
         for i, answer in enumerate(candidates):
-            if own.share(played[i].target) >= max(least, _figures(answer).probability):
+            seen = _figures(answer).probability
+            certain = min(seen, played[i].figures.probability) > 1 - TINY
+            if own.share(played[i].target) >= max(least, seen) and not certain:
                 candidates[i] = candidate(FOLLOW, played[i].target)
-        if not (candidates or self.reference_only) and own.share() >= least:
-            candidates = [candidate(FOLLOW, 0)]
+        for target in () if self.reference_only else {*targets.beyond, *targets.waiting}:
+            candidates += [candidate(FOLLOW, target)] if own.share(target) >= least else []
         rows = [(c.target or 0, _figures(c)) for c in candidates]
         return [candidate(FOLLOW, 0), *(candidates[i] for i in undominated(rows))]
 
     def _tried(
-        self, problem: Problem, found: list[Optimum], noises: Iterator[int], meter: Meter
-    ) -> list[Optimum]:
-        """The optima, with the reference in place of each that a sign test doesn't prefer to it.
+        self, problem: Problem, found: list[Proposal], noises: Iterator[int], meter: Meter
+    ) -> list[Proposal]:
+        """The proposals, with the reference in place of each that a sign test doesn't prefer to it.
 
-        An optimum of an estimated model deviates wherever the estimate is too high by luck.
+        The optimum of an estimated model deviates wherever the estimate is too high by luck. One
+        that never fails in it is not tried, since the failures that it saves may be rare.
         """
         doubted = {
-            o.policy: o.target for o in found if o.reference_probability and o.figures.deviations
+            o.policy: o.target
+            for o in found
+            if o.reference_probability and o.figures.deviations and o.figures.probability < 1 - TINY
         }
-        if not doubted:
+        if not doubted or meter.interrupted:
             return found
         paired = PairedSamples(problem, self.model.sampler, list(doubted))
 
@@ -194,13 +203,12 @@ class Cmdp:
 
         def enough(policy: Policy) -> bool:
             sample = paired.samples[policy]
-            if policy is FOLLOW or policy in clear or (not meter.budget.steps and _ample(sample)):
+            if policy is FOLLOW or (not meter.budget.steps and _ample(sample, 0.5)):
                 return True
-            if len(sample) % 16 == 0 and ahead(policy, 3):
-                clear.add(policy)
-            return policy in clear
+            # Each look takes the whole sample, so look only when that has doubled.
+            looks = len(sample).bit_count() == 1
+            return looks and (ahead(policy, 3) or (len(sample) > 200 and not ahead(policy, 0)))
 
-        clear: set[Policy] = set()
         paired.play(noises, enough, meter, meter.steps_left / 3, meter.seconds_left / 3)
         least, own = problem.task.min_probability or SLACK, paired.samples[FOLLOW]
         return [
@@ -218,8 +226,8 @@ def _figures(candidate: Candidate) -> Any:
     return candidate.evaluation.figures
 
 
-def _ample(sample: Sample) -> bool:
-    return len(sample) >= EPISODES or sample.steps >= EPISODE_STEPS
+def _ample(sample: Sample, share: float = 1) -> bool:
+    return len(sample) >= share * EPISODES or sample.steps >= share * EPISODE_STEPS
 
 
 def _breaches(sample: Sample, prefs: Any) -> tuple[Example, ...]:
@@ -228,16 +236,14 @@ def _breaches(sample: Sample, prefs: Any) -> tuple[Example, ...]:
     return tuple(Example(episode, outcome.meets()) for outcome, episode in filter(None, found))
 
 
-def _refuse_ambiguous(labelled: LabelledMdp, own: Any, taken: Any) -> None:
-    """Refuse if the pairs that the answers take can lead to an ending that may or may not count."""
+def _endings(labelled: LabelledMdp, verdict: Verdict, among: Any) -> list[tuple[Any, str, float]]:
+    mdp, chosen = labelled.mdp, among & (labelled.verdict == verdict)
+    lasts = zip(mdp.next[chosen].tolist(), mdp.reward[chosen].tolist())
+    return [(mdp.observations[state], mdp.words[state], paid) for state, paid in lasts]
+
+
+def _ambiguous(labelled: LabelledMdp, doubtful: list[tuple[Any, str, float]]) -> Error:
     mdp, ending = labelled.mdp, labelled.problem.task.ending
-
-    def endings(visits: Any, verdict: Verdict) -> list[tuple[Any, str, float]]:
-        visits = np.broadcast_to(visits, len(mdp) * mdp.width)
-        chosen = (labelled.verdict == verdict) & (visits[mdp.pair] > 0)
-        lasts = zip(mdp.next[chosen].tolist(), mdp.reward[chosen].tolist())
-        return [(mdp.observations[state], mdp.words[state], paid) for state, paid in lasts]
-
-    if others := endings(taken, Verdict.AMBIGUOUS):
-        plain = endings(own, Verdict.FINISHES)
-        raise ambiguous(plain or [(ending.observations[0], ending.place, ending.floor)], others)
+    followed = mdp.pair % mdp.width == mdp.policy[mdp.pair // mdp.width]
+    own = _endings(labelled, Verdict.FINISHES, followed)
+    return ambiguous(own or [(ending.observations[0], ending.place, ending.floor)], doubtful)

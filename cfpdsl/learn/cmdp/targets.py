@@ -21,7 +21,7 @@ TINY = 1e-9
 
 
 @dataclass(frozen=True)
-class Optimum:
+class Proposal:
     """A target's answer, with its figures in the model."""
 
     target: int
@@ -45,8 +45,8 @@ class Targets:
 
     labelled: LabelledMdp
     states: Table
-    reference: Optimum | None = None
-    found: list[Optimum] = field(default_factory=list)
+    reference: Proposal | None = None
+    found: list[Proposal] = field(default_factory=list)
     beyond: dict[int, float] = field(default_factory=dict)
     """The minimal targets that are too unlikely for an answer, each with its best probability."""
     waiting: deque[int] = field(default_factory=lambda: deque([0]))
@@ -56,7 +56,7 @@ class Targets:
         root, queued = Lagrangian(ProductMdp(self.labelled, 0)), {0}
         own = root.reference
         figures, visits, _ = self._measure(root.product, ((1.0, own),))
-        self.reference = Optimum(
+        self.reference = Proposal(
             0, 0, FOLLOW, figures, visits, root.best.probability, own.probability
         )
         if reference_only:
@@ -70,8 +70,8 @@ class Targets:
                     self.beyond[target] = best
                 else:
                     bound = least or (1.0 if best > 1 - 1e-12 else best - SLACK)
-                    self.found.append(optimum := self._optimum(lagrangian, target, bound))
-                    wider = [target | 1 << i for i in range(count) if not optimum.target >> i & 1]
+                    self.found.append(proposal := self._proposal(lagrangian, target, bound))
+                    wider = [target | 1 << i for i in range(count) if not proposal.target >> i & 1]
                     self.waiting += [grown for grown in wider if grown not in queued]
                     queued.update(wider)
             self.waiting.popleft()
@@ -85,7 +85,7 @@ class Targets:
             known.solved & ~target == 0 == target & ~known.target for known in self.found
         )
 
-    def _optimum(self, lagrangian: Lagrangian, target: int, bound: float) -> Optimum:
+    def _proposal(self, lagrangian: Lagrangian, target: int, bound: float) -> Proposal:
         product, best = lagrangian.product, lagrangian.best
         mixture = lagrangian.cheapest(bound)
         figures, visits, free = self._measure(product, mixture)
@@ -98,7 +98,7 @@ class Targets:
             lagrangian = Lagrangian(ProductMdp(self.labelled, target | broken))
         product.forget()
         own = lagrangian.reference.probability
-        return Optimum(target | free, target, policy, figures, visits, best.probability, own)
+        return Proposal(target | free, target, policy, figures, visits, best.probability, own)
 
     def _measure(self, product: ProductMdp, mixture: Mixture) -> tuple[Figures, Any, int]:
         """A mixture's figures, its visits, and the preferences that hold whenever it succeeds."""
