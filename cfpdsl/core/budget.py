@@ -80,7 +80,7 @@ class Meter:
         self.status: Callable[[], str] = lambda: "working"
         """Gives the words beside the progress bar."""
         self._began, self._steps = time.monotonic(), simulator.steps
-        self._checked, self._stride = self._began, 1
+        self._checked, self._stride, self._looked = self._began, 1, simulator.steps
         self._blocks: list[_Enough] = []
         self._grace: float | None = None
         self._bar: Any = None
@@ -216,7 +216,9 @@ class Meter:
             room.append(block.steps - steps)
         # Look about every 10 ms, and exactly when a counted limit could be reached.
         quick = now - self._checked < 0.01
-        self._stride = min(2 * self._stride, 4096) if quick else self._stride // 2 + 1
+        if steps > self._looked:  # work that takes no step says nothing of their speed
+            self._stride = min(2 * self._stride, 4096) if quick else self._stride // 2 + 1
+        self._looked = steps
         self._checked, self.due = now, steps + math.ceil(min([self._stride, *room]))
         if now - whole._began > 1 and sys.stderr is not None and sys.stderr.isatty():
             whole._show(self.status(), max(shares["states"], shares["memory"]))
