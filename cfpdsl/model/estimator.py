@@ -39,7 +39,7 @@ class StochasticModel:
         check_form(given)
         if not len(simulator.actions):
             raise too_many("its actions can't be listed")
-        self.simulator, self.seed, self.given = simulator, seed, given
+        self.simulator, self.given = simulator, given
         self.sampler = Sampler(simulator, seed if isinstance(seed, list) else [seed])
         self.declared = declared(self.sampler, given)
         """The declared model, until real steps contradict it."""

@@ -225,6 +225,7 @@ class Model:
 
     def constrained(self, task: Task, meter: Meter, reference_only: bool = False) -> Result:
         """Solve the constrained MDP, and again if its model changes the horizon or the ending."""
+        from cfpdsl.learn.cmdp.analysis import CmdpAnalysis
         from cfpdsl.learn.cmdp.solver import Cmdp
 
         simulator, model = self.simulator, self._stochastic_model()
@@ -236,10 +237,15 @@ class Model:
             references = cache(lambda: reference_episodes(problem, meter))  # noqa: B023
             decided = with_ending(problem, references, seen)
             solution = Cmdp(model, reference_only).solve(decided, meter)
-            seen = solution.analysis.valuations
-            if simulator.limit == limit and with_ending(decided, references, seen) is decided:
+            guarantee, analysis = solution.guarantee, solution.analysis
+            assert isinstance(analysis, CmdpAnalysis)
+            later = with_ending(decided, references, analysis.valuations)
+            if simulator.limit == limit and analysis.labelled.judges_as(later):
                 break
-        guarantee = solution.guarantee.doubting(*self.doubts, known=-1)
+            if meter.interrupted:
+                guarantee = replace(guarantee, exact_up_to=-1, stop=meter.stopped)
+                break
+        guarantee = guarantee.doubting(*self.doubts, known=-1)
         return result_of(decided, replace(solution, guarantee=guarantee))
 
     def _deterministic_model(self) -> DeterministicModel:

@@ -56,6 +56,11 @@ class LabelledMdp:
             self.verdict[t] = monitor.verdict(0, mdp.end.item(t) == TERMINATED, *last)
         self.survives = bool(monitor.verdict(self.horizon, False, frozenset(), None, 0.0))
 
+    def judges_as(self, problem: Problem) -> bool:
+        """Whether another rule for finishing gives each of the model's endings the same verdict."""
+        other = self if problem is self.problem else LabelledMdp(problem, self.mdp)
+        return other.survives == self.survives and np.array_equal(other.verdict, self.verdict)
+
     def members(self, target: int) -> list[int]:
         """The machines that a run must satisfy: the target's, and the constraints."""
         count = len(self.problem.task.prefs)
