@@ -185,6 +185,16 @@ def test_guards_drop_what_is_implied():
     assert sorted(guards) == ["!(x > 3)", "true", "x > 3"]
 
 
+def test_guards_on_related_terms_overlap_and_leave_gaps_only_where_numbers_can():
+    def codes(*guards):
+        lines = (f"  0 -> 0: {guard} pays {i}" for i, guard in enumerate(guards))
+        return [finding.code for finding in check_text("\n".join(["machine m:", *lines])).findings]
+
+    assert codes("abs(x) <= 1", "x > 1", "x < -1") == []
+    assert codes("abs(x) <= 1", "x >= 1", "x < -2") == ["W212", "W211"]
+    assert len(edges(to_dfa(F((abs(x) < 1) & (x > 2))))) == 1
+
+
 def test_check_gives_numbers_and_finds_conflicts():
     report = check_text(
         "pref near: G(abs(x) < 0.25)\npref far: F(x > 2)\n"

@@ -11,7 +11,7 @@ from cfpdsl.errors import LimitError
 from cfpdsl.ops import Atom, Formula, all_of, any_of
 from cfpdsl.rm.bdd import Bdd
 from cfpdsl.rm.dfa import DFA
-from cfpdsl.rm.letters import groups, possible
+from cfpdsl.rm.letters import Related, constraints, groups, possible, solvable
 from cfpdsl.rm.limits import bounded_depth
 from cfpdsl.rm.machine import RewardMachine
 
@@ -85,13 +85,20 @@ class Guards:
         valued = sum(1 << i for i, atom in enumerate(atoms) if atom.kind == "value")
         variables = [] if every else [g for g in groups(atoms) if not g.mask & ~valued]
         self._one_of = [g for g in variables if 0 not in g.options]
+        self._related = [  # for any later letter, and for the first
+            [g for g in constraints(atoms, first) if isinstance(g, Related) and not every]
+            for first in (False, True)
+        ]
         true = [Formula("atom", atom=atom) for atom in atoms]
         self._literals = [(~f, f) for f in true]
         self._covers: dict[tuple[int, int], tuple[list[Cube], int]] = {}
         self._formulas: dict[int, Formula] = {}
 
     def can_occur(self, letters: int) -> bool:
-        return self.bdd.both(letters, self._care) != 0
+        letters = self.bdd.both(letters, self._care)
+        if not self._related[0]:
+            return letters != 0
+        return any(solvable(self.bdd, letters, related) for related in self._related)
 
     def formula(self, letters: int) -> Formula:
         """The shorter of a disjunction of conjunctions and a conjunction of disjunctions."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from cfpdsl.ops import COMPARISONS, PROPOSED, Atom
 from cfpdsl.ops.linear import comparisons, holds_at, solve
 from cfpdsl.rm.bdd import Bdd
+from cfpdsl.rm.limits import MAX_NODES, too_many_nodes
 
 
 class Group(NamedTuple):
@@ -107,6 +108,33 @@ def constraints(atoms: Sequence[Atom], first: bool = False) -> list[Group | Rela
             read = {bit: numeric[a] for bit, a in inside.items() if not (first and a.of_step)}
             found.append(Related(mask, read))
     return found
+
+
+def solvable(bdd: Bdd, letters: int, related: Sequence[Related]) -> bool:
+    """Whether some numbers lead through the diagram to true. Level i tests the atom of bit i."""
+    tied = {
+        1 << i: group
+        for group in related
+        for i in range(group.mask.bit_length())
+        if group.mask >> i & 1
+    }
+    pending, seen = [(letters, 0, 0)], set()
+    while pending:
+        at, true, false = place = pending.pop()
+        if at == 1:
+            return True
+        if at and place not in seen:
+            seen.add(place)
+            if len(seen) > MAX_NODES:
+                raise too_many_nodes()
+            level, low, high = bdd.nodes[at]
+            group = tied.get(1 << level)
+            bit = 1 << level if group else 0
+            moves = (low, true, false | bit), (high, true | bit, false)
+            pending += [
+                m for m in moves if m[0] and (not group or group.option(*m[1:]) is not None)
+            ]
+    return False
 
 
 def possible(atoms: Sequence[Atom], bdd: Bdd) -> dict[int, int]:
