@@ -34,8 +34,12 @@ def stopped_text(guarantee: Guarantee) -> str:
     reasons = list(map(_doubt, guarantee.doubts))
     if stop := guarantee.stop:
         of_model = guarantee.source and stop.reason not in ("targets", "recorded")
-        reasons.insert(0, f"the model is {guarantee.source}, but " * bool(of_model) + _stop(stop))
+        reasons.insert(0, f"the model is {_source(guarantee)}, but " * bool(of_model) + _stop(stop))
     return "; ".join(reasons) or "the search ended first"
+
+
+def _source(guarantee: Guarantee) -> str:
+    return advice(guarantee.source or "") or "the declared table of transitions"
 
 
 def _stop(stop: Stop) -> str:
@@ -109,7 +113,7 @@ def hindsight(problem: Problem) -> list[str]:
 
 def rejection(guarantee: Guarantee) -> list[str]:
     """Why the environment's own model is not used, if it isn't."""
-    table = advice("env.unwrapped.P") or "The environment's own table of transitions"
+    table = advice("env.unwrapped.P") or "The declared table of transitions"
     return [f"{table} is not used: {guarantee.rejected}."] * bool(guarantee.rejected)
 
 
@@ -133,7 +137,7 @@ def certainty(answers: Sequence[Answer]) -> str:
         jointly = any(a.evaluation.confidence > 0.95 for a in answers)
         sure += " that hold for all the answers at once." if jointly else "."
     elif guarantee.source:
-        basis = f"for {guarantee.source}, which {guarantee.steps:,} real steps agree with"
+        basis = f"for {_source(guarantee)}, which {guarantee.steps:,} real steps agree with"
         sure = f"Exact {basis}." if up_to is None else f"Not exact: {why}. Figures are {basis}."
     elif up_to is None:
         sure = "Exact."

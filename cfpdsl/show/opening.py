@@ -28,7 +28,11 @@ _GLOSSARY = (
     "The reference is the agent as it is today. A deviation is a step on which an answer takes "
     "another action than the reference would have taken there."
 )
-_NAMED = 3  # preferences in a headline
+_COLUMNS = (
+    'Under a preference is how often it holds, however the episode ends. Under "reference" is how '
+    "often the reference has that row's success"
+)
+_NAMED = 48  # the most letters of preferences' names in a headline
 
 
 def result_card(result: Result) -> str:
@@ -38,22 +42,33 @@ def result_card(result: Result) -> str:
         [
             Paragraph(headline(result), "headline"),
             *opening(result),
-            answers_table(result),
-            Notes(footer(result) + cautions(result)),
+            *explained_table(result),
             *patch_list(result),
             Figure(lambda: pictures.draw_result(result).svg if few else ""),
         ]
     )
 
 
+def explained_table(result: Result) -> Iterator[Block]:
+    """The table, and the notes that the opening doesn't give."""
+    table = answers_table(result)
+    most = ', and under "best" the most that any policy has' * ("best" in table.headers)
+    yield table
+    yield Notes([*footer(result), *[f"{_COLUMNS}{most}."] * result.random, *cautions(result)])
+
+
 def headline(result: Result) -> str:
     if nothing := nothing_found(result):
         return nothing
     answer = best(result).answer
-    names, judged = words.aim(answer), sum(met is not None for met in answer.satisfied)
+    names, met = words.aim(answer), sum(answer.target)
+    judged = sum(verdict is not None for verdict in answer.satisfied)
     what = f"satisfy {listing(names)}" if names else "finish the task"
-    if len(names) > _NAMED:
-        what = f"satisfy {sum(answer.target)} of the {judged} preferences"
+    if len("".join(names)) > _NAMED:
+        every = {0: "what is required", 1: "the preference", 2: "both preferences"}
+        share = every.get(met, f"all {met} preferences") if met == judged else None
+        what = f"satisfy {share or f'{met} of the {judged} preferences'}"
+    what = "finish and " * (result.random and bool(names)) + what
     often = f" in {percent(answer.probability)} of episodes" * result.random
     if follows(answer):
         return f"With no change, the agent can {what}{often}."
@@ -68,6 +83,7 @@ def headline(result: Result) -> str:
 
 def opening(result: Result) -> Iterator[Block]:
     problem, task = result.problem, result.problem.task
+    yield Paragraph(_GLOSSARY, "note")
     yield Heading("What was asked")
     yield Paragraph(
         f"{guarantees.scope(problem)} in {problem.environment}, {_QUESTIONS[result.question]} "
@@ -81,7 +97,6 @@ def opening(result: Result) -> Iterator[Block]:
     yield Heading(f"The best that {'can be had' if result.exact else 'was found'}")
     yield from _best(result)
     yield Notes([*absences(result), *guarantees.hindsight(problem)], "")
-    yield Paragraph(_GLOSSARY, "note")
 
 
 def _reading(pref: Objective, prefix: str = "") -> tuple[str, str]:
@@ -151,7 +166,7 @@ def _best(result: Result) -> Iterator[Block]:
         yield Paragraph(
             f"{entry.title} {patches.success(answer)} in {figure(answer, 'probability')} of "
             f"episodes, where the reference does in {percent(answer.reference_probability)}. It "
-            f"takes {_deviations(answer)}."
+            f"takes {_deviations(answer)}.{patches.ceiling(answer) * result.exact}"
         )
     else:
         least = f"It takes at least {answer.lower_bound}, and " if answer.lower_bound else ""

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING
 from cfpdsl.errors import LimitError
 from cfpdsl.show import diagram, patches, pictures, policydiff, regions, rundiff, signals
 from cfpdsl.show.axes import PANEL
-from cfpdsl.show.blocks import Notes, Paragraph, as_html, asset
-from cfpdsl.show.notes import cautions
-from cfpdsl.show.opening import headline, opening
+from cfpdsl.show.blocks import Paragraph, as_html, asset
+from cfpdsl.show.opening import explained_table, headline, opening
 from cfpdsl.show.player import Player, machines
 from cfpdsl.show.svg import Drawing, escape
-from cfpdsl.show.table import Entry, answers_table, footer
+from cfpdsl.show.table import Entry
 from cfpdsl.show.tradeoffs import rates, tradeoff
 from cfpdsl.show.voice import for_a_reader
 
@@ -43,7 +42,7 @@ def page(result: Result) -> str:
             environment=escape(result.problem.environment),
             headline=title,
             opening=as_html(opening(result)),
-            table=as_html([answers_table(result), Notes(footer(result) + cautions(result))]),
+            table=as_html(explained_table(result)),
             figures="".join(_overview(player)),
             plots=_figures(plot.drawing() for plot in player.plots),
             key=_key(key) if player.board or player.plots else "",

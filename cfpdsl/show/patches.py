@@ -48,6 +48,12 @@ def success(answer: Answer) -> str:
     return f"finishes with {listing(names)} satisfied" if (names := aim(answer)) else "finishes"
 
 
+def ceiling(answer: Answer) -> str:
+    """The exact optimum, after a space, where it is known."""
+    most = answer.best_probability
+    return "" if most is None else f" No policy does better than {percent(most)}."
+
+
 def achievement(answer: Answer) -> str:
     """The sentences about a patch, without their subject."""
     text = (
@@ -58,8 +64,7 @@ def achievement(answer: Answer) -> str:
     )
     if answer.failing_seed is not None:
         text += f" It still fails on seed {answer.failing_seed}."
-    if answer.best_probability is not None:
-        text += f" No policy does better than {percent(answer.best_probability)}."
+    text += ceiling(answer)
     if needs := getattr(answer.policy, "needs", ()):
         text += f" Its rules read {listing(needs)}, which the observation doesn't give."
     return text
