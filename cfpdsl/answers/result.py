@@ -44,7 +44,7 @@ class Result(Sequence[Answer]):
             Answer(problem, candidate, self.guarantee, self.analysis, self.reference)
             for candidate in solution.candidates
         )
-        ordered = sorted(answers, key=lambda a: (a.deviations, a.steps, a.scores))
+        ordered = sorted(answers, key=lambda a: (a.deviations, a.steps, a.scores, a.mask))
         self._answers = [
             self.reference if not a.deviations and a == self.reference else replace(a, row=row)
             for row, a in enumerate(ordered, bool(ordered and ordered[0].deviations))

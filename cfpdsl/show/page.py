@@ -72,8 +72,8 @@ def _key(items: Iterable[Drawing]) -> str:
 
 def _overview(player: Player) -> Iterator[str]:
     result, rows, board = player.result, player.rows, player.board
-    if board and not result.random and 1 < len(rows) <= pictures.TOGETHER:
-        tracks = [pictures.Track("", entry.answer.run, entry.colour) for entry in rows]
+    tracks = [pictures.Track("", entry.answer.run, entry.colour) for entry in rows]
+    if board and rows[1:] and not (result.random or pictures.tangled([t.run for t in tracks])):
         yield f"<figure>{pictures.lanes(board, tracks).svg}{_key(board.key())}</figure>"
     if result.sampled and 1 < len(rows) <= _MOST_RATES:
         yield _figures([rates(rows[1:])])

@@ -21,6 +21,7 @@ from cfpdsl.show.rundiff import titles
 from cfpdsl.show.svg import FAINT, Drawing, caption, colour, flow, stroke
 from cfpdsl.show.table import Entry, best, entries
 from cfpdsl.show.tradeoffs import rates, summary
+from cfpdsl.show.words import aim
 
 if TYPE_CHECKING:
     from cfpdsl.answers.diff import Diff
@@ -65,7 +66,7 @@ def draw_result(result: Result, answers: Any = None, apart: bool | None = None) 
         return _framed(_patches(rest, [best(result)] if answers is None else rest), note)
     shown = [reference, *rest]
     if result.random:
-        tracks = [track for entry in shown for track in _examples(entry, entry.key)]
+        tracks = [track for entry in shown for track in _examples(entry)]
         return _framed([_runs(shown, tracks, apart is not False)], note)
     tracks = [Track(summary(*e), e.answer.run, e.colour, reference.answer.run) for e in shown]
     return _framed([_runs(shown, tracks, apart)], note)
@@ -84,7 +85,7 @@ def draw_diff(diff: Diff) -> Drawing:
     if answer.answer.rules:
         return _framed(_patches([answer], [answer]))
     if answer.answer.problem.stochastic:
-        return _framed([_runs([answer], list(_examples(answer, answer.key)), True)])
+        return _framed([_runs([answer], list(_examples(answer)), True)])
     own = answer.colour if answer.colour != other.colour else colour(diff.answer.row + 1)
     tracks = [Track(answer.key, diff.answer.run, own)]
     ours, theirs = diff.answer.problem, diff.other.problem
@@ -102,10 +103,11 @@ def _framed(parts: Iterable[Drawing], note: str = "") -> Drawing:
     return flow([*parts, caption(note, _WIDE, style=f'fill="{FAINT}"')], gap=(0, 12), edge=12)
 
 
-def _examples(entry: Entry, title: str) -> Iterator[Track]:
+def _examples(entry: Entry) -> Iterator[Track]:
     """A success and a failure, each over the reference's episode with the same luck."""
     for example in entry.answer.evaluation.examples:
-        words = f"{title}: {example_title(entry.answer, example)}"
+        words = f"{entry.key}: {example_title(entry.answer, example)}"
+        words += f" for {', '.join(names)}" if (names := aim(entry.answer)) else ""
         yield Track(words, example.episode, entry.colour, example.baseline)
 
 
@@ -117,7 +119,7 @@ def _patches(rated: Sequence[Entry], detailed: Sequence[Entry]) -> Iterator[Draw
             yield flow(plots, _WIDE)
             yield flow(regions.key(entry.colour), _WIDE)
         if drawable(entry.answer):
-            yield _runs([entry], list(_examples(entry, entry.key)), True)
+            yield _runs([entry], list(_examples(entry)), True)
 
 
 def _runs(rows: Sequence[Entry], tracks: Sequence[Track], apart: bool | None) -> Drawing:
@@ -130,8 +132,8 @@ def _runs(rows: Sequence[Entry], tracks: Sequence[Track], apart: bool | None) ->
             "`grid_map()` and `locate(obs)`, or see the runs with `answer.diff()` or "
             "`result.to_html(path)`."
         )
-    apart = _tangled([track.run for track in tracks]) if apart is None else apart
-    tracks = [t._replace(under=t.under if apart and t.run.deviating else None) for t in tracks]
+    apart = tangled([track.run for track in tracks]) if apart is None else apart
+    tracks = [t if apart and _has_room(t) else t._replace(under=None) for t in tracks]
     draw = _maps if on_grid(answers[0]) else _plots
     pictures, key = draw(answers, tracks, apart)
     width = max(pictures.width, PANEL)
@@ -145,7 +147,12 @@ def _runs(rows: Sequence[Entry], tracks: Sequence[Track], apart: bool | None) ->
     )
 
 
-def _tangled(runs: Sequence[Episode]) -> bool:
+def _has_room(track: Track) -> bool:
+    """Whether the reference's run adds something beneath this one, and leaves it legible."""
+    return bool(track.under and track.run.deviating and not tangled([track.under] * 2))
+
+
+def tangled(runs: Sequence[Episode]) -> bool:
     passes = Counter(cell for run in runs for cell, _ in groupby(run.cells or ()))
     return max([len(runs), *passes.values()]) > TOGETHER
 
@@ -178,7 +185,7 @@ def _maps(
     captions = [caption(track.title, width) for track in tracks]
     for title, track in zip(captions, tracks):
         paths = [board.track(track.run, track.colour, 3)]
-        if track.under and not _tangled([track.under] * 2):
+        if track.under:
             paths.insert(0, f'<g opacity=".35">{board.track(track.under, colour(0), -6, 3)}</g>')
         title = replace(title, width=width, height=max(each.height for each in captions))
         maps.append(flow([title, board.drawing(paths)], gap=(0, 2)))

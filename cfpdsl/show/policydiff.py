@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from cfpdsl.core.task import subject
-from cfpdsl.errors import counted
+from cfpdsl.errors import counted, listing
 from cfpdsl.show import patches, words
 from cfpdsl.show.blocks import Block, Paragraph, Row, Table
 from cfpdsl.show.voice import holder
@@ -15,6 +15,7 @@ from cfpdsl.show.words import figure, follows, number, percent
 if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
     from cfpdsl.answers.diff import Diff
+    from cfpdsl.core.episode import Episode
     from cfpdsl.core.evaluation import Example
 
 _STATES, _STEPS = 12, 6  # the most rows of each table
@@ -78,15 +79,25 @@ def example_title(answer: Answer, example: Example) -> str:
     return f"a {'success' if example.succeeds else 'failure'} ({percent(share)} of episodes)"
 
 
+def _verdict(answer: Answer, run: Episode) -> str:
+    """How an episode does on an answer's aim."""
+    task, outcome = answer.problem.task, answer.problem.monitor.judge(run)
+    missed = [name for i, name in enumerate(task.names) if (outcome.failed & answer.mask) >> i & 1]
+    missed += [task.required[k].name for k in outcome.breaks]
+    if not outcome.finishes:
+        return "doesn't finish the task"
+    return f"fails {listing(missed)}" if missed else "succeeds"
+
+
 def example_blocks(answer: Answer, example: Example) -> Iterator[Block]:
     """One real episode, and the reference's with the same luck."""
     problem, run = answer.problem, example.episode
     text = f"{example_title(answer, example).capitalize()} {words.ending(problem, run)}"
-    text += f", with {counted(len(run.deviating), 'deviation')}." if run.deviating else "."
-    if run.deviating and example.baseline:
-        met = problem.monitor.judge(example.baseline).meets(answer.mask)
-        text += f" With the same luck the reference {'succeeds' if met else 'fails'}: it "
-        text += f"{words.ending(problem, example.baseline)}."
+    text += f", with {counted(len(run.deviating), 'deviation')}" * bool(run.deviating)
+    text += "." if example.succeeds else f"; it {_verdict(answer, run)}."
+    if run.deviating and (twin := example.baseline):
+        text += f" With the same luck the reference {words.ending(problem, twin)}"
+        text += f"; it {_verdict(answer, twin)}."
     yield Paragraph(text + f" The first {_STEPS} deviations:" * (len(run.deviating) > _STEPS))
     name = problem.actions.name
     rows = [

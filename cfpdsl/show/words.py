@@ -164,8 +164,9 @@ def last_state(problem: Problem, run: Episode) -> str:
 
 
 def ending(problem: Problem, run: Episode) -> str:
-    """As in "terminates after 6 steps, at row 1, column 1 (hole)"."""
-    return f"{ENDS[run.end]} after {counted(len(run), 'step')}, at {last_state(problem, run)}"
+    """As in: terminates after 6 steps, in state "row 1, column 1 (hole)"."""
+    steps = counted(len(run), "step")
+    return f'{ENDS[run.end]} after {steps}, in state "{last_state(problem, run)}"'
 
 
 def actions(problem: Problem, run: Episode, steps: range) -> str:

@@ -63,7 +63,7 @@ function loadSide(side, { run, title }) {
   if (!run.cells) return;
   map.innerHTML = data.ground;
   one(".board", map).insertAdjacentHTML(
-    "beforeend", `<g opacity=".7">${run.track}</g><circle class="walker" r="10"/>`);
+    "beforeend", `${run.track}<circle class="walker" r="10"/>`);
 }
 
 // The marks repeat what the keyboard reaches elsewhere, so it passes them by.
