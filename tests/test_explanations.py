@@ -2,12 +2,18 @@
 
 import itertools
 import random
+import re
+from dataclasses import replace
+from typing import get_args
 
 import pytest
-from gymnasium.wrappers import TimeLimit
+from gymnasium.wrappers import TimeLimit, TransformReward
 from tables import SnapshotEnv, TableEnv, arguments, ask, load_case
 
 from cfpdsl import CfpWarning, Error, F, G, X, props, query, soft, verify, why_not
+from cfpdsl.answers.result import Result
+from cfpdsl.core.guarantee import Doubt, Guarantee, Reason, Stop
+from cfpdsl.core.problem import Analysis
 from cfpdsl.envs import Cliffwalking
 
 safe, treasure = props("safe treasure")
@@ -25,6 +31,63 @@ def test_the_table_has_a_row_for_each_answer_and_names_its_rule():
     assert lines[4].split() == ["2", "yes", "yes", "4", "21", "-21", "terminates"]
     assert "Exact. Horizon: 30 steps." in lines
     assert result.rule in str(result)
+
+
+def claiming(result, guarantee, **changes):
+    """The same answers, with another guarantee and no model."""
+    solution = replace(result.solution, guarantee=guarantee, analysis=Analysis())
+    return Result(replace(result.problem, **changes), solution)
+
+
+@pytest.mark.parametrize("reason", get_args(Reason))
+def test_a_result_that_stopped_says_why_and_calls_nothing_impossible(reason):
+    stop = Stop(reason, 1200, "an old file says so" * (reason == "recorded"))
+    result = claiming(on("unsafe-treasure", F(treasure), G(safe)), Guarantee(1, stop))
+    text = str(result)
+    assert f"Exact only up to 1 deviation: {result.stopped}." in text
+    assert len(result.stopped.split()) > 2 and "{" not in result.stopped
+    assert "can't" not in text and "impossible" not in text.replace("not proven impossible", "")
+    assert f"{result[-1].deviations}; at least 2" in text
+
+
+@pytest.mark.parametrize(
+    ("doubt", "words"),
+    [
+        (Doubt("determinism"), ["random generator", "`deterministic=True`"]),
+        (Doubt("markov", ("env.fuel",)), ["`env.fuel`, which varies", "`state=`"]),
+        (Doubt("current"), ["out of date", "`recheck=True`"]),
+    ],
+)
+def test_a_doubt_names_the_argument_that_settles_it_but_not_to_a_reader(doubt, words):
+    result = claiming(on("unsafe-treasure", F(treasure), G(safe)), Guarantee(-1, None, (doubt,)))
+    assert all(part in str(result) for part in words) and "can't" not in str(result)
+    assert words[0] in result.to_html() and words[1] not in result.to_html()
+
+
+def test_every_result_says_which_question_it_answers():
+    result = on("staying-safe", G(safe), seed=3)
+    assert "From the start of seed 3, runs must" in str(result) and "alone" not in str(result)
+    late = claiming(result, result.guarantee, question="hindsight")
+    assert "In hindsight, with the luck of seed 3" in str(late)
+    for text in (str(late), " ".join(str(late[-1].diff()).split()), late.to_html()):
+        assert "holds for that episode alone" in text
+
+
+def test_finding_nothing_is_the_headline():
+    result = on("staying-safe", F(treasure), "G !cliff", horizon=16)
+    headline = "No change to the reference was found that satisfies F(treasure)."
+    assert str(result).startswith(headline) and f"<h1>{headline}</h1>" in result.to_html()
+    assert str(on("staying-safe", "G !cliff")).startswith("answer")
+
+
+def test_a_requirement_is_advised_only_if_it_can_be_used():
+    case = load_case("staying-safe")
+    case["reward"][60] = [-5, *case["reward"][60][1:]]
+    (advised,) = re.findall('require="(.*)"', str(ask(case, "G safe")))
+    assert all(min(a.run.rewards) == -1 for a in ask(case, "G safe", require=advised))
+    inner = TableEnv(case)
+    timed = ask(case, "G safe", env=TransformReward(inner, lambda paid: paid - inner.time % 2 / 10))
+    assert "pays worse than any" in str(timed) and "require=" not in str(timed)
 
 
 def test_answers_compare_by_value():
@@ -120,7 +183,7 @@ def test_names_stay_text_on_a_terminal():
 
 def test_an_agent_in_an_unknown_state_follows_the_reference_and_says_so_once():
     case = load_case("staying-safe")
-    case["policy"] += [3, 2]
+    case["policy"] = dict(enumerate([*case["policy"], 3, 2]))
     case["labels"] += [[], []]
     agent = ask(case)[-1].start()
     with pytest.warns(CfpWarning, match="never seen") as caught:

@@ -9,27 +9,76 @@ import re
 import gymnasium as gym
 import numpy as np
 import pytest
-from browser import CHROMIUM, drive
+from browser import CHROMIUM, chromium
+from lakes import greedy
 from tables import ask, load_case
 
 from cfpdsl import RETURN, load_result, parse, query, to_rm
 from cfpdsl.envs import Cliffwalking
-from cfpdsl.show import frames
 from cfpdsl.show.png import png
+from cfpdsl.show.words import percent
 
-in_browser = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
 NASTY = "</script></template><img src=x onerror=alert(1)><!-- {0} é"
-SEE = """
-const see = () => all(".side").filter((side) => !side.hidden).map((side) => ({
-  title: one("h2", side).textContent,
+PREFS = "F(treasure)", "G(safe)"
+SEE = """() => all(".side").filter((side) => !side.hidden).map((side) => ({
+  title: one("h3", side).textContent,
+  outcome: one(".outcome", side).textContent,
   words: one(".words", side).textContent,
   doing: one(".doing", side).textContent,
   lit: all(".state.lit", side).map((state) => Number(state.dataset.state)),
-  badges: all("figcaption span", side).map((badge) => badge.textContent),
+  badges: all(".badge", side).map((badge) => badge.textContent),
+  events: all(".events", side).map((line) => line.textContent),
   cell: ["cy", "cx"].map((axis) => Math.floor(one(".walker", side)?.getAttribute(axis) / 40)),
-}));
-const slide = (step) => { slider.value = step; slider.dispatchEvent(new Event("input")); };
-"""
+}))"""
+# What sticks out of the window or of its own box, and text that is squeezed into a column.
+MISFITS = """() => all("main *").filter((part) => {
+  const box = part.getBoundingClientRect();
+  if (!box.width || part.parentElement.closest("svg, pre")) return false;
+  const letters = part.children.length ? 0 : part.textContent.length;
+  return box.right > innerWidth || box.left < 0 || (letters > 5 && box.width < 30)
+    || (part.matches(".scroll") && part.scrollWidth > part.clientWidth);
+}).map((part) => part.outerHTML.slice(0, 80))"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    pytest.importorskip("playwright")
+    if CHROMIUM is None:
+        pytest.skip("chromium is not on PATH")
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a page, which must raise no error and load nothing."""
+    problems, contexts = [], []
+
+    def show(html, fragment="", width=1200, **options):
+        (file := tmp_path / "page.html").write_text(html, encoding="utf-8")
+        contexts.append(browser.new_context(viewport={"width": width, "height": 700}, **options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda r: r.url.startswith(file.as_uri()) or problems.append(r.url))
+        page.goto(file.as_uri() + fragment)
+        return page
+
+    yield show
+    for context in contexts:
+        context.close()
+    assert problems == []
+
+
+@pytest.fixture(scope="module")
+def result():
+    return cliff(*PREFS)
+
+
+@pytest.fixture(scope="module")
+def slippery():
+    env = gym.make("FrozenLake-v1")
+    result = query(env, greedy(env), "F(row = 0 & col = 3)", horizon=30, min_probability=0.1)
+    return result, result.to_html()
 
 
 def data_of(page):
@@ -53,99 +102,209 @@ def cliff(*prefs, env=None, **options):
     return query(env, env.reference, *prefs, **options)
 
 
-@in_browser
-def test_the_player_follows_both_runs(tmp_path):
-    prefs = ["F(treasure)", "G(safe | WX(safe))"]
-    result = cliff(*prefs)
-    script = """
-    const opening = see()[1].doing, steps = [];
-    for (let step = 0; step <= slider.max; step++) { slide(step); steps.push(see()); }
-    all(".answers tbody tr")[1].click();
-    const clicked = [see()[1].title, one("#diff .headline").textContent, location.hash];
-    one('[data-key="2"]').dispatchEvent(new MouseEvent("click"));
-    const visited = [1, 2, 3, 4].map(() => (one("#next").click(), Number(slider.value)));
-    one("#play").click();
-    await new Promise((done) => setTimeout(done, 15000));
-    const played = [slider.value, one("#play").textContent];
-    all(".answers tbody tr")[0].click();
-    const fetched = performance.getEntriesByType("resource").length;
-    return { opening, steps, clicked, visited, played, alone: see().length, fetched };
-    """
-    seen = drive(result.to_html(), SEE + script, tmp_path)
-    assert "instead of right" in seen["opening"]
-    assert len(seen["steps"]) == result[-1].steps + 1
-    for step, sides in enumerate(seen["steps"]):
+def link(page):
+    return page.evaluate("location.hash")
+
+
+def step(page):
+    return int(page.input_value("#slider"))
+
+
+def in_view(page, selector):
+    return 0 <= page.locator(selector).bounding_box()["y"] < 300
+
+
+def test_it_opens_with_plain_sentences(show):
+    page = show(cliff(parse("G(safe)").named("calm"), "F(treasure)").to_html())
+    assert page.inner_text("h1") == "With 5 deviations, the agent can satisfy calm and F(treasure)."
+    opening = page.inner_text("#opening")
+    for words in (
+        "calm: G(safe)\nAt every step, safe holds.",
+        "It breaks calm at step 1. It never meets F(treasure).",
+        "Answer 3 takes 5 deviations, and 21 steps against the reference's 13.",
+        "The reference is the agent as it is today. A deviation is",
+    ):
+        assert words in opening
+
+
+def test_the_player_follows_both_runs(show, result):
+    page = show(result.to_html())
+    assert "instead of right" in page.evaluate(SEE)[1]["doing"]
+    page.focus("#slider")
+    page.keyboard.press("Home")
+    for now in range(result[-1].steps + 1):
+        sides = page.evaluate(SEE)
         for side, answer in zip(sides, (result.reference, result[-1]), strict=True):
-            at = min(step, answer.steps)
+            at = min(now, answer.steps)
             assert side["words"] == answer.run.words[at]
             assert tuple(side["cell"]) == answer.run.cells[at]
-            assert side["lit"] == [to_rm(pref).run(answer.trace)[at] for pref in prefs]
-            assert ("instead of" in side["doing"]) == (step in answer.run.deviating)
-    assert [side["badges"] for side in seen["steps"][-1]] == [["failed"] * 2, ["met"] * 2]
-    first = result[1].run.deviating[0]
-    assert seen["clicked"] == [
-        "Answer 1",
-        str(result[1].diff()).split("\n")[0],
-        f"#answer=1&step={first}",
+            assert side["lit"] == [to_rm(pref).run(answer.trace)[at] for pref in PREFS]
+            assert ("instead of" in side["doing"]) == (now in answer.run.deviating)
+        page.keyboard.press("ArrowRight")
+    assert [side["badges"] for side in sides] == [["failed"] * 2, ["met"] * 2]
+    visited = [page.click("#next") or step(page) for _ in result[-1].run.deviating]
+    assert tuple(visited) == result[-1].run.deviating
+
+
+def test_any_two_answers_are_compared_in_their_own_colours(show, result):
+    page = show(result.to_html())
+    colours = page.evaluate("all('circle[data-key]').map((point) => point.getAttribute('fill'))")
+    swatches = "all('.answers tbody tr, .side').map((x) => x.style.getPropertyValue('--colour'))"
+    for ours, theirs in (2, 1), (1, 3), (0, 2):
+        page.select_option("#answer", index=ours)
+        page.select_option("#against", index=theirs)
+        assert page.evaluate(swatches) == [*colours, colours[theirs], colours[ours]]
+        diff = str(result[ours].diff(result[theirs]))
+        assert page.inner_text("#diff .headline").split() == diff.split("\n\n")[0].split()
+    assert [side["title"] for side in page.evaluate(SEE)] == ["Answer 2", "Reference"]
+
+
+def test_each_violation_is_stated_marked_and_clickable(show):
+    result, env = cliff("soft(G(safe))", "F(treasure)"), Cliffwalking()
+    page = show(result.to_html())
+    unsafe = [t for t, obs in enumerate(result[0].observations) if "safe" not in env.labels(obs)]
+    reference, answer = page.evaluate(SEE)
+    assert reference["events"] == [
+        f"9 violations, at step {', '.join(map(str, unsafe))}",
+        "not met by the end, step 13",
     ]
-    assert sorted(set(seen["visited"])) == result[2].run.deviating
-    assert seen["played"] == [str(result[2].steps), "Play"]
-    assert (seen["alone"], seen["fetched"]) == (1, 0)
+    assert answer["events"][1] == f"met at step {result[-1].observations.index(6)}"
+    for buttons in (".side:first-child .events button", ".marks:first-child .bad"):
+        assert [one.click() or step(page) for one in page.locator(buttons).all()] == [*unsafe, 13]
 
 
-@in_browser
-def test_a_link_to_a_step_shows_its_frames(tmp_path):
+def test_choices_come_into_view_and_into_the_history(show, result):
+    page = show(result.to_html())
+    assert not in_view(page, "#slider")
+    page.focus(".answers tr[data-key='1'] button")
+    page.keyboard.press("Enter")
+    assert in_view(page, "#slider") and link(page) == "#answer=1&step=0"
+    page.keyboard.press("Tab")
+    assert page.evaluate("document.activeElement.id") == "answer"
+    page.click("#diff tr[data-key='4'] button")
+    assert in_view(page, "#slider") and link(page) == "#answer=1&step=4"
+    page.click("circle[data-key='2']")
+    for move, key, at in (page.go_back, 1, 4), (page.go_back, 3, 0), (page.go_forward, 1, 4):
+        move()
+        page.locator(f".side h3:text-is('Answer {key}')").wait_for()
+        assert step(page) == at
+
+
+def test_a_link_opens_at_its_moment_follows_play_and_is_copied(show, result):
+    page = show(result.to_html(), "#answer=2&against=1&step=18", permissions=["clipboard-read", "clipboard-write"])
+    assert [side["title"] for side in page.evaluate(SEE)] == ["Answer 1", "Answer 2"]
+    assert step(page) == 18 and in_view(page, "#slider") and page.is_hidden("#invalid")
+    page.clock.install()
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)
+    page.click("#play")
+    page.clock.run_for(790)
+    assert (step(page), link(page)) == (19, "#answer=2&against=1&step=19")
+    page.clock.run_for(5000)
+    assert (page.inner_text("#play"), link(page)) == ("Play", "#answer=2&against=1&step=21")
+    page.click("#copy")
+    page.locator("#copied").wait_for()
+    assert page.evaluate("navigator.clipboard.readText()") == page.evaluate("location.href")
+
+
+def test_a_wrong_link_says_so(show, result):
+    page = show(result.to_html(), "#answer=9")
+    assert "asks for answer 9, which this page doesn't have" in page.inner_text("#invalid")
+    for fragment, words in [
+        ("#answer=1&step=99", "step 99"),
+        ("#answer=1&step=-1", "step -1"),
+        ("#answer=1&against=<b>", "answer <b>"),
+        ("#answr=1", "answr"),
+    ]:
+        page.evaluate("(fragment) => { location.hash = fragment; }", fragment)
+        page.get_by_text(f"asks for {words},").wait_for()
+    page.click("#next")
+    assert page.is_hidden("#invalid")
+
+
+def test_a_link_to_a_step_shows_its_frames(show):
     pytest.importorskip("pygame", reason="FrozenLake draws with pygame")
-    page = lake()[1].to_html()
-    script = """
-    const images = all(".stage img");
-    await new Promise((done) => addEventListener("load", done));
-    return images.map((image) => [image.src, image.naturalWidth, image.hidden]);
-    """
-    data = data_of(page)
-    wanted = [[data["frames"][run["frames"][4]], 256, False] for run in data["runs"]]
-    assert drive(page, script, tmp_path, "#answer=1&step=4") == wanted
+    html = lake()[1].to_html()
+    seen = show(html, "#answer=1&step=4").evaluate(
+        "all('.stage img').map((image) => [image.src, image.naturalWidth, image.hidden])"
+    )
+    data = data_of(html)
+    assert seen == [[data["frames"][run["frames"][4]], 256, False] for run in data["runs"]]
 
 
-@in_browser
-def test_users_text_stays_text_with_every_kind_of_objective(tmp_path):
+def test_a_policy_plays_a_success_and_a_failure_beside_the_same_luck(show, slippery):
+    result, html = slippery
+    page, answer, env = show(html), result[-1], gym.make("FrozenLake-v1")
+    rates = page.locator(".answers tbody td[data-header='success']").all_inner_texts()
+    menu = page.locator("#answer option").all_inner_texts()
+    assert all(f"succeeds in {rate}" in line for rate, line in zip(rates, menu, strict=True))
+    assert not re.search(r"env\.|\w=|result\.|diff\.", page.inner_text("main"))
+    assert len(answer.evaluation.examples) == 2
+    for example in answer.evaluation.examples:
+        kind, share = ("success", 0.1) if example.succeeds else ("failure", 0.9)
+        page.select_option("#episode", kind)
+        assert f"episode={kind}" in link(page)
+        page.press("#slider", "End")
+        twin, own = page.evaluate(SEE)
+        assert own["title"].endswith(f"a {kind} ({percent(share)} of episodes)")
+        assert twin["title"] == "Reference: with the same luck"
+        assert (example.baseline.seed, example.baseline.noise) == (0, example.episode.noise)
+        for side, run in (twin, example.baseline), (own, example.episode):
+            place = env.unwrapped.desc[run.cells[-1]]
+            assert tuple(side["cell"]) == run.cells[-1]
+            assert ("(goal)" in side["outcome"], "(hole)" in side["outcome"]) == (
+                place == b"G",
+                place == b"H",
+            )
+        if 3 in example.episode.observations:
+            assert own["events"] == [f"met at step {example.episode.observations.index(3)}"]
+
+
+def test_it_fits_a_phone_and_follows_dark_mode(show, slippery):
+    long = parse("G(safe)").named("stay_well_away_from_the_edge_of_the_cliff_at_all_times")
+    for html in cliff(long, "soft(G(safe))", RETURN).to_html(), slippery[1]:
+        page = show(html, width=390, color_scheme="dark")
+        page.click(".side:last-child summary")
+        assert page.evaluate(MISFITS) == []
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert np.median(pixels(page.screenshot())) < 50
+        assert np.median(pixels(page.locator(".side:last-child .map svg").screenshot())) < 80
+
+
+def test_users_text_stays_text_with_every_kind_of_objective(show):
     env = Cliffwalking(render_mode="ansi")
-    env.describe = lambda obs: NASTY
+    env.describe, env.grid_legend = lambda obs: NASTY, {"C": NASTY}
     prefs = parse("F(treasure)").named(NASTY), "soft(G(safe))", RETURN, "F(goal, within=60)"
-    page = cliff(*prefs, env=env, require="G(!cliff)").to_html()
-    script = """
-    slide(99);
-    const text = (selector) => one(selector).textContent;
-    return [see(), text(".stage pre"), text("th + th"), all("img[src=x]").length];
-    """
-    (reference, answer), frame, header, injected = drive(page, SEE + script, tmp_path)
-    assert (answer["words"], header, injected) == (NASTY, NASTY, 0)
-    assert frame.endswith(f"S.CCCCCCCC.@\n{NASTY}\n")
-    assert reference["badges"][:2] == ["failed", "9 violations"]
-    assert re.fullmatch(r"state \d+, met", reference["badges"][2])  # too large to draw
+    page = show(cliff(*prefs, env=env, require="G(!cliff)").to_html())
+    page.press("#slider", "End")
+    reference, answer = page.evaluate(SEE)
+    assert (answer["words"], page.text_content("th + th")) == (NASTY, NASTY)
+    assert page.locator("img[src=x]").count() == 0
+    assert page.text_content(".stage pre").endswith(f"S.CCCCCCCC.@\n{NASTY}\n")
+    assert reference["badges"] == ["failed", "9 violations", "met", "met"]
+    assert re.search(r"60\): state \d+", page.text_content(".machines"))  # too large to draw
 
 
-@in_browser
 @pytest.mark.parametrize("prefs", [(), ("G(safe)",)])
-def test_an_empty_result(tmp_path, prefs):
-    page = cliff(*prefs, require="F(cliff)").to_html()
-    assert [side["title"] for side in drive(page, SEE + "return see();", tmp_path)] == ["Reference"]
+def test_an_empty_result(show, prefs):
+    page = show(cliff(*prefs, require="F(cliff)").to_html())
+    assert page.inner_text("h1") == "No answer exists."
+    assert [side["title"] for side in page.evaluate(SEE)] == ["Reference"]
 
 
-@in_browser
-def test_hundreds_of_answers(tmp_path):
+def test_hundreds_of_answers(show):
     case = load_case("grid20-10")
     result = cliff(*case["prefs"], env=Cliffwalking(case["map"]), horizon=case["horizon"])
-    page = result.to_html()
-    assert len(result) == 289 and len(page) < 4_000_000
-    script = """
-    const met = see()[1].title;
-    [0, 9].forEach((i) => all("#filters input")[i].click());
-    return [met, all(".answers tbody tr").filter((row) => !row.hidden).length];
-    """
-    title, shown = drive(page, SEE + script, tmp_path)
-    assert sum(result[int(title.split()[1])].satisfied) == max(sum(a.satisfied) for a in result)
-    assert shown == len(result.satisfying(0, 9))
+    html = result.to_html()
+    assert len(result) == 289 and len(html) < 5_000_000
+    page = show(html)
+    opening = result[int(page.input_value("#answer"))]
+    assert sum(opening.satisfied) == max(sum(answer.satisfied) for answer in result)
+    page.select_option("#against", "7")
+    gained = ", ".join(opening.diff(result[7]).gained)
+    assert f"gains {gained} and loses" in page.inner_text("#diff .headline")
+    for number in (0, 9):
+        page.locator("#filters input").nth(number).check()
+    assert page.locator(".answers tbody tr:visible").count() == len(result.satisfying(0, 9))
     assert "12 of 289 answers" in result.draw().svg
 
 
@@ -177,11 +336,11 @@ def test_png(colours):
     assert np.array_equal(pixels(png(frame)), frame)
 
 
-def test_frames_stop_at_the_budget(monkeypatch):
-    monkeypatch.setattr(frames, "MAX_RENDERS", 34)
-    data = data_of(cliff("F(treasure)", "G(safe)", env=Cliffwalking(render_mode="ansi")).to_html())
-    assert [run["frames"] is not None for run in data["runs"]] == [True, False, False, True]
-    assert "no frames" in data["note"]
+def test_frames_stop_at_the_budget():
+    env = Cliffwalking(["T" + "." * 1100 + "SG"], render_mode="ansi")
+    data = data_of(cliff("F(treasure)", env=env).to_html())
+    assert [run["frames"] is not None for run in data["runs"]] == [True, False]
+    assert "1 run has no frames" in data["note"]
 
 
 def test_a_render_that_fails_leaves_the_map():

@@ -55,6 +55,30 @@ def test_the_paths_are_the_runs(result):
     assert tracks(result.draw(answers=[-1, result[1]])) == [cells(result[i]) for i in (0, 3, 1)]
 
 
+def test_an_answer_keeps_its_colour(result):
+    def colours(drawing):
+        groups = elements(drawing, "g")
+        return [g.get("stroke") for g in groups if g.find("{*}path[@class='track']") is not None]
+
+    own = colours(result.draw())
+    assert len(set(own)) == 4
+    assert colours(result.draw(answers=3)) == [own[0], own[3]]
+    assert colours(result[2].diff(result[1]).draw()) == own[1:3]
+    assert list(dict.fromkeys(colours(result.draw(apart=True)))) == own
+    assert [point.get("fill") for point in elements(result.plot(), "circle")] == own
+
+
+def test_a_map_has_a_key_and_marks_the_cells_of_the_preferences(result):
+    drawing = result.draw()
+    assert {"cliff", "goal", "start", "a deviation", "safe does not hold"} <= set(words(drawing))
+    assert "C" not in words(drawing)
+    signs = next(p for p in elements(drawing, "path") if p.get("class") == "landmarks").get("d")
+    marked = {(int(y) // 40, int(x) // 40) for x, y in re.findall(r"M(\d+) (\d+)", signs)}
+    env = Cliffwalking()
+    unsafe = {env.locate(obs) for obs in range(72) if "safe" not in env.labels(obs)}
+    assert marked == unsafe | {(0, 6)}
+
+
 def test_tangled_runs_get_a_map_each():
     env = Restaurant()
     result = query(env, env.reference, 'F(left == "served" & right == "waiting")')
@@ -111,7 +135,12 @@ def test_saving_and_bad_arguments(result, tmp_path):
 
 def test_a_result_shows_itself_in_a_notebook(result):
     html = result._repr_html_()
-    assert html.count("<tr>") == 5 and "&lt;safe &amp; sound&gt;" in html and "<svg" in html
+    assert (
+        html.count("<tr") == 5
+        and "At every step, safe holds." in html
+        and "&lt;safe &amp; sound&gt;" in html
+        and "<svg" in html
+    )
 
 
 def test_the_pictures_in_the_docs_are_current():

@@ -67,7 +67,7 @@ def test_a_flag_is_found_whatever_holds_it(make, read):
         ask(CASE, env=Env(CASE))
 
 
-def test_a_flag_that_could_not_be_cleared_leaves_the_result_not_exact(monkeypatch):
+def test_a_flag_that_could_not_be_cleared_leaves_the_result_not_exact():
     class Env(Gated):
         def reset(self, **options):
             self.flag = False
@@ -80,8 +80,9 @@ def test_a_flag_that_could_not_be_cleared_leaves_the_result_not_exact(monkeypatc
             return False
 
     assert ask(CASE, env=Env(CASE)).exact
-    monkeypatch.setattr("cfpdsl.model.checks.Budget", lambda *_: Budget(steps=50))
-    result = ask(CASE, env=Env(CASE))
+    plain = TableEnv(CASE)
+    ask(CASE, env=plain)
+    result = ask(CASE, env=Env(CASE), budget=Budget(steps=plain.count + 50))
     assert (result.exact_up_to, result.conflicts[0].cause) == (0, "budget")
     assert "`env.unwrapped.flag`, which varies" in str(result)
 
@@ -135,7 +136,7 @@ def test_a_clock_or_an_action_that_is_only_reported_costs_no_second_look(limit):
     env = gym.wrappers.RecordEpisodeStatistics(gym.wrappers.TimeLimit(inner, 30))
     result = ask(CASE, env=env)
     assert (rows(result), env.episode_count) == (expected(CASE), 0)
-    assert inner.count <= 8 * result.question.table.known
+    assert inner.count <= 8 * result.analysis.table.known
 
 
 @pytest.mark.parametrize("seeds_globals", [False, True])

@@ -118,7 +118,7 @@ class Board:
                 f'<g font-size="{size:.3g}">',
                 *(text(u * c + 2, u * r + size + 0.5, self._label(m)) for r, c, m in letters),
                 "</g>",
-                path("".join(signs), f'fill="{INK}" opacity=".7"'),
+                path("".join(signs), f'class="landmarks" fill="{INK}" opacity=".7"'),
             ]
         )
 

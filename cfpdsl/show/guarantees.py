@@ -52,7 +52,7 @@ def _stop(stop: Stop) -> str:
 
 
 def _doubt(doubt: Doubt) -> str:
-    subjects = listing(doubt.subjects) if doubt.subjects else ""
+    subjects = listing([f"`{name}`" for name in doubt.subjects]) if doubt.subjects else ""
     if doubt.assumption == "determinism":
         return f"{subjects or 'a random generator'} drew numbers, so a step may be random" + advice(
             f" (if none is, pass {quoted('deterministic', True)})"

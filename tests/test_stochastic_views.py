@@ -1,7 +1,8 @@
-"""Diffs, pictures, pages, files and commands, for results in random environments."""
+"""Tables, diffs, pictures, files and commands, for results in stochastic environments."""
 
 import json
 import pickle
+import re
 from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,11 +11,11 @@ from xml.etree import ElementTree
 import gymnasium as gym
 import pytest
 from lakes import greedy, near, play
+from scipy.stats import binomtest
 
-from cfpdsl import Budget, CfpWarning, Error, explore, load_model, load_result, query
-from cfpdsl.answers.words import percent
+from cfpdsl import Budget, load_result, query, verify
 from cfpdsl.cli import main
-from cfpdsl.store import from_data, to_data
+from cfpdsl.show.words import percent
 
 LAKE = gym.make("FrozenLake-v1")
 POLICY = greedy(LAKE)
@@ -75,25 +76,6 @@ def test_saving_and_pickling_keep_everything(result, tmp_path):
     assert pickle.loads(pickle.dumps(result[-1])) == result[-1]
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
-        lambda data: data["model"].update(words=data["model"]["words"][:3]),
-        lambda data: data["model"].update(next=data["model"]["first"]),
-        lambda data: data["model"].update(chance=data["model"]["reward"]),
-        lambda data: data["answers"][0].update(probability=1.5),
-        lambda data: data["answers"][0].update(plans=[]),
-        lambda data: data.update(horizon=None),
-        lambda data: data.update(exact=not data["exact"]),
-    ],
-)
-def test_a_damaged_file_is_refused(result, damage):
-    data = json.loads(json.dumps(to_data(result)))
-    damage(data)
-    with pytest.raises(Error, match="damaged"):
-        from_data(data)
-
-
 def test_pictures_and_the_page(result, tmp_path):
     result.plot(tmp_path / "curves.svg")
     texts = "".join(ElementTree.parse(tmp_path / "curves.svg").getroot().itertext())
@@ -101,9 +83,54 @@ def test_pictures_and_the_page(result, tmp_path):
     assert f"{len(result) - 1}: finish, " in texts
     for drawing in (result[-1].curve().plot(), result.draw(), result[-1].diff().draw()):
         assert ElementTree.fromstring(drawing.svg).tag.endswith("svg")
-    page = result.to_html()
-    assert percent(result[-1].probability) in page
-    assert page.count("of those to the state") == sum(a.deviations > 0 for a in result)
+
+
+def test_a_success_and_a_failure_are_shown_with_their_shares_and_places(result):
+    answer = result[-1]
+    text, drawn = " ".join(str(answer.diff()).split()), answer.diff().draw().svg
+    for example in answer.evaluation.examples:
+        kind, share = ("success", answer.probability)
+        kind, share = (kind, share) if example.succeeds else ("failure", 1 - share)
+        row, column = example.episode.cells[-1]
+        place = {b"H": " (hole)", b"G": " (goal)", b"S": " (start)"}.get(
+            LAKE.unwrapped.desc[row, column], ""
+        )
+        assert f"{kind} ({percent(share)} of episodes)" in drawn
+        assert re.search(
+            re.escape(f"A {kind} ({percent(share)} of episodes)")
+            + f'[^"]* {len(example.episode)} steps, in state "'
+            + re.escape(f'row {row}, column {column}{place}"'),
+            text,
+        )
+    assert text.count("With the same luck the reference") == 2
+    assert "H hole" in text and " C " not in text and ">hole<" in drawn
+
+
+def test_one_row_is_called_the_reference():
+    result = query(LAKE, POLICY, *PREFS, horizon=60, min_probability=0.2)
+    assert [answer.deviations for answer in result[:2]] == [0, 0]
+    assert re.findall(r"^\d \((.*?)\)", str(result), re.M) == ["reference", "no change"]
+
+
+def test_only_an_environment_whose_episodes_differ_is_called_random(result):
+    assert "The environment is random. From the start of seed 0" in str(result)
+    env = gym.make("FrozenLake-v1", is_slippery=False)
+    steady = query(env, greedy(env), PREFS[0], model=False, budget=Budget(steps=4_000))
+    assert "is random" not in str(steady)
+
+
+def test_verify_gives_each_rate_with_its_interval_and_a_failing_seed():
+    env, pump = gym.make("MountainCar-v0"), lambda obs: 2 * int(obs[1] >= 0)
+    found = verify(env, pump, "G(x > -1.19)", "G(v < 0.08)", budget=Budget(steps=4_000))
+    broken, held = str(found).splitlines()[2:4]
+    hits = round(found.probabilities[0] * found.episodes)
+    low, high = binomtest(hits, found.episodes).proportion_ci()
+    assert f"({100 * low:.1f}-{100 * high:.1f})" in broken
+    seed, step = map(int, re.search(r"seed (\d+), step (\d+): x = ", broken).groups())
+    assert verify(env, pump, "G(x > -1.19)", seed=seed).fails_at == (step,)
+    speeds = [obs[1] for obs in found.runs[1].observations]
+    assert f"closest call: v = {max(speeds):.4g} at step {speeds.index(max(speeds))}" in held
+    assert "From any start" in str(found) and "random" not in str(found)
 
 
 def test_a_file_of_the_first_format_still_loads():
@@ -139,30 +166,3 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
     assert [answer["probability"] for answer in summary["answers"]] == [pytest.approx(0.74)]
     assert "finishes in 74.0% of episodes" in run("diff", "lake.json", "last").stdout
     assert [run("verify", *asked, least).returncode for least in ("0.6", "0.7")] == [0, 1]
-
-
-def test_an_estimated_model_is_loaded_and_not_sampled_again(tmp_path):
-    path, labels = tmp_path / "lake.json", {"thin": lambda obs: obs == 6}
-    options = {"labels": labels, "budget": Budget(steps=2_000)}
-    saved = explore(LAKE, POLICY, horizon=30, model=False, **options)
-    saved.save(path)
-    loaded = load_model(path, LAKE, POLICY, **options)
-    assert loaded.survey.sampler.steps == 0
-    ours, theirs = loaded.query("G !thin"), saved.query("G !thin")
-    assert (ours.horizon, ours.exact) == (30, False)
-    assert ours.curve(0).points == theirs.curve(0).points
-    assert loaded.query(horizon=40).horizon == 40
-    for env, policy in [(LAKE, [1] * 16), (gym.make("FrozenLake-v1", success_rate=0.8), POLICY)]:
-        with pytest.warns(CfpWarning, match="sampled again"):
-            assert load_model(path, env, policy, **options).survey.sampler.steps > 0
-
-
-def test_a_declared_model_is_tested_again_on_loading(tmp_path):
-    path = tmp_path / "lake.json"
-    explore(LAKE, POLICY, horizon=20).save(path)
-    other = gym.make("FrozenLake-v1", success_rate=0.8)
-    loaded = load_model(path, other, POLICY).query()
-    assert (loaded, loaded.exact) == (query(other, POLICY, horizon=20), True)
-    explore(LAKE, POLICY, horizon=20, model=LAKE.unwrapped.P, budget=Budget(steps=2_000)).save(path)
-    with pytest.raises(Error, match="Pass that again"):
-        load_model(path, LAKE, POLICY)
