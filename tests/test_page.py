@@ -236,7 +236,7 @@ def test_a_policy_plays_a_success_and_a_failure_beside_the_same_luck(show, slipp
     page, answer, env = show(html), result[-1], gym.make("FrozenLake-v1")
     rates = page.locator(".answers tbody td[data-header='success']").all_inner_texts()
     menu = page.locator("#answer option").all_inner_texts()
-    assert all(f"succeeds in {rate}" in line for rate, line in zip(rates, menu, strict=True))
+    assert all(f" in {rate}" in line for rate, line in zip(rates, menu, strict=True))
     assert not re.search(r"env\.|\w=|result\.|diff\.", page.inner_text("main"))
     assert len(answer.evaluation.examples) == 2
     for example in answer.evaluation.examples:

@@ -284,7 +284,7 @@ def _standing(answer: Answer, pref: Objective) -> Standing | None:
         return Standing(None, pref.total(letters), None)
     lost = next((step for step, met in monitor.events(run, pref) if not met), None)
     score = float(lost is None) if pref.boolean else pref.total(letters)
-    ran_out = pref.boolean and lost == len(run) and pref.verdict(pref.run(letters)[-1]) is None
+    ran_out = pref.boolean and lost == len(run) and not monitor.settled(run, pref)
     return Standing(lost is None, score, lost, ran_out, monitor.margin(run, pref))
 
 

@@ -189,6 +189,13 @@ class Monitor:
             return [(last, state in machine.accepting)] * machine.boolean
         return found + [(last, False)] * round(-machine.end_reward(state)) or [(last, True)]
 
+    def settled(self, episode: Episode, machine: RewardMachine) -> bool:
+        """Whether no further steps could change a formula's verdict on an episode."""
+        state = machine.initial
+        for letter in self.reader.covering(machine.atoms).letters(episode):
+            state = machine.step(state, letter)[0]
+        return machine.verdict(state) is not None
+
     def margin(self, episode: Episode, machine: RewardMachine) -> Any:
         """A formula's robustness, as `ops.margin` gives it; None if it compares no numbers."""
         from cfpdsl.ops import margin

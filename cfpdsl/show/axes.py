@@ -16,21 +16,22 @@ PANEL = 400
 
 
 class Axes:
-    """Round ticks that cover the finite ones of `xs` and `ys`. `x` and `y` take arrays too."""
+    """Scales that just cover the finite ones of `xs` and `ys`. `x` and `y` take arrays too."""
 
     def __init__(
-        self, xs: Any, ys: Any, titles: tuple[str, str], size: tuple[int, int], inset: int = 5
+        self, xs: Any, ys: Any, titles: tuple[str, str], size: tuple[int, int], inset: int = 9
     ) -> None:
         self.titles, (self.width, self.height), self._inset = titles, size, inset
-        self.xs, self.ys = _ticks(xs, self.width // 64), _ticks(ys, max(4, self.height // 45))
+        self._across, self.xs = _span(xs, self.width // 56)
+        self._up, self.ys = _span(ys, max(6, self.height // 40))
         self.left = max(44, 10 + max(text_width(f"{tick:.10g}") for tick in self.ys))
         self.right, self.top, self.floor = self.width - 14, 26, self.height - 38
 
     def x(self, value: Any) -> Any:
-        return _scaled(value, self.xs, self.left + self._inset, self.right - self._inset)
+        return _scaled(value, self._across, self.left + self._inset, self.right - self._inset)
 
     def y(self, value: Any) -> Any:
-        return _scaled(value, self.ys, self.floor - self._inset, self.top + self._inset)
+        return _scaled(value, self._up, self.floor - self._inset, self.top + self._inset)
 
     def spots(self, xs: Any, ys: Any) -> list[tuple[float, float]]:
         """Where the finite points are."""
@@ -61,20 +62,20 @@ class Axes:
         return Drawing(self.width, self.height, "".join([*frame, *parts]), f"{up} against {across}")
 
 
-def _ticks(given: Any, most: int) -> list[float]:
-    """Round numbers from the least value to the greatest; whole ones, if the values are."""
+def _span(given: Any, most: int) -> tuple[tuple[float, float], list[float]]:
+    """The least and the greatest value, and round numbers between; whole ones, if the values are."""
     values = np.asarray(given, float)
     values = values[np.isfinite(values)]
     low, high = (float(values.min()), float(values.max())) if values.size else (0, 0)
     if high - low <= 1e-9 * abs(high):
-        high = low + max(1, abs(low) / 10)
+        high = low + max(1, abs(low) / 1000)
     power = 10.0 ** math.floor(math.log10((high - low) / most))
     step = next(n * power for n in (1, 2, 5, 10, 20) if (high - low) / (n * power) <= most)
     if (values == values.round()).all():
         step = max(step, 1)
-    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
-    return [n * step for n in range(first, last + 1)]
+    first, last = math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9)
+    return (low, high), [n * step for n in range(first, last + 1)]
 
 
-def _scaled(value: Any, ticks: list[float], start: float, stop: float) -> Any:
-    return start + (stop - start) * (value - ticks[0]) / (ticks[-1] - ticks[0])
+def _scaled(value: Any, ends: tuple[float, float], start: float, stop: float) -> Any:
+    return start + (stop - start) * (value - ends[0]) / (ends[1] - ends[0])

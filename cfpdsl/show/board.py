@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby, pairwise
 from typing import TYPE_CHECKING
 
-from cfpdsl.show.svg import FAINT, INK, MIDDLE, PAPER, RULE, Drawing, caption, escape, path, text
+from cfpdsl.show.svg import (
+    FAINT,
+    INK,
+    MIDDLE,
+    PAPER,
+    RULE,
+    Drawing,
+    caption,
+    dots,
+    escape,
+    path,
+    text,
+)
 from cfpdsl.show.textmap import window
 from cfpdsl.show.words import places
 
@@ -27,7 +39,7 @@ _SIGNS = (
     "m-1.5-5h3v3.5h3.5v3h-3.5v3.5h-3v-3.5h-3.5v-3h3.5z",
 )
 _SIGNS += ("m0 4.5 5-9h-10z", "m-5-1.5h10v3h-10z")  # type: ignore[assignment]
-RING = f'<circle r="4.5" fill="{PAPER}" stroke="{FAINT}" stroke-width="2"/>'
+_RING = f'<circle r="4.5" fill="{PAPER}" stroke="{FAINT}" stroke-width="2"/>'
 
 
 class Board:
@@ -64,7 +76,7 @@ class Board:
         shown = "".join(
             self.grid.rows[r][self.columns.start : self.columns.stop] for r in self.rows
         )
-        signs = {"a deviation": RING, "the end": path("M-4-4h8v8h-8z", f'fill="{FAINT}"')}
+        signs = {"a deviation": _RING, "the end": path("M-4-4h8v8h-8z", f'fill="{FAINT}"')}
         for mark in filter(self._names.__contains__, dict.fromkeys(shown)):
             square = path("M-8-8h16v16h-16z", f'fill="{_FILLS.get(mark, _PLACE)}"')
             signs[self._names[mark]] = square + text(0, 4.5, mark, MIDDLE) * (mark not in _FILLS)
@@ -121,6 +133,9 @@ class Board:
                 path("".join(signs), f'class="landmarks" fill="{INK}" opacity=".7"'),
             ]
         )
+
+    def discs(self, cells: Iterable[Cell], colour: str, size: float, style: str = "") -> str:
+        return dots((((c + 0.5) * _UNIT, (r + 0.5) * _UNIT) for r, c in cells), colour, size, style)
 
     def track(self, run: Episode, colour: str, lane: float = 0, spread: float = 4) -> str:
         """A run's path, `lane` off the cells' centres. A ring is a deviation, a square the end.

@@ -69,7 +69,8 @@ def headline(result: Result) -> str:
         share = every.get(met, f"all {met} preferences") if met == judged else None
         what = f"satisfy {share or f'{met} of the {judged} preferences'}"
     what = "finish and " * (result.random and bool(names)) + what
-    often = f" in {percent(answer.probability)} of episodes" * result.random
+    played = f"{answer.evaluation.episodes:,} test " * result.sampled
+    often = f" in {percent(answer.probability)} of {played}episodes" * result.random
     if follows(answer):
         return f"With no change, the agent can {what}{often}."
     if not result.random and not (set(names) - set(_met(result.reference))):

@@ -98,10 +98,9 @@ def _diffs(rows: list[Entry]) -> Iterator[str]:
 
 def _rules(entry: Entry) -> str:
     claim = Paragraph(f"{entry.title} {patches.achievement(entry.answer)}")
-    html = as_html([claim, patches.readings(entry.answer)])
-    if plots := _figures(regions.regions(entry.answer, entry.colour)):
-        html += f'<div class="figures">{plots}</div>{_key(regions.key(entry.colour))}'
-    return html
+    plots, key = regions.regions(entry.answer, entry.colour)
+    words = as_html([claim, patches.readings(entry.answer)])
+    return f'{words}<div class="figures">{_figures(plots)}</div>{_key(key)}'
 
 
 def _preferences(result: Result) -> Iterator[str]:

@@ -37,7 +37,7 @@ def readings(answer: Answer) -> Terms:
 def uses_text(answer: Answer) -> list[str]:
     """For each rule, how often it fires and what is lost without it, if that was measured."""
     return [
-        f"fires on {number(use.fires)} steps"
+        f"fires on {number(use.fires)} steps an episode"
         + ("" if math.isnan(use.without) else f"; without it, {percent(use.without)}")
         for use in answer.evaluation.rule_uses
     ] or [""] * len(answer.rules)

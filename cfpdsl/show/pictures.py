@@ -106,7 +106,7 @@ def _framed(parts: Iterable[Drawing], note: str = "") -> Drawing:
 def _examples(entry: Entry) -> Iterator[Track]:
     """A success and a failure, each over the reference's episode with the same luck."""
     for example in entry.answer.evaluation.examples:
-        words = f"{entry.key}: {example_title(entry.answer, example)}"
+        words = f"{entry.title}: {example_title(entry.answer, example)}"
         words += f" for {', '.join(names)}" if (names := aim(entry.answer)) else ""
         yield Track(words, example.episode, entry.colour, example.baseline)
 
@@ -114,10 +114,9 @@ def _examples(entry: Entry) -> Iterator[Track]:
 def _patches(rated: Sequence[Entry], detailed: Sequence[Entry]) -> Iterator[Drawing]:
     yield rates(rated)
     for entry in detailed:
-        if plots := list(regions.regions(entry.answer, entry.colour)):
-            yield caption(summary(*entry), _WIDE, style='font-weight="bold"')
-            yield flow(plots, _WIDE)
-            yield flow(regions.key(entry.colour), _WIDE)
+        plots, key = regions.regions(entry.answer, entry.colour)
+        yield caption(summary(entry.title, entry.answer), _WIDE, style='font-weight="bold"')
+        yield flow([flow(plots, _WIDE), flow(key, _WIDE)])
         if drawable(entry.answer):
             yield _runs([entry], list(_examples(entry)), True)
 
@@ -202,5 +201,7 @@ def _plots(
         runs = [(t.under, colour(0)) for t in group if t.under] + [t[1:3] for t in group]
         return flow((plot.drawing([plot.track(*run) for run in runs]) for plot in plots), _WIDE)
 
-    titled = (flow([caption(t.title, PANEL), draw([t])], gap=(0, 0)) for t in tracks)
+    titled = (
+        flow([caption(t.title, PANEL * min(2, len(plots))), draw([t])], gap=(0, 0)) for t in tracks
+    )
     return flow(titled, _WIDE, (14, 12)) if apart else draw(tracks), list(signals.key(problem))

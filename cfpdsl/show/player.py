@@ -166,7 +166,7 @@ def _events(problem: Problem, run: Episode, machine: RewardMachine) -> dict[str,
     """The steps at which a preference is met or broken, and the words that go before them."""
     events = problem.monitor.events(run, machine)
     steps, met = list(dict.fromkeys(step for step, _ in events)), all(met for _, met in events)
-    final = machine.verdict(machine.run(problem.monitor.reader.letters(run))[-1]) is not None
+    final = problem.monitor.settled(run, machine)
     if machine.kind == "soft" and not met:
         phrase = f"{counted(len(events), 'violation')}, at"
     elif final:

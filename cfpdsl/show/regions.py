@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from dataclasses import replace
+from itertools import compress, groupby
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from cfpdsl.core.step import Step
 from cfpdsl.ops import Formula
 from cfpdsl.show.axes import PANEL, Axes
+from cfpdsl.show.board import Board
 from cfpdsl.show.signals import numbers
 from cfpdsl.show.svg import FAINT, Drawing, caption, colour, dots, flow, path, stroke
 from cfpdsl.show.words import mentioned
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
     from cfpdsl.core.episode import Episode
 
-_UNFIRED = "#8d97a5"
+_UNFIRED, _FIRES = "#8d97a5", 'class="fires"'
 
 
 def firing(answer: Answer, run: Episode) -> list[int | None]:
@@ -34,46 +36,53 @@ def firing(answer: Answer, run: Episode) -> list[int | None]:
     return found
 
 
-def regions(answer: Answer, shade: str) -> Iterator[Drawing]:
-    """A titled plot for each rule, over two variables that it reads. With none, there are none."""
-    problem, examples = answer.problem, answer.evaluation.examples
-    runs = [example.episode for example in examples]
-    values = [numbers(problem, run) | {"step": np.arange(len(run) + 1)} for run in runs]
-    twins = [
-        numbers(problem, twin) | {"step": np.arange(len(twin) + 1)}
-        for example in examples
-        if (twin := example.baseline)
-    ]
+def regions(answer: Answer, shade: str) -> tuple[list[Drawing], list[Drawing]]:
+    """A titled picture for each rule, and their key. With no map and no variables, there are none."""
+    runs = [example.episode for example in answer.evaluation.examples]
     fired = np.concatenate([np.array([*firing(answer, run), None], float) for run in runs])
-    known = [name for name in values[0] if all(name in each for each in values + twins)]
-    for position, rule in enumerate(answer.rules if known[1:] else ()):
-        own = [name for atom in rule.guard.atoms for name in atom.variables or [atom.name]]
-        names = [n for n in dict.fromkeys([*own, *mentioned(problem), *known]) if n in known][:2]
-        x, y = sorted(names, key=lambda name: (name != "step", known.index(name)))
-        spans = (np.concatenate([each[name] for each in values + twins]) for name in (x, y))
-        axes = Axes(next(spans), next(spans), (x, y), (PANEL, 260))
-        xs, ys = (np.concatenate([each[name] for each in values]) for name in (x, y))
-        parts = [
-            path(_area(axes, rule.guard, x, y), f'class="region" fill="{shade}" opacity=".16"'),
-            *(axes.line(twin[x], twin[y], f'stroke="{colour(0)}" opacity=".7"') for twin in twins),
-            dots(axes.spots(xs, ys), _UNFIRED, 3.5),
-            dots(
-                axes.spots(xs[fired == position], ys[fired == position]), shade, 6, 'class="fires"'
-            ),
+    fires = [fired == position for position in range(len(answer.rules))]
+    signs = {"the rule fires": dots([(0, 0)], shade, 6)}
+    signs["other states visited"] = dots([(0, 0)], _UNFIRED, 3.5)
+    if (grid := answer.problem.grid) and runs[0].cells:
+        board, cells = Board(grid, runs, 260, {}), [c for run in runs for c in run.cells or ()]
+        seen = board.discs(cells, _UNFIRED, 7)
+        pictures = [
+            board.drawing([seen, board.discs(compress(cells, here), shade, 16, _FIRES)])
+            for here in fires
         ]
-        yield flow([caption(f"{position + 1}. {rule}", PANEL), axes.drawing(parts)], gap=(0, 0))
+    else:
+        pictures = list(_plots(answer, shade, fires))
+        area = path("M-8-8h16v16h-16z", f'fill="{shade}" opacity=".16"')
+        signs |= {"its conditions on these axes hold": area, "the reference": stroke(colour(0))}
+    titles = (caption(f"{n}. {rule}", PANEL) for n, rule in enumerate(answer.rules, 1))
+    key = [caption(words, PANEL, sign, f'fill="{FAINT}"') for words, sign in signs.items()]
+    titled = [replace(flow(pair, gap=(0, 0)), width=PANEL) for pair in zip(titles, pictures)]
+    return titled, key * bool(titled)
 
 
-def key(shade: str) -> Iterator[Drawing]:
-    signs = {
-        "its conditions on these axes hold": path(
-            "M-8-8h16v16h-16z", f'fill="{shade}" opacity=".16"'
-        ),
-        "the rule fires": dots([(0, 0)], shade, 6),
-        "other states visited": dots([(0, 0)], _UNFIRED, 3.5),
-        "the reference": stroke(colour(0)),
-    }
-    return (caption(words, PANEL, sign, f'fill="{FAINT}"') for words, sign in signs.items())
+def _plots(answer: Answer, shade: str, fires: Sequence[Any]) -> Iterator[Drawing]:
+    """Each is over two variables: the rule's own, then the preferences', then any that vary."""
+    problem, examples = answer.problem, answer.evaluation.examples
+    runs = [e.episode for e in examples] + [e.baseline for e in examples if e.baseline]
+    values = [numbers(problem, run) | {"step": np.arange(len(run) + 1)} for run in runs]
+    shared = [name for name in values[0] if all(name in each for each in values)]
+    joined = {name: np.concatenate([each[name] for each in values]) for name in shared}
+    varying = [name for name in shared if np.ptp(joined[name]) != 0]
+    for rule, here in zip(answer.rules if varying[1:] else (), fires):
+        own = [name for atom in rule.guard.atoms for name in atom.variables or [atom.name]]
+        names = [n for n in dict.fromkeys([*own, *mentioned(problem), *varying]) if n in varying]
+        x, y = sorted(names[:2], key=lambda name: (name != "step", varying.index(name)))
+        axes = Axes(joined[x], joined[y], (x, y), (PANEL, 240))
+        xs, ys = joined[x][: len(here)], joined[y][: len(here)]
+        twins = values[len(examples) :]
+        yield axes.drawing(
+            [
+                path(_area(axes, rule.guard, x, y), f'class="region" fill="{shade}" opacity=".16"'),
+                *(axes.line(twin[x], twin[y], f'stroke="{colour(0)}"') for twin in twins),
+                dots(axes.spots(xs, ys), _UNFIRED, 3.5),
+                dots(axes.spots(xs[here], ys[here]), shade, 6, _FIRES),
+            ]
+        )
 
 
 def _area(axes: Axes, guard: Formula, x: str, y: str) -> str:

@@ -9,22 +9,20 @@ import numpy as np
 
 from cfpdsl.ops import Term
 from cfpdsl.show.axes import PANEL, Axes
-from cfpdsl.show.board import RING
-from cfpdsl.show.svg import FAINT, HALO, INK, PAPER, Drawing, caption, dots, path, text
+from cfpdsl.show.svg import FAINT, HALO, INK, Drawing, caption, dots, path, text
 
 if TYPE_CHECKING:
     from cfpdsl.core.episode import Episode
     from cfpdsl.core.problem import Problem
 
 _MOST = 6  # plots of one run
-_RINGED = 40  # with more deviations than this, rings would hide the line
 _DASHED = f'stroke="{INK}" stroke-dasharray="5 4"'
 
 
 def numbers(problem: Problem, run: Episode) -> dict[str, Any]:
     """Each variable of a run over time. Where the labels give none, a small observation does."""
-    reader = problem.monitor.reader
-    named = dict.fromkeys([*reader.variables, *run.valuations[-1].numbers()])
+    reader, last = problem.monitor.reader, run.valuations[-1]
+    named = dict.fromkeys([*reader.variables, *dict(last.values), *sorted(last.numbers())])
     found = reader.signals(run, named)
     first = run.observations[0]
     if isinstance(first, np.ndarray) and first.dtype.kind == "f" and first.ndim == 1:
@@ -45,11 +43,9 @@ class Signal:
         values, axes, steps = self._series[run], self.axes, list(run.deviating)
         marks = axes.spots(steps, values[steps])
         line = axes.line(
-            range(len(values)), values, f'class="signal" stroke="{colour}" stroke-width="1.8"'
+            range(len(values)), values, f'class="signal" stroke="{colour}" stroke-width="1.6"'
         )
-        if len(marks) > _RINGED:
-            return line + dots(marks, colour, 5, 'class="deviations"')
-        return line + dots(marks, colour, 8, 'class="deviations"') + dots(marks, PAPER, 4.5)
+        return line + dots(marks, colour, 6, 'class="deviations"')
 
     def drawing(self, tracks: Sequence[str] = ()) -> Drawing:
         axes, lines, labels = self.axes, [], []
@@ -80,6 +76,6 @@ def signals(problem: Problem, runs: Sequence[Episode]) -> list[Signal]:
 
 
 def key(problem: Problem) -> Iterator[Drawing]:
-    yield caption("a deviation", PANEL, RING, f'fill="{FAINT}"')
+    yield caption("a deviation", PANEL, dots([(0, 0)], FAINT, 6), f'fill="{FAINT}"')
     if any(atom.variables for atom in problem.task.atoms):
         yield caption("a threshold", PANEL, path("M-9 0h18", _DASHED), f'fill="{FAINT}"')

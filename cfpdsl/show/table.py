@@ -79,7 +79,9 @@ def nothing_found(result: Result) -> str:
     failed = [name for name, own, ever in verdicts if own is not None and not ever]
     if not failed:
         return ""
-    return f"No change to the reference was found that satisfies {' or '.join(failed)}."
+    rates = zip(result.names, result.reference.probabilities)
+    more = " more often" * any(rate for name, rate in rates if name in failed)
+    return f"No change to the reference was found that satisfies {' or '.join(failed)}{more}."
 
 
 def answers_table(result: Result) -> Table:

@@ -25,7 +25,7 @@ from cfpdsl.show.svg import (
     text,
 )
 from cfpdsl.show.table import Entry, entries
-from cfpdsl.show.words import aim, amount, figure, follows, number
+from cfpdsl.show.words import aim, amount, figure, follows, number, percent
 
 if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
@@ -51,7 +51,9 @@ def summary(title: str, answer: Answer) -> str:
     """What an answer costs and what it achieves, in a line."""
     costs = [counted(len(answer.rules), "rule")] * bool(answer.rules)
     if answer.problem.stochastic:
-        costs.insert(0, f"succeeds in {figure(answer, 'probability').partition(' ')[0]}")
+        costs.insert(
+            0, f"{'succeeds' if aim(answer) else 'finishes'} in {percent(answer.probability)}"
+        )
         costs += [f"{number(answer.deviations)} deviations"] * (not follows(answer))
     elif answer.deviations:
         costs.append(counted(int(answer.deviations), "deviation"))
@@ -142,8 +144,8 @@ def rates(rows: Sequence[Entry]) -> Drawing:
             dots([(left + span * answer.probability, 8)], row.colour, 9),
         ]
         label = f"{row.title}{f', {rules}' * bool(answer.rules)}: {figure(answer, 'probability')}"
-        label += f" for {', '.join(aim(answer)) or 'finishing'}"
-        parts += [caption(label, PANEL), Drawing(PANEL, 20, "".join(body))]
+        wanted = caption(f"for {', '.join(aim(answer)) or 'finishing'}", PANEL, style=SMALL)
+        parts += [caption(label, PANEL), wanted, Drawing(PANEL, 20, "".join(body))]
     scale = (text(left + span * n / 4, 11, f"{25 * n}%", f"{MIDDLE} {SMALL}") for n in range(5))
     legend = caption(
         "the reference, for the same aim", PANEL, dots([(0, 0)], colour(0), 9), f'fill="{FAINT}"'

@@ -110,8 +110,7 @@ def is_broken(problem: Problem, run: Episode, pref: Objective) -> bool:
         return False
     if all(met for _, met in problem.monitor.events(run, pref)):
         return False
-    letters = problem.monitor.reader.covering(pref.atoms).letters(run)
-    return not pref.boolean or pref.verdict(pref.run(letters)[-1]) is False
+    return not pref.boolean or problem.monitor.settled(run, pref)
 
 
 def mentioned(problem: Problem) -> list[str]:
