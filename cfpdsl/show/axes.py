@@ -63,7 +63,7 @@ class Axes:
 
 
 def _span(given: Any, most: int) -> tuple[tuple[float, float], list[float]]:
-    """The least and the greatest value, and round numbers between; whole ones, if the values are."""
+    """The least and greatest value, and round numbers between: whole ones, if the values are."""
     values = np.asarray(given, float)
     values = values[np.isfinite(values)]
     low, high = (float(values.min()), float(values.max())) if values.size else (0, 0)

@@ -37,7 +37,7 @@ def firing(answer: Answer, run: Episode) -> list[int | None]:
 
 
 def regions(answer: Answer, shade: str) -> tuple[list[Drawing], list[Drawing]]:
-    """A titled picture for each rule, and their key. With no map and no variables, there are none."""
+    """A titled picture for each rule, and their key. They need a map, or variables."""
     runs = [example.episode for example in answer.evaluation.examples]
     fired = np.concatenate([np.array([*firing(answer, run), None], float) for run in runs])
     fires = [fired == position for position in range(len(answer.rules))]
