@@ -108,7 +108,7 @@ class Meter:
 
     def ran_out(self, limit: Reason) -> Stop:
         """The reason for stopping at one of the whole call's limits."""
-        return Stop(limit, getattr(self._whole.budget, limit))
+        return Stop(limit, getattr(self.whole.budget, limit))
 
     def part(self, share: float = 1.0, steps: float = math.inf) -> Meter:
         """A meter for one stage: at most this share of what is left, and so many steps.
