@@ -5,8 +5,7 @@ import numpy as np
 
 from cfpdsl import query
 
-# Taxi-v4, or Taxi-v3 in an older Gymnasium.
-env = gym.make(next(name for name in gym.registry if name.startswith("Taxi")))
+env = gym.make("Taxi-v4")
 
 # A Q-table by value iteration. Yours can come from anywhere.
 table = np.array([[moves[0] for moves in state.values()] for state in env.unwrapped.P.values()])

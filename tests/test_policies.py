@@ -1,6 +1,8 @@
 """A policy in any form acts as it does in its owner's hands."""
 
+import itertools
 import pickle
+from contextlib import nullcontext
 
 import gymnasium as gym
 import numpy as np
@@ -265,6 +267,22 @@ def test_a_loaded_sb3_model_that_needs_nothing(algorithm, space, tmp_path):
     policy = adapted(type(model).load(tmp_path / "model.zip"), env)
     for _, obs, _, _ in env.log:
         assert policy.act(None, obs) == model.predict(obs, deterministic=True)[0]
+
+
+@pytest.mark.parametrize(("algorithm", "name"), [("DQN", "CartPole-v1"), ("SAC", "Pendulum-v1")])
+def test_a_saved_off_policy_sb3_model_is_refused_just_if_it_was_normalised(
+    algorithm, name, tmp_path
+):
+    kind = getattr(pytest.importorskip("stable_baselines3"), algorithm)
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+    for seed, wrap in itertools.product(range(4), (VecNormalize, lambda env: env)):
+        outer = wrap(DummyVecEnv([lambda: gym.make(name, max_episode_steps=10)]))
+        model = kind("MlpPolicy", outer, seed=seed, buffer_size=50).learn(20 + 4 * seed)
+        model.save(tmp_path / "model.zip")
+        asked = gym.make(name), kind.load(tmp_path / "model.zip"), "G(abs(angle) < 4)"
+        with pytest.raises(Error, match="VecNormalize") if wrap is VecNormalize else nullcontext():
+            assert verify(*asked, horizon=2, episodes=1)
 
 
 def test_sb3_wrappers_that_cannot_be_told_are_refused(tmp_path):

@@ -19,7 +19,7 @@ from cfpdsl.envs import ready
 from cfpdsl.sim.labels import Labeller
 from cfpdsl.sim.profile import profile_of
 
-TAXI = next(name for name in gym.registry if name.startswith("Taxi"))
+TAXI = "Taxi-v4"
 TOYS = [TAXI, "CliffWalking-v1", "FrozenLake-v1", "FrozenLake8x8-v1"]
 CONTROL = ["CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Acrobot-v1", "Pendulum-v1"]
 BOX2D = ["LunarLander-v3", "LunarLanderContinuous-v3", "BipedalWalker-v3"]
@@ -222,6 +222,18 @@ def test_a_racing_car_leaves_the_road_and_finishes_a_lap():
 @pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1", "MiniGrid-Playground-v0", ROADS[0]])
 def test_tasks_of_survival(name):
     assert make(name)[1].default_goal is SURVIVE
+
+
+@pytest.mark.parametrize("name", [*CONTROL, "BipedalWalker-v3"])
+def test_normalised_observations_are_told_from_real_ones(name):
+    env, profile, _ = make(name)
+    real = np.array([step.obs for step in wander(env, 1200, seeds=range(50))])
+    assert all(map(profile.may_follow, real, real[1:]))
+    normal = ((real - real.mean(0)) / real.std(0)).astype(np.float32)
+    passing = [
+        profile.may_follow(a, b) and b in env.observation_space for a, b in zip(real, normal)
+    ]
+    assert np.mean(passing) < 0.01
 
 
 def test_angles_agree_with_the_state():

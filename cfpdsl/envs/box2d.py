@@ -90,8 +90,12 @@ def bipedal_walker(env: Any) -> Profile:
         "fallen": (fallen, "the hull has hit the ground, or gone off the left edge"),
         "goal": (lambda _: env.hull.position.x > end and not fallen(_), "past the course's end"),
     }
-    profile = profile_with(seen, hidden, "x vx vy hull fallen")
-    return replace(profile, observe=observe, default_goal="goal")
+    return replace(
+        profile_with(seen, hidden, "x vx vy hull fallen"),
+        observe=observe,
+        may_follow=lambda _, obs: obs[8] in (0, 1),
+        default_goal="goal",
+    )
 
 
 def car_racing(env: Any) -> Profile:

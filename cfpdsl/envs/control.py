@@ -7,7 +7,7 @@ state, as `step` does.
 from __future__ import annotations
 
 from dataclasses import replace
-from math import atan2, cos, radians
+from math import atan2, cos, hypot, radians
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ import numpy as np
 from cfpdsl.core.ending import SURVIVE
 from cfpdsl.envs.variables import Variables, profile_with
 from cfpdsl.sim.profile import Profile
+
+_ROUNDING = 1e-5
 
 
 def _control(env: Any, seen: Variables, hidden: Variables, shown: str) -> Profile:
@@ -37,6 +39,10 @@ def _control(env: Any, seen: Variables, hidden: Variables, shown: str) -> Profil
 def cart_pole(env: Any) -> Profile:
     def restore(snapshot: Any) -> None:
         env.state, env.steps_beyond_terminated = snapshot
+
+    def may_follow(before: Any, after: Any) -> bool:
+        reach = env.tau * np.maximum(abs(before), abs(after))[1::2] + _ROUNDING
+        return bool((abs(after - before)[::2] <= reach).all() or abs(after).max() <= 0.05)
 
     seen: Variables = {
         "x": (0, "the cart's position, in m"),
@@ -61,6 +67,7 @@ def cart_pole(env: Any) -> Profile:
     return replace(
         _control(env, seen, hidden, "x v angle spin fallen off_track"),
         action_names=("left", "right"),
+        may_follow=may_follow,
         snapshot=lambda: (env.state, env.steps_beyond_terminated),
         restore=restore,
     )
@@ -72,6 +79,9 @@ def mountain_car(env: Any) -> Profile:
         rounded = type(x) if type(x) is np.float32 else float  # as the continuous car's state is
         return bool(x >= rounded(env.goal_position) and v >= rounded(env.goal_velocity))
 
+    def may_follow(before: Any, after: Any) -> bool:
+        return bool(abs(after[0] - before[0]) <= env.max_speed + _ROUNDING or after[1] == 0)
+
     wall = env.min_position
     seen: Variables = {
         "x": (0, f"the position, from {wall} at the wall to {env.goal_position} at the flag"),
@@ -79,9 +89,15 @@ def mountain_car(env: Any) -> Profile:
         "wall": (lambda obs: bool(np.float32(obs[0]) <= np.float32(wall)), "at the left end"),
     }
     profile = _control(env, seen, {"goal": (goal, "at the flag")}, "x v")
+    profile = replace(profile, may_follow=may_follow)
     if env.action_space.shape:  # the continuous car hands out its state as the observation
         return replace(profile, snapshot=lambda: env.state.copy())
     return replace(profile, action_names=("left", "coast", "right"))
+
+
+def _on_circle(_: Any, obs: Any) -> bool:
+    """Whether an observation starts with a cosine and a sine."""
+    return abs(hypot(obs[0], obs[1]) - 1) <= _ROUNDING
 
 
 def acrobot(env: Any) -> Profile:
@@ -109,6 +125,7 @@ def acrobot(env: Any) -> Profile:
     return replace(
         _control(env, seen, hidden, "angle1 angle2 w1 w2"),
         observe=env._get_ob,
+        may_follow=_on_circle,
         action_names=("negative", "zero", "positive"),
     )
 
@@ -124,4 +141,4 @@ def pendulum(env: Any) -> Profile:
         "sin": (1, "the sine of the angle"),
         "upright": (lambda obs: abs(angle(obs)) <= 0.2, "abs(angle) <= 0.2"),
     }
-    return replace(_control(env, seen, {}, "angle w"), observe=env._get_obs)
+    return replace(_control(env, seen, {}, "angle w"), observe=env._get_obs, may_follow=_on_circle)

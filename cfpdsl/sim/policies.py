@@ -90,10 +90,17 @@ class Reference(Policy):
 
 
 def policy_of(
-    policy: Any, actions: Actions, space: Any = None, name: Callable[[Any], str] = brief
+    policy: Any,
+    actions: Actions,
+    space: Any = None,
+    name: Callable[[Any], str] = brief,
+    may_follow: Any = None,
 ) -> Reference:
-    """Adapt a policy in any form. `space` is that of its observations, and `name` words one."""
-    reference = _adapted(policy, actions, space)
+    """Adapt a policy in any form.
+
+    `space` is that of its observations, `name` words one, and `may_follow` is the profile's.
+    """
+    reference = _adapted(policy, actions, space, may_follow)
     reference.actions, reference.name = actions, name
     return reference
 
@@ -113,7 +120,7 @@ class vectorized:
         return self.function(stacked([obs]))[0]
 
 
-def _adapted(policy: Any, actions: Actions, space: Any) -> Reference:
+def _adapted(policy: Any, actions: Actions, space: Any, may_follow: Any) -> Reference:
     if getattr(policy, "__name__", None) == "predict" and hasattr(policy, "__self__"):
         policy = policy.__self__
     if hasattr(policy, "as_policy"):
@@ -122,7 +129,7 @@ def _adapted(policy: Any, actions: Actions, space: Any) -> Reference:
         return Reference(policy.act, lambda was, step: policy.remember(was, step.action, step.obs))
     torch = sys.modules.get("torch")
     if isinstance(policy, Normalized) or is_model(policy):
-        policy = Sb3Policy(policy, space)
+        policy = Sb3Policy(policy, space, may_follow)
     elif hasattr(policy, "predict"):
         return _predictor(policy)
     elif torch and isinstance(policy, torch.nn.Module):

@@ -47,6 +47,8 @@ class Profile:
     """What each label means, in a few words."""
     observe: Callable[[], Any] | None = None
     """The current observation. The functions of `obs` get it where a wrapper may change theirs."""
+    may_follow: Callable[[Any, Any], bool] | None = None
+    """False if the second observation can come neither a step after the first, nor at reset."""
     state_key: Callable[[Any], Hashable] | None = None
     key_covers: Collection[str] | None = None
     """The attributes that `state_key` accounts for, where a subclass may have added others."""
@@ -173,7 +175,7 @@ def _seen_through(
     if key := fed.get("state_key"):
         # The wrapper may remember things, such as earlier frames, that the policy acts on.
         fed["state_key"] = lambda obs: (key(obs), freeze(obs))
-    return replace(profile, observed=None, observe=None, **fed)
+    return replace(profile, observed=None, observe=None, may_follow=None, **fed)
 
 
 def _unlabelled(profile: Profile) -> Profile:

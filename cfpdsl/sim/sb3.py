@@ -76,20 +76,21 @@ class Sb3Policy(Policy):
     and the action and the hidden state that it gives. So a step runs the network once.
     """
 
-    def __init__(self, given: Any, space: Any) -> None:
+    def __init__(self, given: Any, space: Any, may_follow: Any) -> None:
         self._model = model = given.model if isinstance(given, Normalized) else given
         network = getattr(model, "policy", model)
         self._inputs = Preprocessing(model)
         if isinstance(given, Normalized):
             self._inputs.normalize(given.statistics)
-        elif self._inputs.statistics is None and _needs_statistics(model):
+        self._inputs.check(space)
+        known = isinstance(given, Normalized) or self._inputs.statistics
+        if not known and _needs_statistics(model, may_follow):
             raise Error(
                 "This model may have been trained under VecNormalize, and its statistics are not "
                 "here. Pass `cfpdsl.normalized(model, FILE)`, or in a shell `--vec-normalize "
                 "FILE`, with the file that `VecNormalize.save` wrote. If its observations were "
                 "not normalised, give None (`none`) as the file."
             )
-        self._inputs.check(space)
         self.masked = _derives(network, "sb3_contrib", "MaskableActorCriticPolicy")
         self._recurrent = _derives(network, "sb3_contrib", "RecurrentActorCriticPolicy")
         self.stateful = self.masked or self._recurrent or self._inputs.frames > 1
@@ -133,12 +134,13 @@ def _plain(actions: Any) -> Any:
     return actions.tolist() if actions.ndim == 1 else actions
 
 
-def _needs_statistics(model: Any) -> bool:
+def _needs_statistics(model: Any, may_follow: Any) -> bool:
     """Whether what a model saved of its training shows VecNormalize, or could not show it.
 
     An on-policy algorithm notes an original observation only under VecNormalize. An off-policy one
-    always does. There the signs are in its last observation, which VecNormalize casts to 32 bits
-    and moves out of any narrow bounds.
+    always does: under VecNormalize the last one, and otherwise the one before. There the signs are
+    in its last observation, which VecNormalize casts to 32 bits, and turns into one that the
+    environment can't have given.
     """
     from gymnasium.spaces import Box
     from stable_baselines3.common.preprocessing import is_image_space
@@ -151,6 +153,8 @@ def _needs_statistics(model: Any) -> bool:
         return True
     if model.env is not None or model._last_obs is None:  # the user has given it its wrappers
         return False
+    if may_follow and not all(map(may_follow, model._last_original_obs, model._last_obs)):
+        return True
     last, original = by_name(model._last_obs), by_name(model._last_original_obs)
     return any(
         last[name].dtype != original[name].dtype

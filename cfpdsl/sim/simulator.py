@@ -70,7 +70,7 @@ class Simulator:
         self.profile = profile_of(self.env, ready(self.env))
         self.actions = actions_of(self.env.action_space, self.profile.action_names, actions)
         space = getattr(self.env, "observation_space", None)
-        self.reference = policy_of(policy, self.actions, space, self.name)
+        self.reference = policy_of(policy, self.actions, space, self.name, self.profile.may_follow)
         self.labeller = Labeller(labels, self.profile)
         self.masks = Masks(self.layers, self.actions, self.reference.masked)
         self.state, self.deterministic = state, deterministic

@@ -62,7 +62,9 @@ class Preprocessing:
         while "venv" in getattr(env, "__dict__", ()):
             wrappers.append(env)
             env = env.venv
-        self._spaces = [(model if env is None else env).observation_space]
+        if env is None:  # a pickled VecNormalize has lost what it wrapped
+            env = wrappers[-1] if wrappers else model
+        self._spaces = [env.observation_space]
         """The space that goes into each stage, and the one that comes out of the last."""
         self._stages: list[Any] = []
         for wrapper in reversed(wrappers):
