@@ -77,7 +77,7 @@ class Meter:
         """The steps of the budget that are kept for what follows the solver."""
         self.size: Callable[[], tuple[int, float]] = lambda: (0, 0)
         """Gives the states and the bytes that the solver holds."""
-        self.status: Callable[[], str] = lambda: "working"
+        self.status: Callable[[], str] = whole.status if whole else lambda: "working"
         """Gives the words beside the progress bar."""
         self._began, self._steps = time.monotonic(), simulator.steps
         self._checked, self._stride, self._looked = self._began, 1, simulator.steps

@@ -61,6 +61,7 @@ class Beam:
         self._prices = np.array([2 ** rng.uniform(-2, 2) for _ in summed])
         aimed = target.mask | REQUIRED | sum(1 << i for i in summed if target.trades)
         self._machines = [m for m, bit in enumerate(self.monitor.bits) if bit & aimed]
+        self._real = False  # whether observations are real vectors that tell states apart
         self._groups: dict[int, int] = {}
         self._rows: dict[Hashable, int] = {}
 
@@ -70,12 +71,13 @@ class Beam:
         end, nodes, kept = simulator.steps + steps, [player.start()], 1
         obs = nodes[0].step.obs
         self._real = type(obs) is np.ndarray and obs.dtype.kind == "f"
+        self._real &= not (simulator.state or player.reference.stateful)
         size = 3 * (weigh(obs) + weigh(nodes[0].checkpoint.snapshot) + weigh(nodes[0].memory))
         widest = min(WIDEST, min(_BYTES, player.meter.budget.memory or _BYTES) / size)
         leader: Node | None = nodes[0]
         while nodes:
             time = nodes[0].time
-            ahead = min(max(length - time, length / 3), (player.horizon or FAR) - time)
+            ahead = min(max(length - time, length / 5), (player.horizon or FAR) - time)
             width = max(1, int(min(widest, (end - simulator.steps) / ahead / _STEPS_PER_WIDTH)))
             if len(nodes) >= 2 * min(kept, width):
                 nodes = self._select(nodes, width, leader)

@@ -15,6 +15,7 @@ from cfpdsl.learn.search.beam import Beam
 from cfpdsl.learn.search.local import Chain, LocalSearch
 from cfpdsl.learn.search.player import Player
 from cfpdsl.learn.search.runs import Run, Target
+from cfpdsl.sim.masks import MasksNeeded
 from cfpdsl.sim.simulator import Simulator
 
 
@@ -60,9 +61,17 @@ def spread(problem: Problem, jobs: Sequence[Job], meter: Meter, n_jobs: int) -> 
     learnt = simulator.limit, simulator.masks.on
     shared = replace(problem, simulator=None), simulator.make_env, simulator.arguments, *learnt
     deadline = time.time() + meter.seconds_left
-    done = Parallel(n_jobs)(delayed(_remote)(job, meter.budget, deadline, *shared) for job in jobs)
-    simulator.steps += sum(steps for _, steps in done)
-    return [report for report, _ in done]
+    calls = (delayed(_remote)(job, meter.budget, deadline, *shared) for job in jobs)
+    try:
+        done = Parallel(n_jobs)(calls)
+    except MasksNeeded:
+        simulator.masks.on = True
+        raise
+    for _, steps, best_step, best_ending in done:
+        simulator.steps += steps
+        simulator.paid(best_step, False)
+        simulator.paid(best_ending, True)
+    return [report for report, *_ in done]
 
 
 def _remote(
@@ -74,11 +83,12 @@ def _remote(
     arguments: dict[str, Any],
     limit: int | None,
     masked: bool,
-) -> tuple[Report, int]:
+) -> tuple[Report, int, float, float]:
     simulator = Simulator(make_env, **arguments)
     simulator.limit, simulator.masks.on = limit, masked
     simulator.labeller.prepare(problem.task.atoms, simulator.actions)
     seconds = budget.seconds and max(deadline - time.time(), 1e-9)
     with closing(simulator.env), simulator:
         meter = Meter(replace(budget, steps=job.steps, seconds=seconds), simulator)
-        return work(replace(problem, simulator=simulator), job, meter), meter.steps
+        report = work(replace(problem, simulator=simulator), job, meter)
+    return report, meter.steps, simulator.best_step, simulator.best_ending

@@ -26,7 +26,7 @@ from cfpdsl.learn.search.runs import Front, Run, Target, targets
 _FIRST, _GROWTH, _MOST = 16, 1.5, 1_000
 """A beam's steps in its first round, their growth and their limit, in episodes."""
 _LOCAL = 25  # a local search's steps in each round, in episodes
-_PATIENCE = 1_500, 6_000
+_PATIENCE = 2_000, 6_000
 """The episodes without improvement after which a target is closed: with an answer, and without."""
 _TARGETS = 16  # in one round
 
@@ -105,9 +105,10 @@ class _Search:
     def rounds(self) -> Stop:
         """Search until every target is closed, or what is left is needed to finish."""
         meter = self.meter
+        least = min(self._whole[0] / 8, _FIRST * self.length)
         while chosen := self._open():
             steps, seconds = self._spare()
-            if meter.interrupted or seconds <= 0 or steps < min(self._whole[0] / 8, self.length):
+            if meter.interrupted or seconds <= 0 or steps < least:
                 return meter.ran_out("seconds" if seconds <= 0 else "steps")
             jobs = [job for target in chosen for job in self._jobs(target)]
             wanted = sum(job.steps for job in jobs)
@@ -158,7 +159,7 @@ class _Search:
             beam = job._replace(weights=("spread", "cheap"), length=length, steps=2 * job.steps)
             return [beam, *local[: progress.rounds > 1]]
         centre = random.Random(seed).choice(best)
-        job = job._replace(length=min(horizon, max(centre.steps, self.length) * 5 // 4))
+        job = job._replace(length=min(horizon, max(centre.steps, self.length) * 9 // 8))
         return [
             job._replace(weights=("spread", "cheap")),
             job._replace(weights=("near",), centre=centre, seed=f"{seed} near"),
@@ -194,7 +195,7 @@ class _Search:
                 for run in pruned(player, run):  # noqa: B020
                     self.front.add(run)
                 self.minimal.append(run)
-            for run in self.minimal[before:] if self.problem.actions.continuous else ():
+            for run in self.minimal[before:] if not self.problem.actions.values else ():
                 *_, run = run, *shortened(player, run)
                 *_, run = run, *pruned(player, run)
                 self.front.add(run)
