@@ -4,8 +4,6 @@ import argparse
 import random
 import time
 
-import gymnasium as gym
-
 from cfpdsl import Error
 from cfpdsl.envs import Cliffwalking
 from cfpdsl.show.text import table_text
@@ -37,21 +35,6 @@ def grid(rows, columns, count, seed):
         except Error:  # the cliffs wall the goal off
             continue
         return env, preferences(count), (rows + columns) * (3 + count // 2)
-
-
-class Bare(gym.Env):
-    """A built-in environment with `reset` and `step` alone. It counts its steps."""
-
-    def __init__(self, env):
-        self.inner, self.count = env, 0
-        self.action_space, self.observation_space = env.action_space, env.observation_space
-
-    def reset(self, *, seed=None, options=None):
-        return self.inner.reset(seed=seed)
-
-    def step(self, action):
-        self.count += 1
-        return self.inner.step(action)
 
 
 def timed(work, *arguments):

@@ -8,10 +8,33 @@ that of a bare loop over `step`. The formulas are compiled beforehand.
 
 import random
 
-from grids import Bare, best_of, grid, main
+import gymnasium as gym
+from grids import best_of, grid, main
 from paper_cases import EXPERIMENTS
 
 from cfpdsl import query, to_rm
+
+
+def bare(env, snapshots):
+    """A built-in environment with nothing in sight but `reset`, `step` and perhaps snapshots."""
+
+    class Bare(gym.Env):
+        action_space, observation_space = env.action_space, env.observation_space
+
+        def reset(self, *, seed=None, options=None):
+            return env.reset(seed=seed)
+
+        def step(self, action):
+            return env.step(action)
+
+    class Saving(Bare):
+        def snapshot(self):
+            return env.snapshot()
+
+        def restore(self, saved):
+            env.restore(saved)
+
+    return Saving() if snapshots else Bare()
 
 
 def bare_step(env):
@@ -28,14 +51,13 @@ def bare_step(env):
 
 def measure(name, env, prefs, horizon):
     prefs = [to_rm(pref) for pref in prefs]
-    for mode, seen in (("walk", Bare(env)), ("snapshots", Saving(env))):
+    for mode, seen in (("walk", bare(env, False)), ("snapshots", bare(env, True))):
 
         def ask(seen=seen):
-            seen.count = 0
             return query(seen, env.reference, *prefs, labels=env.labels, horizon=horizon)
 
         seconds, result = best_of(ask)
-        steps, known = seen.count, result.analysis.table.known
+        steps, known = result.problem.simulator.steps, result.analysis.table.known
         assert result.exact
         yield {
             "case": name,
@@ -45,14 +67,6 @@ def measure(name, env, prefs, horizon):
             "query ms": 1e3 * seconds,
             "overhead µs": 1e6 * (seconds / steps - bare_step(seen)),
         }
-
-
-class Saving(Bare):
-    def snapshot(self):
-        return self.inner.snapshot()
-
-    def restore(self, saved):
-        self.inner.restore(saved)
 
 
 def run(quick=False, seed=0):

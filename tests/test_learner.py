@@ -193,7 +193,7 @@ KINDS = {
     "formula": lambda rng: sampling.formula(rng, 3, [a, b, reward < 0]),
     "soft": lambda rng: soft(G(rng.choice([a, b | X(a), a | WX(WX(b))]))),
     "machine": lambda rng: machine(
-        [(0, 1, a, 0), (1, 2, a & b, 0), (2, 3, ~a & b, 1)], terminal=[3], missing="stay"
+        [(0, 1, a, 0), (1, 2, b, 1), *((state, state, TRUE, 0) for state in range(3))]
     ),
     "return": lambda rng: RETURN,
 }
@@ -224,7 +224,7 @@ def test_exploration_that_stops_early_claims_only_what_is_true(kind):
         claims_only_what_is_true(result, truth)
         exact += result.exact and not result.analysis.whole
         partial += not result.exact
-    assert partial and (exact or kind in ("machine", "return"))
+    assert partial and (exact or kind == "return")
 
 
 class Field(gym.Env):
@@ -342,6 +342,16 @@ def test_only_a_bonus_finishes_a_survival_task_early(paid, rows, learner):
     case = {"start": 0, "horizon": 5, "terminal": [1], "policy": [0, 0], "labels": [[], ["a"]]}
     case |= {"next": [[0, 1], [1, 1]], "reward": [[1, paid], [0, 0]]}
     assert front(ask(case, F(a), learner=learner)) == [(0, 5, (0,)), *rows]
+
+
+def test_an_ambiguous_ending_is_refused_only_if_it_changes_the_answers():
+    case = {"start": 0, "horizon": 5, "terminal": [2, 3], "policy": [0] * 4}
+    case |= {"labels": [[], ["a"], [], []], "reward": [[-1] * 3] * 4}
+    case["next"] = [[2, 1, 1], [1, 3, 2], [2] * 3, [3] * 3]
+    assert [answer.observations[-1] for answer in ask(case, F(a))] == [2, 2]
+    case["next"][1] = [1, 3, 0]
+    with pytest.raises(Error, match="goal="):
+        ask(case, F(a))
 
 
 def test_ties_are_all_the_other_runs_with_that_vector(kernel):

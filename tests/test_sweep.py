@@ -20,6 +20,7 @@ PLACES = """
 import random, time
 from cfpdsl import Budget, explore, query
 from cfpdsl.envs import Cliffwalking
+PATIENT = Budget(seconds=None)
 def places(count):
     names, cells = "abcdefghijklmnopqrstuv"[:count], ["."] * 400
     for name, cell in zip(names, random.Random(0).sample(range(380), count)):
@@ -28,7 +29,7 @@ def places(count):
     env = Cliffwalking(["".join(cells[i : i + 20]) for i in range(0, 400, 20)])
     return env, env.reference, *(f"F {name}" for name in names)
 """
-LARGE = "result = query(*places(10)); print(result.exact, [a.deviations for a in result])"
+LARGE = "r = query(*places(10), budget=PATIENT); print(r.exact, [a.deviations for a in r])"
 
 
 def python(script, **variables):
@@ -121,7 +122,7 @@ class TestOnLinux:
             query(*places(10))
             size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
             resource.setrlimit(resource.RLIMIT_AS, (size + 2**28, size + 2**28))
-            result = query(*places(22))
+            result = query(*places(22), budget=PATIENT)
             assert result.guarantee.stop.reason == "memory" and result.exact_up_to > 5
             assert any(all(answer.satisfied) for answer in result)
         """

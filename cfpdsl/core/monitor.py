@@ -218,8 +218,7 @@ class Monitor:
             fails += [bit * (state not in machine.accepting) for state in rows]
             ends += map(machine.end_reward, rows)
             if not machine.boolean:  # from the whole machine, since more letters may turn up
-                most = max(*(paid for _, paid in machine.outcomes), *machine.end_rewards)
-                ceilings.append(0.0 if most <= 0 else math.inf)
+                ceilings.append(_ceiling(machine, {row[m] for row in roots}))
         return Tables(
             order,
             numbers,
@@ -230,6 +229,22 @@ class Monitor:
             fails=np.array(fails, np.int64),
             ceilings=np.array(ceilings, float),
         )
+
+
+def _ceiling(machine: RewardMachine, roots: set[int]) -> float:
+    """The most that any trace can gain from one of these states, by Bellman-Ford."""
+    if max(*(paid for _, paid in machine.outcomes), *machine.end_rewards) <= 0:
+        return 0.0
+    table, best = machine.table, list(machine.end_rewards)
+    for _ in range(min(len(best) + 1, 1 + 10**6 // (len(table.nodes) + len(best)))):
+        # The nodes come first, and the leaves last and reversed, so that a reference is an index.
+        gains = [0.0] * len(table.nodes) + [paid + best[to] for to, paid in machine.outcomes[::-1]]
+        for node, (_, low, high) in enumerate(table.nodes):
+            gains[node] = max(gains[low], gains[high])
+        before, best = best, [max(end, gains[root]) for end, root in zip(best, table.roots)]
+        if best == before:
+            return max(best[state] for state in roots)
+    return math.inf
 
 
 def _tabulate(

@@ -77,6 +77,7 @@ def tabular(
                 not diverges and stage.stopped and stage.stopped.reason in ("steps", "seconds")
             )
             found = _search(decided, runs, known, meter.part(0.3 if resumes else 1), n_jobs)
+            model.recorder.over = True  # the search has moved the environment
             if resumes:
                 solution = Exact().solver(model, True).solve(decided, meter)
         model.check(horizon, list(map(run_of, solution.candidates)), meter)
