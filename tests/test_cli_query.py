@@ -269,6 +269,7 @@ NAMES = ["left", "down", "right", "up"]
         lines(lambda s, q, a: ",".join([str(s), *q]), order=range(15, -1, -1)),
         lines(lambda s, q, a: ",".join(q[::-1]), "Up,Right,Down,Left"),
         lines(lambda s, q, a: ",".join(q[::-1]), "3,2,1,0"),
+        lines(lambda s, q, a: " ".join(q[::-1]), "# 9000 episodes\n# up right down left"),
         lines(lambda s, q, a: ",".join([f"{s}.0", *q[::-1]]), "state,q_up,q_right,q_down,q_left"),
         lines(lambda s, q, a: ";".join(q).replace(".", ",") + ";;", "sep=;"),
         lines(lambda s, q, a: ",".join(f'"{x}"' for x in [s, *q]), "My agent,,\n\ns,a,b,c,d"),

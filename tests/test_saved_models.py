@@ -283,6 +283,13 @@ def test_format_1_gives_what_its_release_gave(name):
             assert (ours[0], ours[1:]) == (theirs[0], pytest.approx(theirs[1:], abs=tolerance))
 
 
+@pytest.mark.parametrize("name", ["plain", "sampled"])
+def test_format_2_still_opens(name):
+    case, file = CASES[name], V1.with_name("v2") / f"{name}.model.json"
+    model = load_model(file, case.make(), case.policy, recheck=False)
+    assert [a.target for a in case.ask_of(model)] == [a.target for a in case.ask()]
+
+
 def test_format_1_is_still_refused_if_the_policy_has_changed():
     with pytest.raises(Error, match="the policy chooses down, and chose up"):
         load_model(V1 / "plain.model.json", CASES["plain"].make(), lambda _: 2)

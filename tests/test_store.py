@@ -10,6 +10,8 @@ import signal
 import subprocess
 import sys
 import warnings
+import zlib
+from base64 import b64decode
 from pathlib import Path
 
 import gymnasium as gym
@@ -150,6 +152,19 @@ def test_format_1_says_all_that_its_release_said(path, name):
         facts = result_facts(loaded, CASES[name])
         facts["conflicts"] = [conflict[:3] for conflict in facts["conflicts"]]
         assert_has(facts | {"notes": len(facts["notes"])}, expected)
+
+
+@pytest.mark.parametrize("file", sorted(set(V2.glob("*.json")) - set(V2.glob("*.model.json"))))
+def test_nothing_in_a_file_of_format_2_is_dropped_or_read_differently(file):
+    """These files are never written again. A new version of the format adds its own."""
+
+    def unpacked(data):
+        """Another build of zlib may pack the same bytes differently."""
+        return data | {"zlib": zlib.decompress(b64decode(data["zlib"]))} if "zlib" in data else data
+
+    texts = file.read_text(), json.dumps(to_data(load_result(file)))
+    old, new = (json.loads(text, object_hook=unpacked) | {"checksum": ""} for text in texts)
+    assert_has(new, old)
 
 
 @pytest.mark.parametrize("name", ["plain", "sampled"])

@@ -27,7 +27,7 @@ class Row(NamedTuple):
 
 
 def read_table(path: str, env: Any, actions: Actions) -> dict[Hashable, Any]:
-    rows, space = _rows(path), getattr(env, "observation_space", None)
+    rows, space = _rows(path, actions), getattr(env, "observation_space", None)
     if not (rows and actions):
         raise Error(
             f"{path}: " + ("the actions can't be listed." if rows else "the file is empty.")
@@ -60,10 +60,10 @@ def read_table(path: str, env: Any, actions: Actions) -> dict[Hashable, Any]:
     return {key: [row[column] for column in order] for key, row in zip(keys, values)}
 
 
-def _rows(path: str) -> list[Row]:
+def _rows(path: str, actions: Actions) -> list[Row]:
     """The rows that have anything in them, without the empty cells at their ends."""
     lines = read_text(path, MAX_TEXT_BYTES).replace("−", "-").split("\n")
-    lines = ["" if line.lstrip().startswith("#") else line.strip(" ") for line in lines]
+    lines = [_uncommented(line.strip(" "), actions) for line in lines]
     sample = re.sub(r'"[^"]*"', "", "\n".join([line for line in lines if line.strip()][-5:]))
     found = [
         mark for mark in ";|\t," if mark in re.sub(r"\t+(?=[,;\n]|$)|(?<=[,;])\t+", "", sample)
@@ -80,6 +80,14 @@ def _rows(path: str) -> list[Row]:
         raise Error(f"{path}:{reader.line_num}: {error}.") from None
     margin = min((next(n for n, c in enumerate(row.cells) if c) for row in rows), default=0)
     return [Row(line, cells[margin:]) for line, cells in rows]
+
+
+def _uncommented(line: str, actions: Actions) -> str:
+    """A comment counts only if it names the actions, as a header by `numpy.savetxt` does."""
+    if not re.match(r"#(\s|$)", line):
+        return line
+    names = (rf"(?<![^\W_]){re.escape(name)}\b" for name in actions.names)
+    return line[2:] if all(re.search(name, line, re.IGNORECASE) for name in names) else ""
 
 
 def _number(cell: str) -> float | None:
