@@ -63,7 +63,7 @@ def reloaded(
     given: Any = None,
 ) -> tuple[Model, bool]:
     """The model, and whether it was explored again."""
-    saved = opened(read_json(path, MAX_FILE_BYTES), str(path), "model", schema.Model)
+    saved = opened(read_json(path, MAX_FILE_BYTES), str(path), "model", schema.SavedModel)
     with blaming(str(path)):
         table, actions = keyed_table(saved), actions_of(saved.actions)
         own = Budget(**saved.budget) if saved.budget else EXPLORING
@@ -78,7 +78,9 @@ def reloaded(
             )
             raise StaleModel(f"it has {now}, and had {then}")
         with simulator:
-            resume = _deterministic if isinstance(saved.model, schema.Explored) else _stochastic
+            resume = (
+                _deterministic if isinstance(saved.model, schema.SavedExplored) else _stochastic
+            )
             return known, not resume(known, saved, table, recheck, str(path))
     except StaleModel as error:
         raise StaleModel(
@@ -87,7 +89,7 @@ def reloaded(
         ) from None
 
 
-def _current(known: Model, saved: schema.Model, table: Table) -> bool:
+def _current(known: Model, saved: schema.SavedModel, table: Table) -> bool:
     stock = saved.stock and saved.stock == stale.stock_of(known.simulator, known.seed)
     return bool(stock and stale.reapplied(table, known.simulator))
 

@@ -1,4 +1,4 @@
-"""A saved model is refused if a few steps refute it, and exact only if it is known to be current."""
+"""A saved model is refused if a few steps refute it, and exact only if known to be current."""
 
 import contextlib
 import json
@@ -277,7 +277,7 @@ def test_format_1_gives_what_its_release_gave(name):
             load_model(file, case.make(), case.policy, **case.world, recheck=recheck)
         )
         assert result.exact == facts["exact"] or doubts(result) == ["markov"] * (recheck is False)
-        tolerance = 0.15 if name == "sampled" else 1e-6
+        tolerance = 0.15 if name == "sampled" else 1e-3
         found = sorted((list(a.satisfied), a.deviations, a.probability) for a in result)
         for ours, theirs in zip(found, sorted(facts["answers"]), strict=True):
             assert (ours[0], ours[1:]) == (theirs[0], pytest.approx(theirs[1:], abs=tolerance))

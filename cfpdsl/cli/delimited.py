@@ -21,7 +21,7 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")  # as with a thousa
 _NUMBERS = re.compile(r"[-+(\[]*[\d.][-+\d.,eE \])]*|[-+]?(inf|nan)")  # one, or a tuple of them
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -50,17 +50,17 @@ def read_table(path: str, env: Any, actions: Actions) -> dict[Hashable, Any]:
             raise Error(f"{path}:{line}: this row has {has}, and line {body[0].line} has {width}.")
     if header and len(header) == width and (wanted := _selected(header, actions)):
         header, width = [header[n] for n in wanted], len(wanted)
-        body = [Row(line, [cells[n] for n in wanted]) for line, cells in body]
+        body = [TextRow(line, [cells[n] for n in wanted]) for line, cells in body]
     index = _index_width(path, header, body, env, actions)
     keys = _states(path, body, index, states, env)
     if width - index == 1 < len(actions):
         return {key: _action(path, row, actions) for key, row in zip(keys, body)}
     order = _order(path, header[index - width :] if header else [], actions)
-    values = _numbers(path, [Row(line, cells[index:]) for line, cells in body])
+    values = _numbers(path, [TextRow(line, cells[index:]) for line, cells in body])
     return {key: [row[column] for column in order] for key, row in zip(keys, values)}
 
 
-def _rows(path: str, actions: Actions) -> list[Row]:
+def _rows(path: str, actions: Actions) -> list[TextRow]:
     """The rows that have anything in them, without the empty cells at their ends."""
     lines = read_text(path, MAX_TEXT_BYTES).replace("−", "-").split("\n")
     lines = [_uncommented(line.strip(" "), actions) for line in lines]
@@ -75,11 +75,11 @@ def _rows(path: str, actions: Actions) -> list[Row]:
             cells = [cell.strip() for cell in cells]
             while cells and not cells[-1]:
                 cells.pop()
-            rows += [Row(reader.line_num, cells)] if cells else []
+            rows += [TextRow(reader.line_num, cells)] if cells else []
     except csv.Error as error:
         raise Error(f"{path}:{reader.line_num}: {error}.") from None
     margin = min((next(n for n, c in enumerate(row.cells) if c) for row in rows), default=0)
-    return [Row(line, cells[margin:]) for line, cells in rows]
+    return [TextRow(line, cells[margin:]) for line, cells in rows]
 
 
 def _uncommented(line: str, actions: Actions) -> str:
@@ -97,7 +97,7 @@ def _number(cell: str) -> float | None:
         return None
 
 
-def _parted(rows: list[Row], actions: Actions) -> tuple[list[str] | None, list[Row]]:
+def _parted(rows: list[TextRow], actions: Actions) -> tuple[list[str] | None, list[TextRow]]:
     """The header and the body. Titles come first, and are narrower than those."""
     header, width = None, len(rows[-1].cells)
     for n, (_, cells) in enumerate(rows):
@@ -127,7 +127,7 @@ def _find(cell: str, actions: Actions) -> int | None:
     return None if (number := _number(cell)) is None else actions.find(number)
 
 
-def _index_width(path: str, header: Any, body: list[Row], env: Any, actions: Actions) -> int:
+def _index_width(path: str, header: Any, body: list[TextRow], env: Any, actions: Actions) -> int:
     """How many columns name the state: none, one, or one for each of its parts."""
     width, parts = len(body[0].cells), len(sizes_of(getattr(env, "observation_space", None))) or 1
     fits = [n for n in dict.fromkeys((0, 1, parts)) if width - n in (1, len(actions))]
@@ -165,11 +165,11 @@ def _state_text(cells: list[str]) -> str:
     return ",".join(parts)
 
 
-def _counts_up(body: list[Row]) -> bool:
+def _counts_up(body: list[TextRow]) -> bool:
     return len(body) > 3 and [_number(row.cells[0]) for row in body] == [*range(len(body))]
 
 
-def _states(path: str, body: list[Row], index: int, states: Any, env: Any) -> list[Hashable]:
+def _states(path: str, body: list[TextRow], index: int, states: Any, env: Any) -> list[Hashable]:
     if not index:
         if states is not None and len(states) != len(body):
             raise Error(f"{path}: there are {counted(len(body), 'row')} for {len(states)} states.")
@@ -182,7 +182,7 @@ def _states(path: str, body: list[Row], index: int, states: Any, env: Any) -> li
     return list(lines)
 
 
-def _action(path: str, row: Row, actions: Actions) -> Any:
+def _action(path: str, row: TextRow, actions: Actions) -> Any:
     if (index := _find(row.cells[-1], actions)) is None:
         shown = shorten(repr(row.cells[-1]))
         raise Error(f"{path}:{row.line}: {shown} is not an action. {actions.listing()}")
@@ -210,7 +210,7 @@ def _order(path: str, header: list[str], actions: Actions) -> list[int]:
     return every
 
 
-def _numbers(path: str, rows: list[Row]) -> list[list[float]]:
+def _numbers(path: str, rows: list[TextRow]) -> list[list[float]]:
     """A comma is the decimal mark, if any cell shows that it is no thousands separator."""
     commas = [(line, cell) for line, cells in rows for cell in cells if "," in cell]
     if commas and all(_GROUPED.fullmatch(cell) for _, cell in commas):

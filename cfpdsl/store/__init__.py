@@ -32,7 +32,7 @@ def to_data(saved: Result | Answer) -> Data:
 
 def from_data(data: Any, what: str = "result", file: str = "<data>") -> Any:
     """A result, or with "answer" its one answer. Pickles name this function."""
-    saved = opened(data, file, "result", schema.Result)
+    saved = opened(data, file, "result", schema.SavedResult)
     with blaming(file):
         return result_of(saved) if what == "result" else result_of(saved)[0]
 

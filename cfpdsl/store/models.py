@@ -59,7 +59,7 @@ def save_model(known: Model, path: StrPath) -> None:
     write_document(path, sealed("model", body))
 
 
-def keyed_table(saved: schema.Model) -> Table:
+def keyed_table(saved: schema.SavedModel) -> Table:
     """The model's table, whose state 0 is the start."""
     table = tables.table_of(saved.table, len(saved.actions.values))
     table.index = dict(zip(decode_column(saved.keys, len(table)), range(len(table))))

@@ -36,7 +36,7 @@ def problem_data(problem: Problem) -> Data:
     return data_of(problem, task=task_data, actions=actions_data(problem.actions))
 
 
-def problem_of(saved: schema.Problem) -> Problem:
+def problem_of(saved: schema.SavedProblem) -> Problem:
     task, ending = saved.task, saved.task.ending
     places = tuple(map(decode, ending.observations))
     made = task.make(
@@ -57,7 +57,7 @@ def _objective_data(pref: Objective) -> Data:
     return {"name": pref.name, "text": text, "machine": pref.to_data()}
 
 
-def _objective_of(saved: schema.Objective) -> Objective:
+def _objective_of(saved: schema.SavedObjective) -> Objective:
     if saved.machine is None:
         return Return(saved.name, saved.component)
     return RewardMachine.from_data(saved.machine)
@@ -67,7 +67,7 @@ def _goal_data(goal: Any) -> Data | None:
     return _objective_data(to_rm(goal)) if isinstance(goal, Formula) else None
 
 
-def _goal_of(saved: schema.Objective | None) -> Formula | None:
+def _goal_of(saved: schema.SavedObjective | None) -> Formula | None:
     goal = getattr(_objective_of(saved), "formula", None) if saved else None
     need(not saved or (goal is not None and not goal.temporal), "a goal about one state")
     return goal
@@ -84,7 +84,7 @@ def actions_data(actions: Actions) -> Data:
     }
 
 
-def actions_of(saved: schema.Actions) -> Actions:
+def actions_of(saved: schema.SavedActions) -> Actions:
     need(saved.names is None or len(saved.names) == len(saved.values), "a name for each action")
     values, like, bounds = list(map(decode, saved.values)), decode(saved.like), decode(saved.bounds)
     return Actions(values, saved.names, like=like, bounds=bounds, columns=saved.columns)

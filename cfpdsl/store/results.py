@@ -61,7 +61,7 @@ def result_data(saved: Result | Answer) -> Data:
     }
 
 
-def result_of(saved: schema.Result) -> Result:
+def result_of(saved: schema.SavedResult) -> Result:
     problem = problem_of(saved.problem)
     episodes = list(map(_episode_of, saved.episodes))
     analysis = _analysis_of(saved.model, problem)
@@ -100,11 +100,11 @@ def _states(analysis: TableAnalysis, episode: Episode) -> list[int]:
 
 
 def _analysis_of(
-    saved: schema.TableAnalysis | schema.MdpAnalysis | None, problem: Problem
+    saved: schema.SavedTableAnalysis | schema.SavedMdpAnalysis | None, problem: Problem
 ) -> Analysis:
     if saved is None:
         return Analysis()
-    if isinstance(saved, schema.MdpAnalysis):
+    if isinstance(saved, schema.SavedMdpAnalysis):
         need(problem.task.horizon and all(p.boolean for p in problem.task.prefs), "formulas")
         labelled = LabelledMdp(problem, tables.mdp_of(saved.mdp, len(problem.actions)))
         return CmdpAnalysis(labelled, dict(saved.beyond), saved.exact)
@@ -121,7 +121,7 @@ def _episode_data(episode: Episode) -> Data:
     return data_of(episode, **columns, valuations=valuations)
 
 
-def _episode_of(saved: schema.Episode) -> Episode:
+def _episode_of(saved: schema.SavedEpisode) -> Episode:
     steps = len(saved.words) - 1
     need(len(saved.valuations) == len(saved.cells or saved.words) == steps + 1, "as many of each")
     need(all(step < steps for step in saved.deviating), "deviations within the episode")
@@ -174,7 +174,7 @@ def _policy_data(answer: Answer, number: Callable[[Episode | None], int | None])
 
 
 def _candidate_of(
-    saved: schema.Candidate, problem: Problem, analysis: Analysis, episodes: Sequence[Episode]
+    saved: schema.SavedCandidate, problem: Problem, analysis: Analysis, episodes: Sequence[Episode]
 ) -> Candidate:
     evaluation = _evaluation_of(saved.evaluation, problem, saved.target or 0, episodes)
     policy, count = _policy_of(saved.policy, problem, analysis, episodes), len(problem.task.prefs)
@@ -183,9 +183,9 @@ def _candidate_of(
 
 
 def _evaluation_of(
-    saved: schema.Evaluation, problem: Problem, target: int, episodes: Sequence[Episode]
+    saved: schema.SavedEvaluation, problem: Problem, target: int, episodes: Sequence[Episode]
 ) -> Evaluation:
-    def figures(given: schema.Figures) -> Figures:
+    def figures(given: schema.SavedFigures) -> Figures:
         counts = len(given.probabilities), len(given.scores), len(problem.task.prefs)
         need(len(set(counts)) == 1, "a figure for each preference")
         return given.make(Figures, total_reward=decode(given.total_reward) + 0.0)
@@ -212,18 +212,18 @@ def _visits(state: list[str], visits: list[float], **columns: Any) -> list[Visit
 
 def _policy_of(saved: Any, problem: Problem, analysis: Any, episodes: Sequence[Episode]) -> Policy:
     match saved:
-        case schema.TablePolicy(number):
+        case schema.SavedTablePolicy(number):
             run = episodes[number]
             need(len(_states(analysis, run)) == len(run) + 1, "a run that agrees with the table")
             return TablePolicy(problem, analysis.table, run, analysis.start, analysis.memory)
-        case schema.Script(overrides, number):
+        case schema.SavedScript(overrides, number):
             actions = {step: decode(action) for step, action in overrides}
             return Script(actions, None if number is None else episodes[number])
-        case schema.MixedPolicy(solved, mixture):
+        case schema.SavedMixedPolicy(solved, mixture):
             need(abs(sum(share for share, _ in mixture) - 1) < 1e-9, "shares that sum to 1")
             vertices = tuple((share, Vertex(*vertex)) for share, vertex in mixture)
             return MixedPolicy(analysis.labelled, solved, vertices)
-        case schema.Patch(texts, places, needs):
+        case schema.SavedPatch(texts, places, needs):
             from cfpdsl.spec import loads
 
             need(all(text.startswith("when ") and text.isprintable() for text in texts), "rules")

@@ -42,7 +42,7 @@ class Struct(msgspec.Struct, forbid_unknown_fields=True):
         return kind(**msgspec.structs.asdict(self) | read)
 
 
-class Objective(Struct):
+class SavedObjective(Struct):
     """The name and the text are for people and other programs. A return has no machine."""
 
     name: str
@@ -51,9 +51,9 @@ class Objective(Struct):
     component: Count | None = None
 
 
-class Ending(Struct):
+class SavedEnding(Struct):
     kind: Literal["goal", "survive", "reference"]
-    goal: Objective | None
+    goal: SavedObjective | None
     least: Count
     may_terminate: bool
     observations: list[Value]
@@ -65,17 +65,17 @@ class Ending(Struct):
     text: str | None = None
 
 
-class Task(Struct):
-    prefs: Annotated[list[Objective], Meta(max_length=MAX_PREFERENCES)]
-    required: list[Objective]
-    goal: Objective | Literal["survive"] | None
+class SavedTask(Struct):
+    prefs: Annotated[list[SavedObjective], Meta(max_length=MAX_PREFERENCES)]
+    required: list[SavedObjective]
+    goal: SavedObjective | Literal["survive"] | None
     horizon: Positive | None
     max_deviations: Count | None
     min_probability: Probability | None
-    ending: Ending
+    ending: SavedEnding
 
 
-class Actions(Struct):
+class SavedActions(Struct):
     values: list[Value]
     names: list[str] | None
     like: Value = None
@@ -83,9 +83,9 @@ class Actions(Struct):
     columns: tuple[int, ...] = ()
 
 
-class Problem(Struct):
-    task: Task
-    actions: Actions
+class SavedProblem(Struct):
+    task: SavedTask
+    actions: SavedActions
     environment: str
     seed: Natural
     question: Question
@@ -94,7 +94,7 @@ class Problem(Struct):
     grid: Grid | None
 
 
-class Episode(Struct):
+class SavedEpisode(Struct):
     actions: Column
     proposed: Column
     rewards: Column
@@ -108,7 +108,7 @@ class Episode(Struct):
     noise: int | None = None
 
 
-class Figures(Struct):
+class SavedFigures(Struct):
     probability: Probability
     probabilities: tuple[Probability, ...]
     scores: tuple[float, ...]
@@ -119,7 +119,7 @@ class Figures(Struct):
     distance: float = 0.0
 
 
-class Occupancy(Struct):
+class SavedOccupancy(Struct):
     state: list[str]
     observation: Column
     proposed: Column
@@ -127,45 +127,45 @@ class Occupancy(Struct):
     visits: list[Amount]
 
 
-class Evaluation(Struct):
-    figures: Figures | None
+class SavedEvaluation(Struct):
+    figures: SavedFigures | None
     """None stands for those of its one episode."""
     examples: Annotated[list[tuple[Count, bool | None, Count | None]], Meta(min_length=1)]
     """Each an episode's position, whether it succeeds if that is known, and its baseline's."""
     episodes: Natural = 1
-    bounds: tuple[Figures, Figures] | None = None
+    bounds: tuple[SavedFigures, SavedFigures] | None = None
     confidence: Probability = 0.95
-    occupancy: Occupancy | None = None
+    occupancy: SavedOccupancy | None = None
     rule_uses: tuple[RuleUse, ...] = ()
 
 
-class Follow(Struct, tag="follow"):
+class SavedFollow(Struct, tag="follow"):
     pass
 
 
-class Script(Struct, tag="script"):
+class SavedScript(Struct, tag="script"):
     overrides: list[tuple[Count, Value]]
     episode: Count | None
 
 
-class TablePolicy(Struct, tag="table"):
+class SavedTablePolicy(Struct, tag="table"):
     episode: Count
 
 
-class MixedPolicy(Struct, tag="mixed"):
+class SavedMixedPolicy(Struct, tag="mixed"):
     solved: Natural
     mixture: list[tuple[Probability, tuple[Amount, Probability, Amount]]]
 
 
-class Patch(Struct, tag="patch"):
+class SavedPatch(Struct, tag="patch"):
     rules: list[str]
     places: dict[str, Place]
     needs: list[str]
 
 
-class Candidate(Struct):
-    policy: Follow | Script | TablePolicy | MixedPolicy | Patch
-    evaluation: Evaluation
+class SavedCandidate(Struct):
+    policy: SavedFollow | SavedScript | SavedTablePolicy | SavedMixedPolicy | SavedPatch
+    evaluation: SavedEvaluation
     target: Natural | None = None
     reference_probability: Probability | None = None
     best_probability: Probability | None = None
@@ -173,7 +173,7 @@ class Candidate(Struct):
     fallbacks: list[Outcome | None] | None = None
 
 
-class Table(Struct):
+class SavedTable(Struct):
     states: Positive
     valuations: Valuations
     state_valuation: Array
@@ -188,7 +188,7 @@ class Table(Struct):
     bare: tuple[tuple[Count, Count], ...] = ()
 
 
-class Mdp(Struct):
+class SavedMdp(Struct):
     valuations: Valuations
     first: Array
     probability: Array
@@ -203,45 +203,45 @@ class Mdp(Struct):
     cells: tuple[Cell, ...] | None
 
 
-class TableAnalysis(Struct, tag="table"):
-    table: Table
+class SavedTableAnalysis(Struct, tag="table"):
+    table: SavedTable
     start: Count
     known: Known
     affordable: bool = True
 
 
-class MdpAnalysis(Struct, tag="mdp"):
-    mdp: Mdp
+class SavedMdpAnalysis(Struct, tag="mdp"):
+    mdp: SavedMdp
     beyond: list[tuple[Natural, Probability]]
     exact: bool
 
 
-class Result(Struct):
-    problem: Problem
+class SavedResult(Struct):
+    problem: SavedProblem
     guarantee: Guarantee
-    reference: Candidate
-    answers: list[Candidate]
-    episodes: list[Episode]
+    reference: SavedCandidate
+    answers: list[SavedCandidate]
+    episodes: list[SavedEpisode]
     causes: list[tuple[Natural, Cause]]
     unseen: list[str]
     training: Training | None
-    model: TableAnalysis | MdpAnalysis | None
+    model: SavedTableAnalysis | SavedMdpAnalysis | None
 
 
-class Explored(Struct, tag="deterministic"):
+class SavedExplored(Struct, tag="deterministic"):
     covered: list[tuple[Positive, Known]]
     stop: Stop | None
 
 
-class Estimated(Struct, tag="stochastic"):
-    mdp: Mdp
+class SavedEstimated(Struct, tag="stochastic"):
+    mdp: SavedMdp
     covered: Positive
     guarantee: Guarantee
     passed: bool
     """Whether `model=` gave the transitions."""
 
 
-class Model(Struct):
+class SavedModel(Struct):
     environment: str
     stock: str | None
     """What `stale.stock_of` said, unless the model was in doubt itself."""
@@ -250,12 +250,12 @@ class Model(Struct):
     limit: Positive | None
     budget: dict[str, float | None] | None
     doubts: tuple[Doubt, ...]
-    actions: Actions
+    actions: SavedActions
     variables: list[str]
     """The built-in variables, such as `obs[3]`, that the valuations have."""
     keys: Column
-    table: Table
+    table: SavedTable
     """Of a stochastic model, only the states."""
-    model: Explored | Estimated
+    model: SavedExplored | SavedEstimated
     migrated: bool = False
     """Whether an earlier release, whose ready labels and keys may differ, explored it."""

@@ -45,7 +45,7 @@ def table_data(table: Table) -> Data:
     }
 
 
-def table_of(saved: schema.Table, width: int) -> Table:
+def table_of(saved: schema.SavedTable, width: int) -> Table:
     """A table in which each state's key is its number."""
     table, count = Table(width), saved.states
     arrays = _arrays(saved, count, count * width, width)
@@ -76,7 +76,7 @@ def mdp_data(mdp: Mdp) -> Data:
     }
 
 
-def mdp_of(saved: schema.Mdp, width: int) -> Mdp:
+def mdp_of(saved: schema.SavedMdp, width: int) -> Mdp:
     states = len(saved.words)
     first = _array(saved, "first", "q", states * width + 1, 0, 2**31)
     need(first[0] == 0 <= np.diff(first).min(), "`first` to rise from 0")
@@ -95,7 +95,9 @@ def mdp_of(saved: schema.Mdp, width: int) -> Mdp:
     return mdp
 
 
-def _arrays(saved: schema.Table | schema.Mdp, states: int, edges: int, width: int) -> Data:
+def _arrays(
+    saved: schema.SavedTable | schema.SavedMdp, states: int, edges: int, width: int
+) -> Data:
     ranges = {
         "state_valuation": (0, len(saved.valuations)),
         "policy": (UNKNOWN, width),
