@@ -231,6 +231,21 @@ def test_a_continuum_shows_within_a_few_hundred_steps():
     assert Drifting.count < 1_000
 
 
+def test_a_continuum_that_only_deviations_reach_shows_too():
+    env = gym.wrappers.StickyAction(gym.make("MountainCar-v0"), 0.1)
+    with pytest.raises(Error, match="continuous"):
+        explore(env, lambda obs: 2 * int(obs[1] >= 0), budget=Budget(steps=10_000))
+
+
+def test_episodes_try_the_actions_beside_a_long_known_path():
+    """Only a deviation in the first state wins, and every later state has actions to try too."""
+    table = {s: {a: [(1.0, s + 1, 0.0, s == 149)] for a in range(3)} for s in range(151)}
+    table[0][2] = [(0.5, 151, 1.0, True), (0.5, 150, 0.0, True)]
+    env, goal = TableWorld(table | {151: table[1]}), {"goal": lambda s: s == 151}
+    options = {"labels": goal, "horizon": 150, "budget": Budget(steps=6_000)}
+    assert query(env, [0] * 152, **options)[0].start()(0) == 2
+
+
 # Budgets
 
 

@@ -26,6 +26,8 @@ _ENOUGH_TRIES = 4096  # of each pair, by default
 _CHECKS, _STOCK_CHECKS = 40_000, 2_000  # the steps that test a declared model
 _FIRST_EPISODES, _RETESTS = 5, 4
 _NOVEL_STEPS = 300  # nearly all with a real number never seen before, which shows a continuum
+_STAGES = (2_000, 0.95), (8_000, 0.75), (math.inf, 0.25)
+"""Of estimation: the steps, and the share of them that may find a new state."""
 _SHARE = 1 / 3  # of the time that is left, for one stage of sampling
 
 
@@ -180,14 +182,16 @@ class StochasticModel:
 
     def _estimate(self, horizon: int, steps: float, meter: Meter) -> None:
         sampler, most = self.sampler, math.inf if meter.budget.steps else _ENOUGH_TRIES
-        first = min(0.1 * steps, 10_000)
-        with meter.at_most(first, _SHARE * meter.seconds_left / 10):  # answers go where it goes
-            self._follow(horizon, meter, _ENOUGH_TRIES)
-        for stage, most_new in ((first, 0.9), (steps - 2 * first, 0.25)):
+        last = sampler.steps + steps
+        for stage, most_new in _STAGES:
+            with meter.at_most(
+                min(stage / 10, steps / 10, last - sampler.steps), _SHARE * meter.seconds_left / 10
+            ):
+                self._follow(horizon, meter, _ENOUGH_TRIES)  # answers go mostly where it does
             states, began = len(sampler.table), sampler.steps
-            self._spread(sampler, horizon, stage, most, meter)
+            self._spread(sampler, horizon, min(stage, last - began), most, meter)
             found, taken = len(sampler.table) - states, sampler.steps - began
-            if taken > 2_000 and found > taken * most_new:
+            if taken >= 2_000 and found > taken * most_new:
                 raise too_many(f"{taken:,} steps found {found:,} new states")
 
     def _spread(

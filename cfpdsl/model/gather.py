@@ -96,7 +96,8 @@ def _play(
             if sampler.over or simulator.time >= horizon:
                 sampler.restart()
             pairs = sampler.pairs(sampler.state)
-            worth = [bonus(pair) + (ahead[pair] if pair < len(ahead) else 0) for pair in pairs]
+            # An untried pair comes first, or there would always be a better one further on.
+            worth = [bonus(p) + (ahead.get(p, 0) if tries[p] else 1) for p in pairs]
             if max(worth) > 0 or not simulator.time:
                 sampler.draw(pairs[worth.index(max(worth))] % width)
             else:
@@ -105,7 +106,7 @@ def _play(
 
 def _prospects(
     known: dict[int, Distribution], bonuses: np.ndarray, width: int, horizon: int
-) -> list[float]:
+) -> dict[int, float]:
     """For each pair, the discounted exploration bonus of the best pair that it can lead to."""
     rows = [
         (pair, p, after)
@@ -119,4 +120,4 @@ def _prospects(
     for _ in range(min(horizon, len(bonuses) // width, _FORESIGHT)):
         values = np.maximum(bonuses, ahead).reshape(-1, width).max(axis=1)
         ahead = _DISCOUNT * np.bincount(pairs, probabilities * values[afters], len(bonuses))
-    return ahead.tolist()  # type: ignore[no-any-return]
+    return dict(enumerate(ahead.tolist()))
