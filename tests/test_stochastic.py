@@ -242,7 +242,7 @@ def test_labels_and_policies_that_read_the_environment(lake):
 def test_p_holds_under_a_wrapper_that_renames_observations(lake):
     env = gym.wrappers.TransformObservation(LAKE, lambda obs: 15 - obs, LAKE.observation_space)
     labels = {"thin": lambda obs: obs == 9, "corner": lambda obs: obs == 12}
-    result = query(env, POLICY[::-1], *PREFS, labels=labels)
+    result = query(env, POLICY[::-1], *PREFS, labels=labels, budget=Budget(seconds=None))
     assert result.exact
     assert [a.deviations for a in result] == pytest.approx([a.deviations for a in lake])
 

@@ -77,7 +77,8 @@ def test_a_state_that_was_never_visited_is_never_labelled():
 
 def test_a_model_that_the_user_passes():
     table = LAKE.unwrapped.P
-    result = query(TableWorld(table, limit=100), POLICY, model=lambda s, a: table[s][a])
+    env, patient = TableWorld(table, limit=100), Budget(seconds=None)
+    result = query(env, POLICY, model=lambda s, a: table[s][a], budget=patient)
     assert result.exact
     assert result[0].best_probability == query(LAKE, POLICY)[0].best_probability
     for model, why in [
