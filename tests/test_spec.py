@@ -277,7 +277,7 @@ def test_spots_own_words(theirs, ours):
     assert parse(theirs, "spot") == parse(ours)
 
 
-@pytest.mark.parametrize("piece", ["(", "$", "1,2,3,4\n", "a ", '{"a": [1, 2]}, '])
+@pytest.mark.parametrize("piece", ["(", "$", "!", "x+", "x<", "1,2,3,4\n", "a ", '{"a": [1, 2]}, '])
 @pytest.mark.parametrize("read", [parse, loads])
 def test_a_megabyte_of_junk_is_refused_at_once(read, piece):
     text, start = piece * (999_000 // len(piece)), time.process_time()

@@ -46,6 +46,7 @@ def is_of_step(name: str) -> bool:
     return variable_path(name)[0] in ("reward", "action")
 
 
+@lru_cache(maxsize=4096)
 def exact(number: float) -> Fraction:
     """The number that was written, so that 0.3 - 0.1 is 0.2."""
     return Fraction(str(number))

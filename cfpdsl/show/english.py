@@ -11,8 +11,8 @@ _COMPARED = {"<": "below ", "<=": "at most ", ">": "above ", ">=": "at least ", 
 _PAST = {
     "previously": "{} at the step before",
     "once": "{} then or earlier",
-    "historically": "{} at every step so far",
-    "since": "{1} then or earlier, and {0} at every step since",
+    "historically": "at every step so far, {}",
+    "since": "{1} then or earlier, and at every step since, {0}",
 }
 _CONSTANTS = {
     "true": ("anything goes", "the impossible happens"),
@@ -33,7 +33,9 @@ def english(pref: object) -> str:
     if formula.size > MAX_WORDED:
         return "(Too long to put into words.)"
     if isinstance(pref, Rule):
-        where = "Otherwise" if formula.op == "true" else f"Where {_clause(formula)}"
+        where = (
+            "Where no earlier rule fires" if formula.op == "true" else f"Where {_clause(formula)}"
+        )
         return f"{where}, {_effect(pref.effect)}."
     if isinstance(pref, Soft):
         return f"Count one violation for each step at which {_clause(~formula)}."

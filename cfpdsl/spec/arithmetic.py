@@ -77,6 +77,7 @@ class Arithmetic(Cursor):
         while (sign := self.line[self.at]).type in ("COMPARE", "EQUALS"):
             if links and sign.type == "EQUALS":
                 self.unexpected()
+            self.within_limit(len(links) + 1, "comparisons in a row")
             self.at += 1
             right = self.sum()
             where = Item(None, left.start, right.end)
@@ -96,9 +97,10 @@ class Arithmetic(Cursor):
         self.fail("E103", f"`{text}` is a number", item, hint)
 
     def sum(self) -> Item:
-        first = self.factor()
+        began, first = self.at, self.factor()
         total, product, where = Term(), first.value, first
         while (sign := self.line[self.at]).type in ("SIGN", "TIMES") or is_signed(sign):
+            self.within_limit(self.at - began, "symbols in a term")
             self.at += sign.type == "TIMES"
             item = self.factor()  # with its sign, so that it only has to be added
             where = Item(None, first.start, item.end)
@@ -118,8 +120,10 @@ class Arithmetic(Cursor):
         return constant
 
     def factor(self) -> Item:
-        start, sign = self.line[self.at].start, 1
+        began, sign = self.at, 1
+        start = self.line[began].start
         while self.line[self.at].type == "SIGN":
+            self.within_limit(self.at - began, "symbols in a term")
             sign *= -1 if self.take("SIGN").value == "-" else 1
         token = self.take("NUMBER", "NAME", "LPAR")
         if token.type == "NUMBER":

@@ -128,6 +128,7 @@ class Reader(Arithmetic):
                 prefixes += [(op, None) for op in past]
             else:
                 break
+            self.within_limit(len(prefixes), "operators in a row")
         if token.type == "LPAR" and not self._is_number(self.closers.get(self.at)):
             self.at += 1
             inner = self.chain()

@@ -15,7 +15,7 @@ from cfpdsl.ops.values import plain_number, plain_value
 from cfpdsl.spec.tokens import CLOSERS, DIALECTS, HEADS, OPENERS, Token, fail, rejection
 
 T = TypeVar("T")
-_OPERATORS = ("PREFIX", "BINARY")
+_OPERATORS = ("PREFIX", "BINARY", "COMPARE")
 _VALUES = ("NAME", "NUMBER", "PREFIX", "BINARY", "CONSTANT", "LPAR")
 FORMS = {
     "PROPS": "props safe, treasure",
@@ -103,6 +103,10 @@ class Cursor:
             return build(*args)
         except Error as error:
             raise rejection([Finding.of(error, "E103", self.span(where))]) from None
+
+    def within_limit(self, count: int, what: str) -> None:
+        if count > MAX_DEPTH:
+            self.fail("E104", f"this is past the limit of {MAX_DEPTH:,} {what}", self.line[self.at])
 
     def unexpected(self, wanted: str = "") -> NoReturn:
         """Refuse the next token. `wanted` is "formula" or "operator" if one could stand there."""

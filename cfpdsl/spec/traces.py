@@ -90,6 +90,7 @@ def _numbers(letter: Collection[str], numeric: dict[Atom, Atom]) -> list[str]:
     wanted = {c: a.label in letter for a, c in numeric.items() if stepped or not a.of_step}
     with suppress(Error):
         if (point := solve(wanted)) is not None:
-            names = dict.fromkeys(name for atom in wanted for name in atom.variables)
-            return [f"{ASCII.variable(name)} = {rounded(point[name])}" for name in names]
+            values = {name: rounded(point[name]) for atom in wanted for name in atom.variables}
+            if all(atom.holds(values) == truth for atom, truth in wanted.items()):  # in floats too
+                return [f"{ASCII.variable(name)} = {value}" for name, value in values.items()]
     return [str(atom) for atom in numeric if atom.label in letter]
