@@ -538,6 +538,15 @@ def test_ctrl_c_prints_and_saves_what_was_found(run, state):
     assert cfpdsl.load_result("r.json")[0].deviations == 0
 
 
+def test_ctrl_c_saves_a_model_file_and_does_not_outlive_its_run(run):
+    Path("halt.py").write_text(
+        "import signal\nonce = [1]\ndef act(obs):\n    if obs == 2 and once:\n        once.pop()\n"
+        f"        signal.raise_signal({int(signal.SIGINT)})\n    return {LAKE_POLICY}[obs]\n"
+    )
+    words = "query", *LAKE, "--policy", "halt.py:act", "--model-file", "m.json"
+    assert [run(*words).code for _ in range(2)] == [130, 0]
+
+
 def fuzz_tables(run, count, seed=0):
     np.save("q.npy", np.eye(4)[LAKE_POLICY])
     rng, whole = random.Random(seed), Path("q.npy").read_bytes()

@@ -20,6 +20,7 @@ from cfpdsl.files import check_writable, same_file, strict_json
 if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
     from cfpdsl.answers.result import Result
+    from cfpdsl.core.guarantee import Stop
 
 _OF_POLICIES = "probability", "reference_probability", "best_probability", "finishes"
 
@@ -64,8 +65,8 @@ class Outputs:
                     result.to_html(self.html)
 
 
-def exit_if_interrupted(answer: "Answer") -> None:
-    if answer.guarantee.stop and answer.guarantee.stop.reason == "interrupt":
+def exit_if_interrupted(stop: "Stop | None") -> None:
+    if stop and stop.reason == "interrupt":
         raise typer.Exit(130)
 
 

@@ -57,7 +57,7 @@ def query(
         world = setup.world(state, workers=jobs != 1) | {"deterministic": deterministic}
         outputs.check(model_file)
         if model_file:
-            model = _model(model_file, world, seed, setup.horizon, limits, recheck)
+            model, explored = _model(model_file, world, seed, setup.horizon, limits, recheck)
             result = model.query(*prefs, **asked, min_probability=setup.min_probability)
         else:
             from cfpdsl import learn
@@ -67,7 +67,10 @@ def query(
             asked |= {"model": False if sample else None, "hindsight": hindsight, "n_jobs": jobs}
             result = setup.ask(cfpdsl.query, prefs, world, **asked, seed=seed)
     outputs.report(result)
-    exit_if_interrupted(result.reference)
+    if model_file and model.stopped:  # the result's own reason may come from the file
+        exit_if_interrupted(model.stopped if explored else None)
+    else:
+        exit_if_interrupted(result.guarantee.stop)
 
 
 @with_groups
@@ -104,7 +107,7 @@ def repair(
     finally:
         if patch:
             _write_patch(patch, result, choose)
-    exit_if_interrupted(result.reference)
+    exit_if_interrupted(result.guarantee.stop)
 
 
 def _write_patch(path: Path, result: "Result", choose: str | None) -> None:
@@ -115,7 +118,7 @@ def _write_patch(path: Path, result: "Result", choose: str | None) -> None:
     if not (found and found[0].rules):
         why = "that answer has no rules" if found else "no answer aims for every preference"
         typer.echo(f"error: {path} is not written: {why}. Pick one with --choose N.", err=True)
-        exit_if_interrupted(result.reference)
+        exit_if_interrupted(result.guarantee.stop)
         raise typer.Exit(1)
     write_atomic(path, "".join(f"{rule}\n" for rule in found[0].rules))
 
@@ -141,7 +144,7 @@ def verify(
         verdict = setup.ask(cfpdsl.verify, prefs, setup.world(state), **asked, budget=budget)
         text = as_json(verdict.to_dict()) if json else as_text(verdict)
     typer.echo(text)
-    exit_if_interrupted(verdict.reference)
+    exit_if_interrupted(verdict.reference.guarantee.stop)
     if not verdict:
         raise typer.Exit(1)
 
@@ -183,8 +186,8 @@ def diff(
 
 def _model(
     path: Path, world: dict[str, Any], seed: int, horizon: Any, limits: Limits, recheck: bool | None
-) -> Any:
-    """The model in the file, which is written whenever it had to be explored."""
+) -> tuple[Any, bool]:
+    """The model in the file, and whether it had to be explored. Then it is written."""
     from cfpdsl.api import EXPLORING, simulator_of
     from cfpdsl.reload import reloaded
 
@@ -199,4 +202,4 @@ def _model(
     if explored:
         model.save(path)
     model.horizon, model.budget = horizon, limits.budget(model.budget)
-    return model
+    return model, explored

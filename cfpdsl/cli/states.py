@@ -80,5 +80,5 @@ def every_state(space: Any) -> list[Hashable] | None:
 
 def starts_of(space: Any) -> list[int]:
     """The first value of each part of an observation whose values can be counted."""
-    parts = space.spaces if isinstance(space, spaces.Tuple) else [space]
+    parts: Any = space.spaces if isinstance(space, spaces.Tuple) else [space]
     return [start for part in parts for start in part.start.ravel().tolist()]
