@@ -4,8 +4,9 @@ import argparse
 import random
 import time
 
-from cfpdsl import Error
+from cfpdsl import Budget, Error, query
 from cfpdsl.envs import Cliffwalking
+from cfpdsl.learn import jit
 from cfpdsl.show.text import table_text
 
 PLACES = "abcdefhijklmnopqrsuvwxyz"
@@ -35,6 +36,13 @@ def grid(rows, columns, count, seed):
         except Error:  # the cliffs wall the goal off
             continue
         return env, preferences(count), (rows + columns) * (3 + count // 2)
+
+
+def load_kernel():
+    """From now on every sweep runs compiled, and no timed call pays for loading it."""
+    env = Cliffwalking()
+    with jit.forced(True):
+        query(env, env.reference, budget=Budget(seconds=None))
 
 
 def timed(work, *arguments):

@@ -10,18 +10,15 @@ import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
-from grids import best_of, grid, main
+from grids import best_of, grid, load_kernel, main
 
 from cfpdsl import explore, to_rm
-from cfpdsl.learn import jit
 
 SHAPES = [(32, 32, 3), (100, 100, 3), (316, 316, 3), (1000, 1000, 3), (20, 20, 14)]
 
 
 def measure(height, width, count, seed):
-    small, prefs, _ = grid(8, 8, 3, seed)
-    with jit.forced(True):
-        explore(small, small.reference).query(*prefs)
+    load_kernel()
     env, prefs, horizon = grid(height, width, count, seed)
     exploring, model = best_of(lambda: explore(env, env.reference), 1)
     machines = [to_rm(pref) for pref in prefs]

@@ -17,10 +17,9 @@ from functools import partial
 from statistics import geometric_mean
 
 import numpy as np
-from grids import best_of, grid, main, timed
+from grids import best_of, grid, load_kernel, main, timed
 
 from cfpdsl import explore, to_rm
-from cfpdsl.learn import jit
 from cfpdsl.learn.pareto.product import LazyProduct
 
 SHAPES = [(20, 20, 3), (20, 20, 6), (100, 100, 3), (20, 20, 10)]
@@ -138,7 +137,6 @@ def storm_front(t, reachable):
 def measure(height, width, count, seed):
     env, prefs, _ = grid(height, width, count, seed)
     model, machines = explore(env, env.reference), [to_rm(pref) for pref in prefs]
-    model.query(*machines)  # loads the kernel
     ours, result = best_of(partial(model.query, *machines), 20)
     known = result.analysis
     solver, _ = best_of(
@@ -170,8 +168,8 @@ def measure(height, width, count, seed):
 
 
 def run(quick=False, seed=0):
-    with jit.forced(True):
-        rows = [measure(*shape, seed) for shape in (SHAPES[:2] if quick else SHAPES + OTHER_SHAPES)]
+    load_kernel()
+    rows = [measure(*shape, seed) for shape in (SHAPES[:2] if quick else SHAPES + OTHER_SHAPES)]
     means = {key: geometric_mean(row[key] for row in rows) for key in rows[0] if "/" in key}
     return [*rows, dict.fromkeys(rows[0]) | {"case": "geometric mean"} | means]
 

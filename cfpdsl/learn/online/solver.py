@@ -12,7 +12,7 @@ from cfpdsl.core.guarantee import Stop
 from cfpdsl.core.problem import Problem, Solution, Solver
 from cfpdsl.errors import Error, LimitError, did_you_mean, named, whole
 from cfpdsl.learn.online.trainer import Trainer
-from cfpdsl.learn.pareto.front import Front
+from cfpdsl.learn.pareto.front import TableFront
 from cfpdsl.learn.pareto.solver import solution
 
 if TYPE_CHECKING:
@@ -103,6 +103,6 @@ class _QLearning:
             trainer.recall()
             while trainer.steps < self.options.steps:
                 if not trainer.episode():
-                    return solution(self.model, problem, Front([]), meter)
-        front = Front(trainer.plans(), -1, Stop("online", trainer.steps))
+                    return solution(self.model, problem, TableFront([]), meter)
+        front = TableFront(trainer.plans(), -1, Stop("online", trainer.steps))
         return solution(self.model, problem, front, meter, training=trainer.record())

@@ -16,7 +16,7 @@ from cfpdsl.core.step import Valuation
 from cfpdsl.core.subsets import satisfiable
 from cfpdsl.core.task import FAR, Task, strict, weakened
 from cfpdsl.learn.pareto.fallback import Fallbacks
-from cfpdsl.learn.pareto.front import Front
+from cfpdsl.learn.pareto.front import TableFront
 from cfpdsl.learn.pareto.policy import TablePolicy
 from cfpdsl.learn.pareto.product import LazyProduct
 from cfpdsl.model.table import UNKNOWN, Table
@@ -62,7 +62,7 @@ class TableAnalysis(Analysis):
     def _product(self, task: Task) -> LazyProduct:
         return LazyProduct(self.table, Monitor(task, self.problem.actions), self.memory)
 
-    def _front(self, task: Task) -> Front:
+    def _front(self, task: Task) -> TableFront:
         return self._product(task).front(self.start, self.known)
 
     def _cause(self, task: Task) -> Cause:

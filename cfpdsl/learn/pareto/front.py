@@ -23,7 +23,7 @@ class Plan(NamedTuple):
     """What the run gains on each other preference, after its first letter."""
 
 
-class Front(NamedTuple):
+class TableFront(NamedTuple):
     plans: list[Plan]
     """Non-dominated, in any order."""
     proven: int = -1
@@ -37,7 +37,7 @@ class Front(NamedTuple):
     def exact(self) -> bool:
         return self.proven == FAR
 
-    def extended(self, other: Front) -> Front:
+    def extended(self, other: TableFront) -> TableFront:
         """With the other's runs that lie past those swept, and that none of these dominates."""
         plans = list(self.plans)
         failed = np.array([plan.failed for plan in plans], np.int64)

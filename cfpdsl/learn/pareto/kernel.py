@@ -9,7 +9,16 @@ from __future__ import annotations
 
 from cfpdsl.core.monitor import EPSILON, REQUIRED
 from cfpdsl.core.task import FAR
-from cfpdsl.learn.pareto.layout import Array, Arrivals, Automata, Graph, Labels, Rules, Store, Trail
+from cfpdsl.learn.pareto.layout import (
+    Array,
+    Arrivals,
+    Automata,
+    Labels,
+    Store,
+    SweepRules,
+    TableGraph,
+    Trail,
+)
 from cfpdsl.model.table import UNKNOWN
 
 NONE, DOMINATED, BLOCKED = -1, -2, -2
@@ -25,7 +34,7 @@ from, and to offer as an answer; the answers of finished levels; the next joint 
 work left in this call."""
 
 
-def sweep(graph: Graph, automata: Automata, rules: Rules, store: Store) -> int:
+def sweep(graph: TableGraph, automata: Automata, rules: SweepRules, store: Store) -> int:
     """Go on until the work is spent, an array is full or the front is whole, and say which.
 
     The labels with d deviations come from those with d - 1 by a deviation, and from each other by
@@ -80,7 +89,12 @@ def sweep(graph: Graph, automata: Automata, rules: Rules, store: Store) -> int:
 
 
 def expand(
-    graph: Graph, automata: Automata, rules: Rules, store: Store, source: int, deviate: bool
+    graph: TableGraph,
+    automata: Automata,
+    rules: SweepRules,
+    store: Store,
+    source: int,
+    deviate: bool,
 ) -> None:
     """Extend a label by every deviation, or else by the reference's action."""
     labels, joints, at, end = store.labels, store.joints, store.at, graph.end
@@ -134,7 +148,7 @@ def expand(
 
 
 def set_label(
-    graph: Graph, rules: Rules, store: Store, node: int, steps: int, dimensions: int
+    graph: TableGraph, rules: SweepRules, store: Store, node: int, steps: int, dimensions: int
 ) -> int:
     """The label, new or old, that has the sums in the first free one. NONE if it is dominated."""
     labels, at = store.labels, store.at
@@ -172,7 +186,7 @@ def compare(sums: Array, label: int, other: int, dimensions: int) -> tuple[bool,
     return ahead, behind
 
 
-def find(graph: Graph, rules: Rules, store: Store, node: int, steps: int) -> int:
+def find(graph: TableGraph, rules: SweepRules, store: Store, node: int, steps: int) -> int:
     """A node's slot in the index. Neighbouring states get neighbouring slots."""
     labels, index, tick = store.labels, store.label_index, min(steps, rules.ticks)
     layer, mask = ((node >> 32) * (rules.ticks + 1) + tick) & 0xFFFFFFF, (len(index) - 1) & INDEX
@@ -185,7 +199,7 @@ def find(graph: Graph, rules: Rules, store: Store, node: int, steps: int) -> int
     return slot
 
 
-def step_joint(automata: Automata, rules: Rules, store: Store, joint: int, letter: int) -> int:
+def step_joint(automata: Automata, rules: SweepRules, store: Store, joint: int, letter: int) -> int:
     """Work out the joint that follows on a letter, in the first free row."""
     joints, size, free = store.joints, automata.size, store.at[JOINTS]
     for m in range(size):
@@ -195,7 +209,7 @@ def step_joint(automata: Automata, rules: Rules, store: Store, joint: int, lette
     return after
 
 
-def index_joint(automata: Automata, rules: Rules, store: Store) -> int:
+def index_joint(automata: Automata, rules: SweepRules, store: Store) -> int:
     """The joint in the first row that is not in the index. A new one is added."""
     joints, index, at, size = store.joints, store.joint_index, store.at, automata.size
     new, states = at[INDEXED_JOINTS], joints.states
@@ -247,7 +261,7 @@ def can_bound(automata: Automata, store: Store, answer: int) -> bool:
     return not store.answers.failed[answer] & ~automata.losable
 
 
-def offer(graph: Graph, automata: Automata, store: Store) -> None:
+def offer(graph: TableGraph, automata: Automata, store: Store) -> None:
     """Make the level's next label an answer, if it finishes and no answer dominates it."""
     labels, answers, at = store.labels, store.answers, store.at
     label = at[OFFERED]
@@ -278,7 +292,7 @@ def offer(graph: Graph, automata: Automata, store: Store) -> None:
     at[ANSWERS] += 1
 
 
-def track(graph: Graph, labels: Labels, arrivals: Arrivals, trail: Trail, ends: int) -> int:
+def track(graph: TableGraph, labels: Labels, arrivals: Arrivals, trail: Trail, ends: int) -> int:
     """Replace the `ends` labels in the queue with the actions of a run to one, and count them.
 
     Among runs that tie, it has the best return, and then follows the reference for longest.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 Array = Any
 
 
-class Graph(NamedTuple):
+class TableGraph(NamedTuple):
     """The model. The edge of a state's action is `state * width + action`."""
 
     width: int
@@ -27,7 +27,7 @@ class Graph(NamedTuple):
     reference: Array
     """By state, the reference's action."""
     to_go: Array
-    """By state, a lower bound on the steps to finish. It is read only if `Rules.timed`."""
+    """By state, a lower bound on the steps to finish. It is read only if `SweepRules.timed`."""
 
 
 class Automata(NamedTuple):
@@ -53,7 +53,7 @@ class Automata(NamedTuple):
     """For each sum, the machines' and then the returns, a bound on what any run can gain."""
 
 
-class Rules(NamedTuple):
+class SweepRules(NamedTuple):
     """Which runs count. FAR lifts a limit."""
 
     start_time: int

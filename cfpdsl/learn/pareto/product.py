@@ -18,8 +18,8 @@ from cfpdsl.core.task import FAR
 from cfpdsl.errors import Error, named
 from cfpdsl.learn.pareto import kernel
 from cfpdsl.learn.pareto.edges import first_letter, verdict_of
-from cfpdsl.learn.pareto.front import Front, Plan
-from cfpdsl.learn.pareto.layout import Automata, Graph, Rules
+from cfpdsl.learn.pareto.front import Plan, TableFront
+from cfpdsl.learn.pareto.layout import Automata, SweepRules, TableGraph
 from cfpdsl.learn.pareto.sweep import Sweep
 from cfpdsl.model.table import MASKED, TERMINATED, UNKNOWN, Table
 from cfpdsl.ops import Return
@@ -50,7 +50,7 @@ class LazyProduct:
         if table.unsteady or np.isnan(reward).any():
             reward[:] = 0  # there it only breaks ties
         reference = np.array(table.policy, np.int32)
-        self.graph = Graph(
+        self.graph = TableGraph(
             width=table.width,
             end=len(reference),
             next=leads,
@@ -85,7 +85,7 @@ class LazyProduct:
         return last[ambiguous > 0]
 
     def _ending(self, edge: int, letter: int) -> tuple[int, bool]:
-        """For an edge that ends the episode: what `Graph.next` holds, and if it is ambiguous."""
+        """For an edge that ends the episode: where it leads, and whether that is ambiguous."""
         verdict = partial(verdict_of, self.table, self.monitor, edge, self.letters[letter])
         if not (at_last := verdict(FAR)):
             return kernel.BLOCKED, False
@@ -108,7 +108,7 @@ class LazyProduct:
         joint, _ = self.monitor.step(0, first_letter(self.table, self.monitor, state))
         return Origin(state, self.monitor.rows[joint])
 
-    def front(self, start: int | Origin, known: int = -1, meter: Meter | None = None) -> Front:
+    def front(self, start: int | Origin, known: int = -1, meter: Meter | None = None) -> TableFront:
         """The non-dominated runs from a node, given that all with `known` deviations are known."""
         origin = start if isinstance(start, Origin) else self.origin(start)
         front = self._front(self._solve(origin, meter, known=known), meter)
@@ -119,12 +119,14 @@ class LazyProduct:
                 return front._replace(plans=plain.plans)
         return front
 
-    def beam(self, state: int, meter: Meter) -> Front:
+    def beam(self, state: int, meter: Meter) -> TableFront:
         """Runs from a start that follow only a few joints at each distance from acceptance."""
         width = min(max(_BEAM_NODES // len(self.table), 1), 64)
-        return Front(self._front(self._solve(self.origin(state), meter, beam=width), meter).plans)
+        return TableFront(
+            self._front(self._solve(self.origin(state), meter, beam=width), meter).plans
+        )
 
-    def shortest(self, state: int) -> Front:
+    def shortest(self, state: int) -> TableFront:
         """The front with steps in place of deviations. The product is good for nothing after."""
         self.graph.reference[:] = UNKNOWN
         return self.front(state)
@@ -136,7 +138,7 @@ class LazyProduct:
             if sweep.track(ends) == list(actions):
                 yield from sweep.runs(ends)
 
-    def _front(self, sweep: Sweep, meter: Meter | None) -> Front:
+    def _front(self, sweep: Sweep, meter: Meter | None) -> TableFront:
         summed = self.monitor.summed
         order = sorted(range(len(summed)), key=lambda k: isinstance(summed[k], Return))
         places = [order.index(k) for k in range(len(summed))]
@@ -155,15 +157,15 @@ class LazyProduct:
             if meter and meter.interrupted:
                 stop = INTERRUPTED
             elif meter and sweep.status != kernel.FULL:
-                stop = Stop("seconds", meter.whole.budget.seconds)
+                stop = meter.ran_out("seconds")
             plans = [plan for plan in plans if plan.deviations <= swept]
-            return Front(plans, min(swept, nearest - 1), stop, swept)
+            return TableFront(plans, min(swept, nearest - 1), stop, swept)
         if nearest == FAR:
-            return Front(plans, FAR)
+            return TableFront(plans, FAR)
         if most is not None and nearest > most:
-            return Front(plans, nearest - 1, Stop("max_deviations", most))
+            return TableFront(plans, nearest - 1, Stop("max_deviations", most))
         minimal = sweep.nearest_open(ties=False) == FAR
-        return Front(plans, nearest - 1, Stop("ties" if minimal else "incomplete"))
+        return TableFront(plans, nearest - 1, Stop("ties" if minimal else "incomplete"))
 
     def _solve(
         self,
@@ -177,7 +179,7 @@ class LazyProduct:
         """With `plain`, no ambiguous ending finishes."""
         task, ending, horizon = self.task, self.task.ending, self.task.horizon or FAR
         survive = ending.kind == "survive"
-        rules = Rules(
+        rules = SweepRules(
             start_time=origin.time,
             horizon=horizon,
             longest=horizon,
@@ -201,7 +203,9 @@ class LazyProduct:
             del sweep
         return self._sweep(graph, origin, rules, meter)
 
-    def _sweep(self, graph: Graph, origin: Origin, rules: Rules, meter: Meter | None) -> Sweep:
+    def _sweep(
+        self, graph: TableGraph, origin: Origin, rules: SweepRules, meter: Meter | None
+    ) -> Sweep:
         state, row, _ = origin
         if self._tables is None or not self._tables.covers(row):
             self._roots.append(row)
@@ -258,7 +262,7 @@ class LazyProduct:
         return to_go
 
 
-def _vectors(front: Front) -> set[tuple[Any, ...]]:
+def _vectors(front: TableFront) -> set[tuple[Any, ...]]:
     return {(len(plan.actions), *plan[1:]) for plan in front.plans}
 
 

@@ -15,7 +15,7 @@ from cfpdsl.core.subsets import all_that_logic_allows
 from cfpdsl.core.task import FAR, Task
 from cfpdsl.core.training import Training
 from cfpdsl.learn.pareto.analysis import TableAnalysis
-from cfpdsl.learn.pareto.front import Front, Plan
+from cfpdsl.learn.pareto.front import Plan, TableFront
 from cfpdsl.learn.pareto.product import LazyProduct
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class LabelSetting:
             front = front.extended(self._beam(problem, meter))
         return solution(self.model, problem, front, meter, explored=self.explore)
 
-    def _beam(self, problem: Problem, meter: Meter) -> Front:
+    def _beam(self, problem: Problem, meter: Meter) -> TableFront:
         """Where the product is too large to sweep: runs that meet more, with no proof."""
         model, task = self.model, problem.task
         most = FAR if task.max_deviations is None else task.max_deviations
@@ -69,7 +69,7 @@ class LabelSetting:
         product = LazyProduct(model.table, problem.monitor, meter.budget.memory)
         return product.beam(model.recorder.start, meter)
 
-    def _deepen(self, problem: Problem, meter: Meter, front: Front) -> Front:
+    def _deepen(self, problem: Problem, meter: Meter, front: TableFront) -> TableFront:
         """Explore and sweep in turn, each time until the table has doubled."""
         explorer, table, task = self.model.explorer, self.model.table, problem.task
         most = FAR if task.max_deviations is None else task.max_deviations
@@ -86,7 +86,7 @@ class LabelSetting:
             front = self._front(problem, meter).extended(front)
         return front
 
-    def _front(self, problem: Problem, meter: Meter) -> Front:
+    def _front(self, problem: Problem, meter: Meter) -> TableFront:
         model, task = self.model, problem.task
         product = LazyProduct(model.table, problem.monitor, meter.budget.memory)
         front = product.front(model.recorder.start, model.explorer.known(task.horizon), meter)
@@ -97,14 +97,14 @@ class LabelSetting:
         if problem.monitor.summed or not all_that_logic_allows(task, failures):
             return front
         if furthest <= front.proven or not front.plans:
-            return Front(front.plans, FAR)
+            return TableFront(front.plans, FAR)
         return front._replace(stop=Stop("ties"))
 
 
 def solution(
     model: DeterministicModel,
     problem: Problem,
-    front: Front,
+    front: TableFront,
     meter: Meter,
     *,
     explored: bool = True,

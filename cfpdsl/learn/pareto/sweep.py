@@ -17,11 +17,11 @@ from cfpdsl.learn.pareto.layout import (
     Answers,
     Arrivals,
     Automata,
-    Graph,
     Joints,
     Labels,
-    Rules,
     Store,
+    SweepRules,
+    TableGraph,
     Trail,
 )
 
@@ -42,9 +42,9 @@ class Sweep:
 
     def __init__(
         self,
-        graph: Graph,
+        graph: TableGraph,
         automata: Automata,
-        rules: Rules,
+        rules: SweepRules,
         *,
         state: int,
         row: Sequence[int],
