@@ -1,35 +1,25 @@
-"""A Stable-Baselines3 agent on CartPole: what if it had not let the cart drift from the centre?
+"""A Stable-Baselines3 agent on CartPole: what if it had taken the cart 0.3 m to the left?
 
-Needs `pip install ".[sb3]"`. To ask about an agent of your own, replace `fitted(env)` by
-`PPO.load("agent.zip")`.
+Needs `pip install ".[sb3]"`. To ask about an agent of your own, pass `PPO.load("agent.zip")`, or
+`cfpdsl.normalized(PPO.load("agent.zip"), "vecnormalize.pkl")` if it needs statistics.
 """
 
 import gymnasium as gym
 import torch
 from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 
-from cfpdsl import query
-
-
-def fitted(env):
-    """A PPO agent whose network imitates a linear controller: a second's work, and it balances."""
-    agent = PPO("MlpPolicy", env, seed=0, device="cpu")
-    states = torch.randn(1024, 4) * torch.tensor([0.5, 0.5, 0.05, 0.5])
-    actions = (states @ torch.tensor([0.1, 0.5, 10.0, 2.0]) > 0).long()
-    optimiser = torch.optim.Adam(agent.policy.parameters(), lr=0.01)
-    for _ in range(200):
-        optimiser.zero_grad()
-        (-agent.policy.get_distribution(states).log_prob(actions).mean()).backward()
-        optimiser.step()
-    return agent
-
+from cfpdsl import Budget, query
 
 torch.set_num_threads(1)  # threads only slow a network this small
-env = gym.make("CartPole-v1")
-agent = fitted(gym.make("CartPole-v1"))
+training = VecNormalize(make_vec_env("CartPole-v1", n_envs=8, seed=0))
+settings = {"n_steps": 64, "batch_size": 128, "learning_rate": 0.002, "gae_lambda": 0.9}
+agent = PPO("MlpPolicy", training, seed=0, device="cpu", **settings).learn(20_000)
 
-# Every step pays, so the task is to survive: an answer lasts as long as the agent's own run.
-result = query(env, agent, "G(centre)", seed=0)
+# The agent's normalisation is applied. The task is to keep the pole up for all 500 steps.
+env = gym.make("CartPole-v1")
+result = query(env, agent, "F(x < -0.3)", seed=0, budget=Budget(steps=100_000))
 
 print(result)
 print(result[-1].diff())

@@ -100,6 +100,26 @@ def test_a_snapshot_continues_as_plain_stepping_does(name, wrap):
         assert said(profile, Step(obs, step.action, reward, terminated, info)) == labels
 
 
+@pytest.mark.parametrize("name", [*TASKS, "BabyAI-PutNextS5N2Carrying-v1"])
+def test_branches_from_snapshots_leave_nothing_behind(name):
+    (env, profile, obs), (twin, plain, _) = make(name), make(name)
+    waiting, keys = [((), profile.snapshot())], {profile.state_key(obs)}
+    edges = []
+    for path, snapshot in waiting:
+        for action in range(env.action_space.n if len(keys) < 40 else 0):
+            twin.reset(seed=0)
+            terminated = [twin.step(a)[2] for a in (*path, action)][-1]
+            edges.append((snapshot, action, terminated, key := plain.state_key(None)))
+            if not (terminated or key in keys):
+                keys.add(key)
+                profile.restore(snapshot)
+                env.step(action)
+                waiting.append(((*path, action), profile.snapshot()))
+    for snapshot, action, terminated, key in random.Random(0).choices(edges, k=600):
+        profile.restore(snapshot)
+        assert (env.step(action)[2], profile.state_key(None)) == (terminated, key)
+
+
 @pytest.mark.parametrize("name", TOYS + CONTROL + GRIDS + TASKS)
 def test_the_state_key_fixes_what_happens_next(name):
     env, profile, obs = make(name)

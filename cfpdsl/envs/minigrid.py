@@ -162,7 +162,9 @@ class _View:
         if not self.targets:
             return key
         attributes = vars(env)
-        return *key, _progress([attributes[name] for name in self.targets if name in attributes])
+        targets = [attributes[name] for name in self.targets if name in attributes]
+        # After a drop that is blocked, BabyAI reads the last place of what is carried.
+        return *key, _progress([*targets, getattr(env.carrying, "cur_pos", None)])
 
     def describe(self, _: Any) -> str:
         """The agent, then the doors and whatever has been moved."""
@@ -204,13 +206,14 @@ class _View:
         return tuple("".join(marks[i : i + grid.width]) for i in range(0, len(marks), grid.width))
 
     def snapshot(self) -> object:
-        """Of the stock objects, only a door and a BabyAI instruction change in place."""
+        """Of the stock objects, a door, what is carried and an instruction change in place."""
         self.survey()
         env = self.env
         doors = [(door, door.is_open, door.is_locked) for door in self.doors]
         own = vars(env)
         saved = [(env, {name: own[name] for name in (*_KEYED, "max_steps") if name in own})]
         saved += [(part, dict(vars(part))) for part in _instructions(own.get("instrs"))]
+        saved += [(env.carrying, {"cur_pos": env.carrying.cur_pos})] if env.carrying else []
         return tuple(env.grid.grid), doors, saved
 
     def restore(self, snapshot: Any) -> None:
