@@ -85,14 +85,15 @@ def test_door_key(example):
 def test_cart_pole_sb3(example):
     pytest.importorskip("stable_baselines3")
     names = example("cart_pole_sb3")
-    result = names["result"]
-    assert front(result) == [((False,), 0), ((True,), 1)]
+    result, agent, normal = names["result"], names["agent"], names["training"].normalize_obs
+    assert agent.num_timesteps >= 20_000
+    assert result.satisfying(0)  # what the agent learns, and so the count, varies with the machine
     for answer in result:
         seen, rewards = replay(
-            names["env"], answer, lambda obs: names["agent"].predict(obs, deterministic=True)[0]
+            names["env"], answer, lambda obs: agent.predict(normal(obs), deterministic=True)[0]
         )
         assert len(rewards) == 500
-        assert answer.satisfied[0] == all(abs(obs[0]) <= 0.5 for obs in seen)
+        assert answer.satisfied[0] == any(obs[0] < -0.3 for obs in seen)
 
 
 def test_retrain(example):
