@@ -192,6 +192,11 @@ def test_a_machine_written_directly(tmp_path):
 def test_thousands_of_deviations():
     answer = cliff("F(treasure)", map=["T" + "." * 1999 + "SG"])[-1]
     assert [d.buys for d in answer.diff().deviations] == [("F(treasure)",)] * 2000
+    lines = str(answer.diff()).splitlines()
+    assert (
+        len(lines) < 45
+        and "15-1996    diff.deviations has 1982 more deviations: left x1982" in lines
+    )
 
 
 def test_a_deviation_that_buys_return():

@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from browser import CHROMIUM, chromium
+from cars import first_rule, patches, searched
 from lakes import greedy
 from tables import ask, load_case
 
@@ -191,7 +192,11 @@ def test_choices_come_into_view_and_into_the_history(show, result):
 
 
 def test_a_link_opens_at_its_moment_follows_play_and_is_copied(show, result):
-    page = show(result.to_html(), "#answer=2&against=1&step=18", permissions=["clipboard-read", "clipboard-write"])
+    page = show(
+        result.to_html(),
+        "#answer=2&against=1&step=18",
+        permissions=["clipboard-read", "clipboard-write"],
+    )
     assert [side["title"] for side in page.evaluate(SEE)] == ["Answer 1", "Answer 2"]
     assert step(page) == 18 and in_view(page, "#slider") and page.is_hidden("#invalid")
     page.clock.install()
@@ -259,15 +264,41 @@ def test_a_policy_plays_a_success_and_a_failure_beside_the_same_luck(show, slipp
             assert own["events"] == [f"met at step {example.episode.observations.index(3)}"]
 
 
+def test_a_control_task_has_plots_that_follow_the_step(show):
+    result = searched()
+    page = show(result.to_html())
+    assert "v: the velocity" in page.inner_text("#opening")
+    assert "A closer run may exist; it would need at least 1" in page.inner_text("#opening")
+    assert page.locator("#plots .signal").count() == 4
+    mark = page.locator("#plots .deviations").first
+    for at in page.click("#next") or step(page), page.click("#next") or step(page):
+        assert at in result[1].run.deviating
+    cursor = re.match(r"M([\d.]+)", page.locator(".cursor").first.get_attribute("d"))[1]
+    assert f"M{float(cursor):.1f} " in mark.get_attribute("d")
+    page.locator("#plots svg").first.get_by_text("50", exact=True).click()
+    assert step(page) == pytest.approx(50, abs=1)
+
+
+def test_a_patch_has_its_rules_in_words_and_says_which_fires(show):
+    result = patches()
+    page, run = show(result.to_html()), result[1].run
+    assert "Where x is above 0.2 and v is above 0.014, take the action left." in page.inner_text(
+        "#rules"
+    )
+    assert page.locator("#rules .region").count() == 2 and page.locator(".interval").count() == 1
+    rule = first_rule(run.observations[step(page)], run.proposed[step(page)])
+    assert page.evaluate(SEE)[1]["doing"].endswith(f"(rule {rule + 1})")
+
+
 def test_it_fits_a_phone_and_follows_dark_mode(show, slippery):
     long = parse("G(safe)").named("stay_well_away_from_the_edge_of_the_cliff_at_all_times")
-    for html in cliff(long, "soft(G(safe))", RETURN).to_html(), slippery[1]:
+    for html in cliff(long, "soft(G(safe))", RETURN).to_html(), slippery[1], patches().to_html():
         page = show(html, width=390, color_scheme="dark")
         page.click(".side:last-child summary")
         assert page.evaluate(MISFITS) == []
         assert page.evaluate("document.documentElement.scrollWidth") == 390
         assert np.median(pixels(page.screenshot())) < 50
-        assert np.median(pixels(page.locator(".side:last-child .map svg").screenshot())) < 80
+        assert np.median(pixels(page.locator("#answers svg").first.screenshot())) < 80
 
 
 def test_users_text_stays_text_with_every_kind_of_objective(show):

@@ -1,4 +1,4 @@
-"""Paths over the grid, and the trade-off chart."""
+"""Paths over the grid, variables over time, the regions of rules, and the trade-off chart."""
 
 import re
 import runpy
@@ -6,12 +6,16 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
+from cars import first_rule, patches, searched
+from tables import ask, load_case
 
 import cfpdsl
 from cfpdsl import parse, query
 from cfpdsl.envs import Cliffwalking, Restaurant
 from cfpdsl.show.chart import Line, Point, chart
+from cfpdsl.spec import loads
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -120,6 +124,65 @@ def test_any_figures_stay_inside_the_chart(ys):
     circles = elements(drawing, "circle")
     assert len(circles) == sum(y == y for y in ys)
     assert all(0 < float(c.get("cx")) < 640 and 0 < float(c.get("cy")) < 320 for c in circles)
+
+
+def spots(path):
+    return np.array(re.findall(r"(-?[\d.]+) (-?[\d.]+)", path.get("d")), float)
+
+
+def paths(drawing, kind):
+    return [path for path in elements(drawing, "path") if path.get("class") == kind]
+
+
+def test_each_variable_is_drawn_over_time_with_its_threshold_and_the_deviations():
+    result = searched()
+    drawing = result.draw()
+    lines, thresholds = paths(drawing, "signal"), paths(drawing, "threshold")
+    assert {"x", "v", "0.45", "0.02"} <= set(words(drawing)) and len(lines) == 4
+    for i, threshold in enumerate([0.45, 0.02]):
+        for line, answer in zip(lines[2 * i :], result):
+            values, heights = np.array(answer.observations)[:, i], spots(line)[:, 1]
+            scale = np.polyfit(values, heights, 1)
+            assert scale[0] < 0 and np.polyval(scale, values) == pytest.approx(heights, abs=0.1)
+            assert np.polyval(scale, threshold) == pytest.approx(
+                spots(thresholds[i])[0, 1], abs=0.1
+            )
+        marks = spots(paths(drawing, "deviations")[i])
+        assert np.array_equal(marks, spots(lines[2 * i + 1])[list(result[1].run.deviating)])
+    assert len(paths(result[1].diff().draw(), "signal")) == 4
+
+
+def test_a_rule_fires_inside_its_region_and_rates_have_their_intervals():
+    result = patches()
+    drawing, answer = result.draw(), result[1]
+    runs = [example.episode for example in answer.evaluation.examples]
+    rules = [first_rule(*step) for run in runs for step in zip(run.observations, run.proposed)]
+    for n, (region, fires) in enumerate(
+        zip(*(paths(drawing, k) for k in ("region", "fires")), strict=True)
+    ):
+        ((x, y, width, height),) = re.findall(r"M(\d+) (\d+)h(\d+)v(\d+)", region.get("d"))
+        inside = spots(fires) - [int(x), int(y)]
+        assert len(inside) == rules.count(n) > 0
+        assert (inside > -1).all() and (inside < [int(width) + 1, int(height) + 1]).all()
+        assert int(width) * int(height) < 0.5 * 340 * 176
+    low, high = answer.intervals["probability"]
+    assert any(f"({100 * low:.1f}-{100 * high:.1f})" in line for line in words(drawing))
+    assert len(paths(drawing, "interval")) == 1
+
+
+def test_a_patch_prints_as_statements_that_load_again():
+    answer = patches()[1]
+    text = str(patches())
+    block = "\n".join(line.strip() for line in text.splitlines() if line.startswith("    "))
+    assert tuple(loads(block).rules) == tuple(answer.rules)
+    assert "# fires on 3 steps an episode; without it, 25.0%" in block and "nan" not in block
+    assert "of 8 fresh episodes (the reference: 0%), overriding" in " ".join(text.split())
+    assert f"fails on seed {answer.failing_seed}" in " ".join(text.split())
+
+
+def test_with_no_map_and_no_numbers_there_is_nothing_to_draw():
+    with pytest.raises(cfpdsl.Error, match="no map and no numeric variables"):
+        ask(load_case("staying-safe")).draw()
 
 
 def test_saving_and_bad_arguments(result, tmp_path):

@@ -142,7 +142,7 @@ def certainty(answers: Sequence[Answer]) -> str:
     elif up_to is None:
         sure = "Exact."
     else:
-        extent = f"Exact only up to {counted(up_to, 'deviation')}" if up_to >= 0 else "Not exact"
+        extent = f"Exact only up to {counted(up_to, 'deviation')}" if up_to > 0 else "Not exact"
         sure = f"{extent}: {why}."
     if unproven := [a for a in answers if not (a.proven or problem.stochastic)]:
         marks = dict.fromkeys('"at least"' if a.lower_bound else "?" for a in unproven)

@@ -17,6 +17,7 @@ from cfpdsl.show.words import amount, figure, follows, number, percent
 if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
     from cfpdsl.answers.result import Result
+    from cfpdsl.core.problem import Problem
     from cfpdsl.core.task import Objective
 
 _QUESTIONS = {
@@ -32,6 +33,7 @@ _COLUMNS = (
     'Under a preference is how often it holds, however the episode ends. Under "reference" is how '
     "often the reference has that row's success"
 )
+_DISTANCE = "Distance sums how far each action is from the reference's, as a share of its range."
 _NAMED = 48  # the most letters of preferences' names in a headline
 
 
@@ -53,8 +55,9 @@ def explained_table(result: Result) -> Iterator[Block]:
     """The table, and the notes that the opening doesn't give."""
     table = answers_table(result)
     most = ', and under "best" the most that any policy has' * ("best" in table.headers)
+    columns = [f"{_COLUMNS}{most}."] * result.random + [_DISTANCE] * ("distance" in table.headers)
     yield table
-    yield Notes([*footer(result), *[f"{_COLUMNS}{most}."] * result.random, *cautions(result)])
+    yield Notes([*footer(result), *columns, *cautions(result)])
 
 
 def headline(result: Result) -> str:
@@ -92,6 +95,7 @@ def opening(result: Result) -> Iterator[Block]:
     )
     required = [_reading(machine, "required: ") for machine in task.required]
     yield Terms([*map(_reading, task.prefs), *required])
+    yield Paragraph(_meanings(problem), "note")
     yield Paragraph(f"To finish is to {guarantees.rule_text(task.ending)}.")
     yield Heading("What the agent does today")
     yield Paragraph((_rates_today if result.random else _run_today)(result.reference))
@@ -104,6 +108,15 @@ def _reading(pref: Objective, prefix: str = "") -> tuple[str, str]:
     source = pref if isinstance(pref, Return) else pref.source
     formula = str(source) if isinstance(source, Formula | Soft) else pref.name
     return prefix + ": ".join(dict.fromkeys([pref.name, formula])), english(source)
+
+
+def _meanings(problem: Problem) -> str:
+    """What the environment says of its own labels that the question reads."""
+    if problem.simulator is None or callable(given := problem.simulator.labeller.given):
+        return ""
+    known = problem.simulator.profile.meanings or {}
+    names = dict.fromkeys(name for a in problem.task.atoms for name in a.variables or [a.name])
+    return " ".join(f"{n}: {known[n]}." for n in names if n in known and n not in (given or ()))
 
 
 def _met(answer: Answer) -> list[str]:
@@ -170,9 +183,10 @@ def _best(result: Result) -> Iterator[Block]:
             f"takes {_deviations(answer)}.{patches.ceiling(answer) * result.exact}"
         )
     else:
-        least = f"It takes at least {answer.lower_bound}, and " if answer.lower_bound else ""
-        sure = "No run does as well with fewer."
-        sure = sure if answer.proven else f"{least}a closer run may exist.".capitalize()
+        least = counted(int(answer.lower_bound), "deviation")
+        floor = f"; it would need at least {least}" * bool(answer.lower_bound)
+        sure = "No run does as well with fewer deviations."
+        sure = sure if answer.proven else f"A closer run may exist{floor}."
         yield Paragraph(
             f"{entry.title} takes {_deviations(answer)}, and {counted(len(answer.run), 'step')} "
             f"against the reference's {reference.steps}.{_verdicts(answer)} {sure}"

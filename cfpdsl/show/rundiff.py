@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -11,12 +12,14 @@ from cfpdsl.answers.stretches import Stretch, same_start
 from cfpdsl.errors import counted, listing
 from cfpdsl.show import guarantees, words
 from cfpdsl.show.blocks import Block, Paragraph, Row, Table
+from cfpdsl.show.voice import holder
 from cfpdsl.show.words import ENDS, amount, number, signed
 
 if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
     from cfpdsl.answers.diff import Change, Deviation, Diff, Standing
 
+_MOST = 30  # deviations that are listed in full
 _HEADERS = ("step", "state", "does", "instead of", "which buys")
 _BUYS = "A deviation buys what would be lost by following the reference from that step on."
 
@@ -25,7 +28,7 @@ def blocks(diff: Diff) -> Iterator[Block]:
     opening = [_headline(diff), *guarantees.hindsight(diff.answer.problem)]
     yield Paragraph(" ".join(opening), "headline")
     yield Table.of(["", *titles(diff), "change"], _comparison(diff), wraps=True)
-    rows = list(_without_repeats(_steps(diff)))
+    rows = list(_without_repeats(_shortened(list(_steps(diff)))))
     yield Table(_HEADERS, rows, "steps", wraps=True)
     yield Paragraph(_BUYS * any(r.kind == "deviation" and r.cells[-1] for r in rows), "note")
 
@@ -143,7 +146,21 @@ def _steps(diff: Diff) -> Iterator[Row]:
             yield from map(_turn, _meeting(diff, stretch))
 
 
-def _without_repeats(rows: Iterator[Row]) -> Iterator[Row]:
+def _shortened(rows: list[Row]) -> list[Row]:
+    """Of many deviations, the first and the last few, and a count of the actions between."""
+    places = [i for i, row in enumerate(rows) if row.kind == "deviation"]
+    if len(places) <= _MOST:
+        return rows
+    hidden = places[_MOST // 2 : -3]
+    counts = Counter(rows[i].cells[2] for i in hidden).most_common()
+    which = ": " + ", ".join(f"{name} x{n}" for name, n in counts) if len(counts) <= 6 else ""
+    first, last = rows[hidden[0]].key, rows[hidden[-1]].key
+    told = f"{holder('diff.deviations')} {len(hidden)} more deviations{which}"
+    fold = Row((f"{first}-{last}", told), "folded", first)
+    return [*rows[: hidden[0]], fold, *rows[hidden[-1] + 1 :]]
+
+
+def _without_repeats(rows: Sequence[Row]) -> Iterator[Row]:
     """What is long and as in the deviation before is given once, so that a change stands out."""
     before: Sequence[str] = [""] * len(_HEADERS)
     for row in rows:
@@ -185,8 +202,9 @@ def _meeting(diff: Diff, stretch: Stretch) -> Iterator[str]:
         its = sum(step in theirs for step in other.run.deviating)
         cost = f", with {counted(its, 'deviation')}" * bool(its)
         length = counted(len(theirs), "step")
-        taken = words.actions(other.problem, other.run, theirs)
-        yield f"Meanwhile {title} takes {length}{cost}: {taken}."
+        taken = f": {words.actions(other.problem, other.run, theirs)}"
+        taken *= not other.problem.actions.continuous
+        yield f"Meanwhile {title} takes {length}{cost}{taken}."
     i, j = stretch.steps.stop, theirs.stop
     if not stretch.rejoins:
         if _state(answer, -1) == _state(other, -1):

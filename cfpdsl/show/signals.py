@@ -45,7 +45,7 @@ class Signal:
         line = axes.line(
             range(len(values)), values, f'class="signal" stroke="{colour}" stroke-width="1.6"'
         )
-        return line + dots(marks, colour, 6, 'class="deviations"')
+        return line + dots(marks, colour, 6 if len(marks) < 40 else 4, 'class="deviations"')
 
     def drawing(self, tracks: Sequence[str] = ()) -> Drawing:
         axes, lines, labels = self.axes, [], []

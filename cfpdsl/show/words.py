@@ -127,7 +127,7 @@ def state(problem: Problem, run: Episode, step: int) -> str:
     bare = words == brief(obs) and re.search(r"array>|\d\.\d|\de-\d|\.\.\.$", words)
     if not bare and (run.cells or not real.keys() & first):
         return words
-    names = list(dict.fromkeys([*first, *real]))[: max(_VARIABLES, len(first))]
+    names = list(dict.fromkeys([*first, *real]))[: max(_VARIABLES - bool(first), len(first))]
     parts = [f"{name} = {numbers[name]:.4g}" for name in names]
     if not parts:
         read = {atom.label for atom in problem.task.atoms}
