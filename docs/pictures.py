@@ -33,6 +33,7 @@ def screenshot(path):
         page = browser.new_page(viewport={"width": 1200, "height": 900})
         page.set_content(html)
         page.fill("#slider", "6")
+        page.locator("#slider").blur()
         page.locator("#player").screenshot(path=path)
 
 

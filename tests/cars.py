@@ -16,13 +16,13 @@ from cfpdsl.sim.patch import Patch
 from cfpdsl.sim.rollout import evaluate, rollout
 from cfpdsl.spec import loads
 
-RULES = "when x > 0.2 & v > 0.014: do left\nwhen v < -0.03 & proposed = left: do coast"
+RULES = "when x > -0.1 & v > 0.014: do left\nwhen v < -0.03 & proposed = left: do coast"
 
 
 def first_rule(obs, proposed):
     """Which of RULES applies."""
     x, v = map(float, obs)
-    return 0 if x > 0.2 and v > 0.014 else 1 if v < -0.03 and proposed == 0 else None
+    return 0 if x > -0.1 and v > 0.014 else 1 if v < -0.03 and proposed == 0 else None
 
 
 def _plain():
@@ -54,4 +54,5 @@ def patches():
 
     patch = Patch(loads(RULES).rules, problem.actions, {})
     own, found = candidate(FOLLOW, 0), candidate(patch, 1, RuleUse(3, 0.25), RuleUse(9, math.nan))
+    problem = replace(problem, simulator=None)  # so that its page renders no frames
     return Result(problem, Solution([own, found], Guarantee(-1, Stop("sampled")), reference=own))

@@ -182,10 +182,10 @@ def test_choices_come_into_view_and_into_the_history(show, result):
     assert in_view(page, "#slider") and link(page) == "#answer=1&step=0"
     page.keyboard.press("Tab")
     assert page.evaluate("document.activeElement.id") == "answer"
-    page.click("#diff tr[data-key='4'] button")
-    assert in_view(page, "#slider") and link(page) == "#answer=1&step=4"
+    page.click("#diff tr[data-key='3'] button")
+    assert in_view(page, "#slider") and link(page) == "#answer=1&step=3"
     page.click("circle[data-key='2']")
-    for move, key, at in (page.go_back, 1, 4), (page.go_back, 3, 0), (page.go_forward, 1, 4):
+    for move, key, at in (page.go_back, 1, 3), (page.go_back, 3, 0), (page.go_forward, 1, 3):
         move()
         page.locator(f".side h3:text-is('Answer {key}')").wait_for()
         assert step(page) == at
@@ -282,7 +282,7 @@ def test_a_control_task_has_plots_that_follow_the_step(show):
 def test_a_patch_has_its_rules_in_words_and_says_which_fires(show):
     result = patches()
     page, run = show(result.to_html()), result[1].run
-    assert "Where x is above 0.2 and v is above 0.014, take the action left." in page.inner_text(
+    assert "Where x is above -0.1 and v is above 0.014, take the action left." in page.inner_text(
         "#rules"
     )
     assert page.locator("#rules .region").count() == 2 and page.locator(".interval").count() == 1
@@ -335,7 +335,7 @@ def test_hundreds_of_answers(show):
     assert f"gains {gained} and loses" in page.inner_text("#diff .headline")
     for number in (0, 9):
         page.locator("#filters input").nth(number).check()
-    assert page.locator(".answers tbody tr:visible").count() == len(result.satisfying(0, 9))
+    assert page.locator(".answers tbody tr:not([hidden])").count() == len(result.satisfying(0, 9))
     assert "12 of 289 answers" in result.draw().svg
 
 

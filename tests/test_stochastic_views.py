@@ -92,9 +92,7 @@ def test_a_success_and_a_failure_are_shown_with_their_shares_and_places(result):
         kind, share = ("success", answer.probability)
         kind, share = (kind, share) if example.succeeds else ("failure", 1 - share)
         row, column = example.episode.cells[-1]
-        place = {b"H": " (hole)", b"G": " (goal)", b"S": " (start)"}.get(
-            LAKE.unwrapped.desc[row, column], ""
-        )
+        place = {b"H": " (hole)", b"G": " (goal)"}.get(LAKE.unwrapped.desc[row, column], "")
         assert f"{kind} ({percent(share)} of episodes)" in drawn
         assert re.search(
             re.escape(f"A {kind} ({percent(share)} of episodes)")

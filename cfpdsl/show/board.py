@@ -78,8 +78,9 @@ class Board:
         )
         signs = {"a deviation": _RING, "the end": path("M-4-4h8v8h-8z", f'fill="{FAINT}"')}
         for mark in filter(self._names.__contains__, dict.fromkeys(shown)):
+            letter = self._label(mark)
             square = path("M-8-8h16v16h-16z", f'fill="{_FILLS.get(mark, _PLACE)}"')
-            signs[self._names[mark]] = square + text(0, 4.5, mark, MIDDLE) * (mark not in _FILLS)
+            signs[self._names[mark]] = square + text(0, 4.5, letter, MIDDLE) * (len(letter) == 1)
         for (words, _), sign in self._landmarks:
             signs[words] = path(f"M0 0{sign}", f'fill="{INK}"')
         return (caption(words, 330, sign, f'fill="{FAINT}"') for words, sign in signs.items())

@@ -154,11 +154,12 @@ def places(grid: Grid) -> dict[str, str]:
 
 
 def last_state(problem: Problem, run: Episode) -> str:
-    """Where a run ends, with the name of that place on the map, such as a hole or the goal."""
+    """Where a run ends, with the name of that place if it is the goal or a hazard."""
     words, grid = state(problem, run, len(run)), problem.grid
     if grid and run.cells and 0 <= (cell := run.cells[-1])[0] < len(grid.rows):
-        place = places(grid).get(grid.rows[cell[0]][cell[1] : cell[1] + 1], "")
-        return f"{words} ({place})" if place not in words else words
+        mark = grid.rows[cell[0]][cell[1] : cell[1] + 1]
+        if mark in ("G", "C") and places(grid)[mark] not in words:
+            return f"{words} ({places(grid)[mark]})"
     return words
 
 
