@@ -52,6 +52,8 @@ class Actions:
         """Plain data that is equal for equal actions, at the precision of the space."""
         if isinstance(action, int | str):
             return action
+        if isinstance(action, np.integer) and type(self.like) is int:
+            return int(action)
         flat = _flat(action, self.like)
         return flat[0] if len(flat) == 1 else tuple(flat)
 
