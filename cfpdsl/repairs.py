@@ -10,7 +10,7 @@ from cfpdsl.api import simulator_of
 from cfpdsl.core.budget import Budget, Meter, budget_of
 from cfpdsl.core.policy import FOLLOW
 from cfpdsl.core.task import Task, task_of
-from cfpdsl.errors import Error, whole
+from cfpdsl.errors import Error, named, whole
 from cfpdsl.ops import Rule
 from cfpdsl.pipeline import sampled_problem
 from cfpdsl.pipeline.patches import solve_rules
@@ -64,7 +64,7 @@ def repair(
     """
     task = task_of(prefs, require, goal, horizon, None, min_probability)
     if whole("max_rules", max_rules, 1) > MAX_RULES:
-        raise Error(f"`max_rules=` is at most {MAX_RULES}, not {max_rules}.")
+        raise Error(f"{named('max_rules')} is at most {MAX_RULES}, not {max_rules}.")
     budget, seed = budget_of(budget, REPAIRING), whole("seed", seed, 0)
     simulator = simulator_of(env, policy, labels, None, actions)
     check_overrides(simulator.actions, simulator.env.action_space)

@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from cfpdsl.answers.result import Result
 from cfpdsl.core.budget import Meter
 from cfpdsl.core.ending import ambiguous_episodes
@@ -14,6 +16,7 @@ from cfpdsl.core.policy import FOLLOW, Agent
 from cfpdsl.core.problem import Analysis, Candidate, Cause, Problem, Solution
 from cfpdsl.core.step import Step
 from cfpdsl.errors import Error
+from cfpdsl.learn.cmdp.optimum import optimum
 from cfpdsl.learn.rules.solver import RuleSearch, start_of
 from cfpdsl.pipeline.results import result_of
 from cfpdsl.sim.patch import Patch, atoms_of
@@ -21,7 +24,7 @@ from cfpdsl.sim.rollout import rollout
 
 _SEARCH = 0.75  # the search's share of the budget
 _EPISODES = 200, 5_000, 30_000  # for each patch: usually, at most, and the steps that suffice
-_WITHOUT = 50  # the fewest episodes from which a patch is measured without a rule
+_WITHOUT = 20, 50  # the episodes of a patch without a rule: the fewest that count, and usually
 _FOUND, _ENOUGH = 0.05, 0.95  # by default, the success that lists a patch, and the reference
 
 
@@ -61,7 +64,9 @@ class _Measured:
             successes.append(outcome.meets(self.target))
 
     def evaluation(self, reference: Sample, confidence: float) -> Evaluation:
-        without = [sum(each) / len(each) if each else math.nan for each in self.without]
+        without = [
+            sum(each) / len(each) if len(each) >= _WITHOUT[0] else math.nan for each in self.without
+        ]
         without = [reference.share(self.target)] if len(without) == 1 else without
         fires = [sum(column) / len(column) for column in zip(*self.fires)]
         evaluation = self.sample.evaluation(self.target, confidence)
@@ -84,11 +89,31 @@ def solve_rules(problem: Problem, meter: Meter, max_rules: int = 4) -> Result:
     proposed = [c for c in found if not any(_covers(other, c) for other in found)]
     if meter.interrupted:  # there is time for the best of each target alone
         proposed = list({c.target: c for c in reversed(proposed)}.values())
+    optima = _optima(problem, {0, *(c.target or 0 for c in solution.candidates)}, meter)
     reference, patches = Sample(problem.monitor), [_Measured(problem, c) for c in proposed]
     _measure(problem, reference, patches, meter)
     stop = meter.stopped if meter.interrupted else solution.guarantee.stop
     solution = replace(solution, guarantee=replace(solution.guarantee, stop=stop))
-    return result_of(problem, _listed(problem, solution, reference, patches))
+    return result_of(problem, _listed(problem, solution, reference, patches, optima))
+
+
+def _optima(problem: Problem, targets: set[int], meter: Meter) -> dict[int, float]:
+    """The most that any policy achieves, in one of Gymnasium's tabular environments."""
+    simulator, seeds = problem.live, {problem.seed: problem.seed}
+    weights = np.asarray(getattr(simulator.layers[-1], "initial_state_distrib", ()))
+    if not simulator.stock or len({*weights[weights > 0]}) != 1 or meter.interrupted:
+        return {}
+    if problem.question == "starts":  # a seed for each, since they are equally likely
+        seeds, count = {}, np.count_nonzero(weights)
+        for seed in range(50 * count):
+            simulator.reset(seed)
+            seeds.setdefault(int(simulator.layers[-1].s), seed)
+            if len(seeds) == count:
+                break
+        else:
+            return {}
+    found = optimum(problem, seeds.values(), sorted(targets), meter.part(0.5))
+    return {target: probability for target, (probability, _) in found.items()}
 
 
 def _covers(one: Candidate, other: Candidate) -> bool:
@@ -109,7 +134,7 @@ def _measure(
             patch.play(number, meter)
 
     # The number of episodes is fixed beforehand, from the length of some that don't count.
-    before = meter.steps
+    before, began = meter.steps, meter.elapsed
     for policy in (FOLLOW, *(patch.patch for patch in patches)) * (not meter.interrupted):
         rollout(problem, policy, *start_of(problem, 0))
     each = max(meter.steps - before, 1)
@@ -117,8 +142,9 @@ def _measure(
     meter.reserve = math.ceil(3 * len(patches) * length + 2 * length)  # for the baselines
     usual, most, steps = _EPISODES
     several = [patch for patch in patches if len(patch.without) > 1]
-    count = min(max(usual, steps / length), most)
-    count = max(1, int(min(count, meter.steps_left * (0.65 if several else 0.92) / each)))
+    rounds = meter.steps_left / each, meter.seconds_left / max(meter.elapsed - began, 1e-9)
+    count = min(max(usual, steps / length), most, min(rounds) * (0.65 if several else 0.92))
+    count = usual if meter.interrupted else max(1, int(count))
     meter.status = lambda: f"measuring on fresh starts: {len(reference):,} of {count:,}"
     play(0, None)
     with meter.closing(1.2):
@@ -129,7 +155,7 @@ def _measure(
     meter.status = lambda: "measuring without each rule"
     with meter.spending():
         for number in range(min((len(patch.sample) for patch in several), default=0)):
-            if number >= max(_WITHOUT, steps / length):
+            if number >= max(_WITHOUT[1], steps / length):
                 break
             for patch in several:
                 patch.play_without(number, meter)
@@ -137,12 +163,16 @@ def _measure(
 
 
 def _listed(
-    problem: Problem, solution: Solution, reference: Sample, patches: Sequence[_Measured]
+    problem: Problem,
+    solution: Solution,
+    reference: Sample,
+    patches: Sequence[_Measured],
+    optima: dict[int, float],
 ) -> Solution:
     """The patches that beat the reference, and the reference where it needs none."""
     least, confidence = problem.task.min_probability, 1 - 0.05 / (1 + len(patches))
     targets = [c.target or 0 for c in solution.candidates]
-    floors = {0: _FOUND} | dict.fromkeys(targets, _ENOUGH)
+    floors = {0: _FOUND} | {t: max(_FOUND, _ENOUGH * optima.get(t, 1)) for t in targets}
     met = [
         target for target, floor in floors.items() if reference.share(target) >= (least or floor)
     ]
@@ -150,7 +180,9 @@ def _listed(
     candidates, own = list[Candidate](), list[Candidate]()
     for target in met or [0]:
         evaluation = reference.evaluation(target, confidence)
-        own.append(Candidate(FOLLOW, target, evaluation, reference.share(target)))
+        own.append(
+            Candidate(FOLLOW, target, evaluation, reference.share(target), optima.get(target))
+        )
     best = {target: reference.share(target) for target in (0, *targets)}
     for patch in patches:
         share, before = patch.sample.share(patch.target), reference.share(patch.target)
@@ -159,6 +191,8 @@ def _listed(
             if unclear := patch.sample.ambiguous:
                 raise ambiguous_episodes(reference.examples()[0].episode, unclear)
             evaluation = patch.evaluation(reference, confidence)
-            candidates.append(Candidate(patch.patch, patch.target, evaluation, before))
-    causes = Analysis({target: Cause("budget", share) for target, share in best.items()})
-    return Solution([*own[: len(met)], *candidates], solution.guarantee, causes, own[0])
+            bound = optima.get(patch.target)
+            candidates.append(Candidate(patch.patch, patch.target, evaluation, before, bound))
+    causes = {target: Cause("budget", share) for target, share in best.items()}
+    causes |= {t: Cause("environment", p, False) for t, p in optima.items() if p < (least or 1e-12)}
+    return Solution([*own[: len(met)], *candidates], solution.guarantee, Analysis(causes), own[0])

@@ -21,6 +21,7 @@ from cfpdsl.sim.places import MASK, Place
 
 _Operator = Callable[[list[bool], Sequence[int], Sequence[bool], int], bool]
 # Each takes the truth of the nodes now, its arguments' numbers, the truth before, and its own.
+# Before the first step all is False, even the last entry.
 _OPERATORS: dict[str, _Operator] = {
     "true": lambda now, args, was, own: True,
     "false": lambda now, args, was, own: False,
@@ -32,7 +33,7 @@ _OPERATORS: dict[str, _Operator] = {
     "implies": lambda now, args, was, own: not now[args[0]] or now[args[1]],
     "previously": lambda now, args, was, own: was[args[0]],
     "once": lambda now, args, was, own: now[args[0]] or was[own],
-    "historically": lambda now, args, was, own: now[args[0]] and was[own],
+    "historically": lambda now, args, was, own: now[args[0]] and (was[own] or not was[-1]),
     "since": lambda now, args, was, own: now[args[1]] or (now[args[0]] and was[own]),
 }
 
@@ -50,7 +51,7 @@ class Rules(tuple[Rule, ...]):
 
 class _Memory(NamedTuple):
     truth: list[bool]
-    """Of each node of the guards; False for those that wait for the proposed action."""
+    """Of each node of the guards, but those that wait for the proposed action; and then True."""
     numbers: dict[str, float] | None
     mask: tuple[bool, ...] | None
 
@@ -183,13 +184,13 @@ class Patch(Policy):
                 entry = own, None, node.atom if late else node.atom.label
             (self._late if late else self._early).append(entry)
         self._guards = [numbers[rule.guard] for rule in self._rules]
-        self._before = [node.op == "historically" for node in numbers]
+        self._before = [False] * (len(numbers) + 1)
 
     def remember(self, memory: Any, step: Step) -> Any:
         valuation = self._valuation(step)
         letter = self._reader.letter(valuation, step.action, step.reward)
         was = self._before if memory is None else memory.truth
-        now = [False] * len(was)
+        now = [*self._before[1:], True]
         for own, operator, args in self._early:
             now[own] = operator(now, args, was, own) if operator else args in letter
         numbers = None

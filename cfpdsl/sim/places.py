@@ -50,9 +50,9 @@ def entries(obs: Any, space: Any = None, keys: tuple[Key, ...] = ()) -> Iterator
     """Each number in an observation of this space."""
     parts = getattr(space, "spaces", None)
     if isinstance(obs, Mapping | tuple | list):
-        for key in obs if isinstance(obs, Mapping) else range(len(obs)):
+        for key, part in obs.items() if isinstance(obs, Mapping) else enumerate(obs):
             if isinstance(key, int | str):
-                yield from entries(obs[key], parts and parts[key], (*keys, key))
+                yield from entries(part, parts and parts[key], (*keys, key))
         return
     array = np.asarray(obs)
     if array.dtype.kind not in "fiub" or array.size > MAX_ENTRIES:

@@ -71,8 +71,8 @@ Clauses = tuple[Clause, ...]
 
 
 def rounded(number: float, scale: float) -> float:
-    """To the decimal place that tells apart at least 12 values within `scale`."""
-    return round(float(number), -math.floor(math.log10(scale / 12))) + 0.0
+    """To the decimal place that tells apart at least 25 values within `scale`."""
+    return round(float(number), -math.floor(math.log10(scale / 25))) + 0.0
 
 
 def _variable(name: str) -> Term:
@@ -117,6 +117,7 @@ class Features:
         named = {self.places[name] for name in self.places if variable_path(name)[0] != "obs"}
         names = [name for name in numbers if not is_of_step(name)]
         names += [name for name, place in self.places.items() if place not in named]
+        names.sort(key=lambda name: str(self.places[name].keys) if name in self.places else "~")
         terms = [*map(_variable, names), *(atom.term for atom in atoms if atom.variables)]
         return [
             Column(term.variable or str(term), "real", term, cost=self._cost(term.variables))

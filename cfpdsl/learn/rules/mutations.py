@@ -30,6 +30,8 @@ class Mutations:
         names = {name for test in literals for name in self.columns[test.column].term.variables}
         self.focus = [i for i, column in enumerate(self.columns) if column.name in names]
         self.focus += [test.column for test in literals if test.column not in self.focus]
+        plain = (i for i in features.real if self.columns[i].term.variable)
+        self._summands = [i for i in plain if i < features.proposed]
         # Each label is as likely as any other, however many values or entries it has.
         roots = [column.name.partition("[")[0] for column in self.columns]
         self.shares = [
@@ -96,7 +98,9 @@ class Mutations:
             tests = self._separating(run, step, runs)
         else:
             tests = [self._test(rows, step) for _ in range(rng.choice([0, 1, 1, 1, 2, 2, 2, 2, 3]))]
-        return _clause(tests[-MAX_TESTS:], self._effect(rows[step]))
+        # What is to hold for a whole stretch of the episode is more often a matter of asking.
+        asking = 0.7 if all(test.past for test in tests) else 0.35
+        return _clause(tests[-MAX_TESTS:], self._effect(rows[step], asking))
 
     def _from_target(self, run: Run, row: Any) -> list[Test]:
         """Near the violation; or, where something was still to happen, until it has."""
@@ -111,6 +115,15 @@ class Mutations:
                 tests.append(test._replace(past=rng.choice([-1, -1, -1, 1])))
             else:
                 tests.append(self._moved(test, -1.5 * abs(self._step())))
+        bounds = [t for t in tests if t.column in self._summands and t.relation in _SIGN]
+        if len(bounds) == 2 and not any(test.past for test in bounds) and rng.random() < 0.4:
+            # Two bounds meet in a corner, which one slanted bound cuts off sooner.
+            first, second = sorted(bounds)
+            unit = self.scales[first.column] / self.scales[second.column]
+            size = _SIGN[first.relation] * _SIGN[second.relation] * unit * 10 ** rng.gauss(0, 0.4)
+            weight = rounded(size, unit)
+            value = first.value + weight * second.value
+            return [self._moved(Test(*first[:2], value, second.column, weight), 0)]
         return tests
 
     def _separating(self, run: Run, step: int, runs: Sequence[Run]) -> list[Test]:
@@ -160,14 +173,14 @@ class Mutations:
             return self.rng.choice(focus)
         return self.rng.choices(among, [self.shares[i] for i in among])[0]
 
-    def _effect(self, row: Any) -> Effect:
+    def _effect(self, row: Any, asking: float = 0.35) -> Effect:
         rng, features, actions = self.rng, self.features, self.features.actions
-        if features.askable and rng.random() < 0.35:
+        if features.askable and rng.random() < asking:
             column = self._column(features.askable)
             if rng.random() < 0.3:
                 return Effect("ask", column, rng.choice([0, 0.5, 1.5, 2, 3, 5, -1]))
             shift = rng.choice([-1, 1]) * self.scales[column] * 10 ** rng.uniform(-0.5, 1)
-            return Effect("ask", column, 1, rounded(shift, abs(shift)))
+            return Effect("ask", column, 1, rounded(shift, 3 * abs(shift)))
         if actions.values:
             others = [i for i in range(len(actions)) if i != row[features.proposed]]
             return Effect("do", rng.choice(others or [0]))
@@ -225,8 +238,7 @@ class Mutations:
 
     def _tilt(self, test: Test, rows: Any, spread: float = 0) -> Test:
         """Turn the boundary about the states nearest to it, by weighing in a second variable."""
-        own = [i for i in self.features.real if self.columns[i].term.variable]
-        own = [i for i in own if i < self.features.proposed]
+        own = self._summands
         if test.column not in own or len(own) < 2 or "=" in test.relation:
             return test
         other = test.other if test.weight else self._column([i for i in own if i != test.column])

@@ -17,10 +17,10 @@ from cfpdsl.learn.rules.mutations import Mutations, shape
 from cfpdsl.learn.rules.trials import DEVIATIONS, Individual, Trials
 
 _LINEAGES = 12
-_FEWEST, _MOST = 3, 2_000  # starts
-_EVALUATIONS = 50  # on all the starts, that the whole budget would pay for
+_FEWEST, _AMPLE, _MOST = 3, 200, 2_000  # starts
+_EVALUATIONS = 14  # on all the last starts, that the whole budget would pay for
 _BROOD = 12  # mutants screened before one is played on all the starts
-_EXPLORING, _NARROWED = 0.1, 0.7  # the shares of the budget that end those stages
+_EXPLORING = 0.1  # the share of the budget in which most mutants are single new rules
 _FUTILE = 0.01  # a smaller share of the loss is not worth a race to the end
 _MUTATION = 10  # the work of making a mutant, in steps
 _PATIENCE = 3_000  # mutants without an improvement
@@ -35,18 +35,19 @@ class Search:
         self.trials, self.mutations, self._progress = trials, mutations, progress
         self.rng: random.Random = mutations.rng
         self.population = [trials.reference]
-        self.front: list[Individual] = []
-        """Patches with fewer rules or fewer deviations than the best."""
+        self.others: list[Individual] = []
+        """Patches that may have fewer rules or fewer deviations than the best."""
+        self._kept: Individual | None = None
         self.count = 0
         """The starts in use."""
-        self.fewest, self.most = _FEWEST, _MOST
+        self.most = _MOST
         self._seen: set[Clauses] = set()
         self._refuted: dict[int, int] = {}  # for a start, when a mutant last failed on it alone
         self._mutants = self._improved = 0
 
     @property
     def best(self) -> Individual:
-        return self.front[0] if self.front else self.population[0]
+        return self._kept or self.population[0]
 
     @property
     def progress(self) -> float:
@@ -59,32 +60,40 @@ class Search:
         return fmean([run.deviations for run in individual.runs.values()] or [0])
 
     def run(self, guesses: Sequence[Clauses], least: float | None) -> None:
-        """Find the likeliest patch, then simpler and leaner ones, down to a success of `least`."""
-        trials = self.trials
-        trials.calibrate(range(min(self.most, 8)))
-        self._grow(min(max(self.fewest, int(200 / trials.cost)), self.most))
+        """Find the likeliest patch; then those with fewer rules, and leaner ones for `least`."""
+        trials, end = self.trials, 0.9 if least is None else 0.75
+        trials.calibrate(range(min(self.most, _FEWEST + 1)))
+        self._grow(min(max(_FEWEST, int(200 / trials.cost)), self.most))
         for clauses in guesses:
             self._admit(trials.individual(clauses), trials.reference, _LINEAGES)
-        self._evolve(0.82)
-        self.front = [best := self._simplified(self.population[0])]
-        while len(best.clauses) > 1:
-            fewer = [best.clauses[:i] + best.clauses[i + 1 :] for i in range(len(best.clauses))]
-            best = min((self._played(clauses, best) for clauses in fewer), key=self._score)
-            self.front.append(best)
-            if self.success(best) < (least or self.success(self.best) / 2):
-                break
-        self.population = [self.best]
-        for factor, end in ((4, 0.97),) if least is None else ((4, 0.92), (16, 0.97)):
+        for stop in (0.55, end):  # simplifying costs less while the starts are few
+            self._evolve(stop, end)
+            self.population[0] = self._simplified(self.population[0], stop + 0.05)
+        best = fewer = self.best
+        needed = set(map(shape, best.clauses))  # of other rules, none is known to buy anything
+        self.others = [
+            other
+            for other in self.others
+            if len(other.clauses) == 1 or needed.issuperset(map(shape, other.clauses))
+        ]
+        while len(clauses := fewer.clauses) > 1 and self.success(fewer) > self.success(best) / 2:
+            shorter = [clauses[:i] + clauses[i + 1 :] for i in range(len(clauses))]
+            tried = [self._played(each, fewer, self.count // 6 + 1) for each in shorter]
+            fewer = min(tried, key=lambda each: trials.score(each, len(each.runs)))
+            self._score(fewer)
+            self.others.append(fewer)
+        self._kept, self.population = best, [best]
+        for factor, stop in ((4, 0.89), (16, 0.98)) if least and best.clauses else ():
             trials.weight = factor * DEVIATIONS
-            self._evolve(end, grow=False)
-            self.front.append(self.population[0])
+            self._evolve(stop)
+            self.others.append(self._simplified(self.population[0], 0))
 
     def _score(self, individual: Individual) -> float:
         return self.trials.score(individual, self.count)
 
-    def _played(self, clauses: Clauses, parent: Individual) -> Individual:
+    def _played(self, clauses: Clauses, parent: Individual, count: int) -> Individual:
         individual = self.trials.individual(clauses)
-        for start in range(self.count):
+        for start in range(min(count, self.count)):
             self.trials.run(individual, start, parent)
         return individual
 
@@ -98,29 +107,29 @@ class Search:
         self.trials.adapt(self.population[0])
         self._seen.clear()
 
-    def _evolve(self, end: float, grow: bool = True) -> None:
-        trials, rng, self._improved = self.trials, self.rng, self._mutants
-        while (progress := self.progress) < end:
-            size = max(1, round(_LINEAGES ** (1 - progress / _NARROWED))) if grow else 1
+    def _evolve(self, stop: float, end: float | None = None) -> None:
+        """Up to this progress. With an `end`, starts are added and lineages dropped towards it."""
+        trials, rng = self.trials, self.rng
+        self._improved = self._improved if end else self._mutants
+        while (progress := self.progress) < stop:
+            size = max(1, round(_LINEAGES ** (1 - progress / (0.8 * end)))) if end else 1
             del self.population[size:]
-            best, stale = self.population[0], self._mutants - self._improved
-            wanted = _FEWEST + trials.work * math.sqrt(progress) / (_EVALUATIONS * trials.cost)
-            success = self.success(best)
+            best, success = self.population[0], self.success(self.population[0])
             # A patch that needs no rule, or that nothing improves, is put to the test at once.
-            settled = (success == 1 and not best.clauses) or (stale > _PATIENCE and success > 0)
-            count = min(self.most, 2 * self.count, self.most if settled else int(wanted))
-            if grow and success and count > 1.2 * self.count and (settled or best.runs):
-                if (count - self.count) * trials.cost * progress > (1 - progress) * trials.work / 2:
-                    if settled and progress > _EXPLORING:
-                        return
-                else:
-                    self._grow(count)
-                    continue
-            elif settled:
+            settled = success == 1 and not best.clauses
+            settled |= success > 0 and self._mutants - self._improved > _PATIENCE
+            affordable = trials.work / max(progress, 1e-9) / trials.cost / _EVALUATIONS
+            affordable = min(affordable, max(_AMPLE, affordable / 4))
+            wanted = _FEWEST + affordable * (1 if settled or not end else (progress / end) ** 3)
+            count = min(self.most, 2 * self.count, int(wanted))
+            if end and success and count > 1.25 * self.count and progress < 0.93 * end:
+                self._grow(count)
+                continue
+            if settled:
                 return
-            fresh = grow and rng.random() < (0.7 if progress < _EXPLORING else 0.3 * (not success))
+            chance = 0.7 if progress < _EXPLORING else 0.3 * (1 - success) * (size > 1)
             rank = int(len(self.population) * rng.random() ** 2)
-            parent = trials.reference if fresh else self.population[rank]
+            parent = trials.reference if rng.random() < chance else self.population[rank]
             self._score(parent)
             if (child := self._breed(parent)) is not parent:
                 self._admit(child, parent, size)
@@ -128,7 +137,7 @@ class Search:
     def _breed(self, parent: Individual) -> Individual:
         """The end of a chain of mutants, each better than the last on the hardest starts."""
         trials, mutations = self.trials, self.mutations
-        screen = self._order(parent)[: max(4, self.count // 8)]
+        screen = self._order(parent)[: max(4, self.count // 12)]
         brood = _BROOD if parent.clauses and len(screen) < self.count else 1
         current, following = parent, None
         while brood > 0 or following:
@@ -160,6 +169,8 @@ class Search:
         if self._race(child, parent, rival, order):
             if rival in self.population and (rival.clauses or crowded):
                 self.population.remove(rival)
+                if self.deviations(rival) < self.deviations(child):
+                    self.others = [*self.others[-2:], rival]
             self.population.append(child)
             self.population.sort(key=self._score)
             self._improved = self._mutants if self.population[0] is child else self._improved
@@ -198,7 +209,7 @@ class Search:
         # Under noise a change trades failures for failures. A larger patch must gain more.
         return total + extra * len(starts) + (extra > 0) * math.sqrt(2 * noise) < 0
 
-    def _simplified(self, best: Individual) -> Individual:
+    def _simplified(self, best: Individual, stop: float) -> Individual:
         """Take each simplification that costs less than it saves, or than noise would explain."""
         tried = {best.clauses}
         while True:
@@ -206,7 +217,7 @@ class Search:
                 child = self.trials.individual(clauses)
                 if clauses in tried or child.size >= best.size:
                     continue
-                if self.progress > 0.94 and len(clauses) == len(best.clauses):
+                if self.progress > stop and len(clauses) == len(best.clauses):
                     return best
                 tried.add(clauses)
                 if self._matches(child, best):

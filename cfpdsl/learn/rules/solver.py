@@ -24,6 +24,7 @@ from cfpdsl.learn.rules.trials import Individual, Trials
 from cfpdsl.sim.rollout import Start, rollout
 
 MAX_TARGETS = 15
+_MOST_PATCHES = 4  # for a target, since each takes steps to measure
 _UNLIMITED = 2_000_000  # the steps to plan for, where the budget has no limit
 _SAMPLE = 2_000  # the steps from which the features are taken
 _LEANER = 0.93  # a patch with as many rules is listed if it has at most this share of deviations
@@ -118,7 +119,8 @@ def _features(problem: Problem, meter: Meter, rng: random.Random) -> tuple[Featu
         for number in range(200):
             episodes.append(rollout(problem, policy, *start_of(problem, number), meter=meter))
             steps += len(episodes[-1])
-            if number >= 3 and steps >= min(_SAMPLE, meter.steps_left / 50):
+            hurried = meter.elapsed > meter.seconds_left / 10
+            if number >= 2 and (hurried or steps >= min(_SAMPLE, meter.steps_left / 50)):
                 break
     runs = {tuple(map(identity, episode.observations)) for episode in episodes[:usual]}
     alike = len(runs) == 1 and usual >= 20 and not problem.live.drew()
@@ -145,11 +147,12 @@ def _front(search: Search, least: float | None) -> list[Individual]:
     best, success, deviations = search.best, search.success, search.deviations
     floor = least or (success(best) + success(search.trials.reference)) / 2
     kept = [best]
-    for other in sorted(search.front[1:], key=lambda individual: -success(individual)):
+    for other in sorted(search.others, key=lambda individual: -success(individual)):
+        tested = 2 * len(other.runs) > search.count
         better = (
             len(other.clauses) < len(one.clauses) or deviations(other) < _LEANER * deviations(one)
             for one in kept
         )
-        if other.clauses and success(other) >= floor and all(better):
+        if other.clauses and tested and success(other) >= floor and all(better):
             kept.append(other)
-    return kept
+    return kept[:_MOST_PATCHES]
