@@ -99,3 +99,19 @@ def test_cart_pole_sb3(example):
 def test_retrain(example):
     names = example("retrain")
     assert (names["info"]["satisfied"], names["steps"]) == ((True,), 14)
+
+
+def test_the_mountain_car_agent_is_trained_and_repaired(example):
+    training = runpy.run_path(str(ROOT / "examples" / "train_mountain_car.py"))
+    names = example("mountain_car")
+    env = names["env"]
+    assert training["mean_return"](env, training["train"](generations=4), range(5)) > -200
+    gentle = []
+    for seed in range(50):
+        obs, terminated, truncated, fastest = env.reset(seed=seed)[0], False, False, 0
+        act = names["patch"].start()
+        while not (terminated or truncated):
+            obs, _, terminated, truncated, _ = env.step(act(obs))
+            fastest = max(fastest, obs[1] * (obs[0] > 0.45))
+        gentle.append(terminated and fastest < 0.02)
+    assert sum(gentle) >= 45 and names["patch"].reference_probability < 0.5
