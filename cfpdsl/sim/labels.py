@@ -311,6 +311,8 @@ def _valuation(
         value = test(subject)
         if value is True:
             labels.append(name)
+        elif type(value) is float and value == value:
+            values.append((name, value))
         elif value is not False:
             _spell(name, value, labels, values)
     return Valuation(frozenset(labels), tuple(sorted(values)) if values else ())

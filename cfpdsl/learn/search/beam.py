@@ -25,7 +25,7 @@ from cfpdsl.ops import Return
 WIDEST = 512
 _BYTES = 2e8  # that the nodes may hold
 _BRANCHING = 0.6  # new deviations at each step, for each unit of width
-_REPEATING = 0.9  # the probability of repeating a deviation: one alone seldom moves a run far
+_REPEATING = 0.55, 0.9  # how likely a deviation is repeated: one alone seldom moves a run far
 _STEPS_PER_WIDTH = 2.2  # about as many runs advance at each step
 
 
@@ -53,6 +53,7 @@ class Beam:
         self.bounds = list(target.best(known, self.task))
         self.most = FAR if self.task.max_deviations is None else self.task.max_deviations
         self._tighten()
+        self._required = target.mask | REQUIRED
         actions = player.actions
         self.overrides = list(actions.values) or [player.draw(rng) for _ in range(64)]
         summed = [i for i, pref in enumerate(self.task.prefs) if not pref.boolean]
@@ -61,6 +62,7 @@ class Beam:
         self._prices = np.array([2 ** rng.uniform(-2, 2) for _ in summed])
         aimed = target.mask | REQUIRED | sum(1 << i for i in summed if target.trades)
         self._machines = [m for m, bit in enumerate(self.monitor.bits) if bit & aimed]
+        self._repeating = rng.choice(_REPEATING)
         self._real = False  # whether observations are real vectors that tell states apart
         self._groups: dict[int, int] = {}
         self._rows: dict[Hashable, int] = {}
@@ -105,7 +107,7 @@ class Beam:
                 children.append(child)
                 follower = child if node is leader and time not in self.centre else follower
             overrides, planned = branches.get(i, ()), None
-            if node.path and node.path[1] == time - 1 and rng.random() < _REPEATING:
+            if node.path and node.path[1] == time - 1 and rng.random() < self._repeating:
                 overrides = [node.path[2], *overrides]
             if node is leader and time in self.centre:
                 overrides = [planned := self.centre[time], *overrides]
@@ -150,9 +152,12 @@ class Beam:
             self._tighten()
 
     def _tighten(self) -> None:
-        self._required = self.target.mask | REQUIRED
         if self.bounds and not self.target.trades:
-            self.most = min(self.most, int(-self.bounds[0][0]))
+            # Around a centre, a run that is only as good is a way off a plateau. Elsewhere, to
+            # ask for a clear gain leaves the width to the runs that might make one.
+            best = int(-self.bounds[0][0])
+            gain = 0 if self.centre else 1 if self.last or best < 12 else round(0.2 * best)
+            self.most = min(self.most, best - gain)
 
     def _select(self, nodes: list[Node], width: int, leader: Node | None) -> list[Node]:
         """Keep runs that differ, where a run stands in only for those that cost no less."""

@@ -1,8 +1,9 @@
 """Local search by replays, for simulators with no snapshots.
 
 A plan is a list of segments, each an override over an interval. A segment may apply only while a
-comparison is near its threshold, which lets one mutation mend a hundred steps. A mutated plan is
-kept if it is no worse in deviations plus a penalty for its distance from the target.
+comparison is near its threshold, which lets one mutation mend a hundred steps. A plan costs its
+deviations plus a penalty for its distance from the target. Mutations are accepted by the Metropolis
+rule, at a temperature of one deviation.
 """
 
 from __future__ import annotations
@@ -97,12 +98,13 @@ class LocalSearch:
                 plan = self._plan_of(rng.choice(self.best)) if known else ()
                 current, stalled = self._try(plan, math.inf) or self._reference, 0
             afresh = rng.random() < (0.1 if self.best else 0.3)
-            limit = self._cost(current)
+            before = self._cost(current)
+            limit = before + rng.expovariate(1)
             most = limit if self.best and not self.target.trades else math.inf
             trial = self._try(self._mutated(self._reference if afresh else current), most)
             stalled += 1
             if trial and (cost := self._cost(trial)) <= limit:
-                current, stalled = trial, stalled * (limit - cost < 0.02 * abs(limit))
+                current, stalled = trial, stalled * (before - cost < 0.02 * abs(before) + 2)
             self.chain = Chain(self._reference, self._scales, current, stalled)
 
     def _cost(self, trial: Trial) -> float:
@@ -227,7 +229,7 @@ class LocalSearch:
         override = rng.choice(trial.plan).override if reuses else self.player.draw(rng)
         stride = rng.choice([1, 1, 1, 2, 4])
         if not self._compared or rng.random() < 0.4:
-            return Segment(start, start + log_uniform(rng, steps // 4), override, stride)
+            return Segment(start, start + log_uniform(rng, 2 + steps // 4), override, stride)
         atom, stop = rng.choice(self._compared), rng.choice([start + log_uniform(rng, steps), FAR])
         side, slack = math.copysign(1, trial.margins[atom][at]), 2 ** rng.uniform(-4, 1)
         return Segment(start, stop, override, stride, atom, side, slack * self._scales[atom])

@@ -153,16 +153,20 @@ class _Search:
         if not self.snapshots:
             return local
         horizon = self.task.horizon or FAR
-        job = job._replace(steps=int(self.length * min(_FIRST * _GROWTH**progress.rounds, _MOST)))
+        episodes = _FIRST * (
+            _GROWTH ** min(progress.rounds, 20) if best else 2 ** min(progress.rounds + 1, 20)
+        )
+        job = job._replace(steps=int(self.length * min(episodes, _MOST)))
         if not best:  # an answer may take longer than the reference, or need the margins
             length = min(horizon, self.length * (3, 8)[progress.rounds % 3 == 2] // 2)
-            beam = job._replace(weights=("spread", "cheap"), length=length, steps=2 * job.steps)
-            return [beam, *local[: progress.rounds > 1]]
+            beam = job._replace(weights=("spread", "cheap"), length=length)
+            return [beam, *local[: progress.rounds > 2]]
         centre = random.Random(seed).choice(best)
         job = job._replace(length=min(horizon, max(centre.steps, self.length) * 9 // 8))
+        near = ("near", "cheap") if progress.rounds % 2 else ("near",)
         return [
-            job._replace(weights=("spread", "cheap")),
-            job._replace(weights=("near",), centre=centre, seed=f"{seed} near"),
+            job._replace(weights=("spread", "cheap"), steps=job.steps * 4 // 3),
+            job._replace(weights=near, centre=centre, seed=f"{seed} near"),
         ]
 
     def _absorb(self, target: Target, done: list[tuple[Job, Report]]) -> None:
