@@ -2,8 +2,8 @@
 
     python benchmarks/search.py FOLDER [--parts known held-out landers peers first] [--quick]
 
-FOLDER is as `agents.py` describes it. Every answer is played again without cfpdsl. "own time" is the
-query's CPU time beyond that of the environment's `step` and the policy, as a share of theirs.
+FOLDER is as `agents.py` describes it. Every answer is played again without cfpdsl. "own time" is
+the query's CPU time beyond that of the environment's `step` and the policy, as a share of theirs.
 
 A peer searches over six bursts, each a start, a length and an action. It minimises deviations plus
 the penalty that our local search uses, from the same margins, and is not charged for the steps

@@ -5,13 +5,14 @@ from __future__ import annotations
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 from cfpdsl.answers.result import Result
 from cfpdsl.api import query
 from cfpdsl.errors import CfpWarning, Error, said
+from cfpdsl.sim.environments import registering
 
 Item = Mapping[str, Any] | Callable[[Any], Mapping[str, Any]]
 
@@ -52,32 +53,11 @@ def batch(
         raise Error("A batch takes a list of items, each a mapping of `query`'s arguments.")
     if not (isinstance(n_jobs, int) and n_jobs):
         raise Error("`n_jobs=` takes a number of workers, or -1 for all.")
-    outcomes = _spread(_registering(make_env), list(enumerate(items)), common, n_jobs)
+    outcomes = _spread(registering(make_env), list(enumerate(items)), common, n_jobs)
     for outcome, messages in outcomes:
         for message in [*messages, *([repr(outcome)] if isinstance(outcome, Failure) else [])]:
             warnings.warn(message, CfpWarning, stacklevel=2)
     return [outcome for outcome, _ in outcomes]
-
-
-def _registering(make_env: Callable[[], Any]) -> Callable[[], Any]:
-    """The same function, for a worker that is first to learn the ids that are registered here."""
-    import cloudpickle
-    from gymnasium import registry
-
-    specs = {}
-    for id, spec in registry.items():
-        with suppress(Exception):  # one that can't be sent concerns only a batch that uses it
-            specs[id] = cloudpickle.dumps(spec)
-
-    def make() -> Any:
-        import gymnasium
-
-        for id in specs.keys() - gymnasium.registry.keys():
-            with suppress(Exception):
-                gymnasium.registry[id] = cloudpickle.loads(specs[id])
-        return make_env()
-
-    return make
 
 
 def _spread(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from cfpdsl.core.values import brief
@@ -38,6 +39,27 @@ def environment(env: Any) -> tuple[Any, Callable[[], Any] | None]:
     ):
         env = env.env  # exploring is no part of the user's record
     return env, make
+
+
+def registering(make_env: Callable[[], Any]) -> Callable[[], Any]:
+    """The same function, for a worker that is first to learn the ids that are registered here."""
+    import cloudpickle
+    from gymnasium import registry
+
+    specs = {}
+    for id, spec in registry.items():
+        with suppress(Exception):  # one that can't be sent concerns only a batch that uses it
+            specs[id] = cloudpickle.dumps(spec)
+
+    def make() -> Any:
+        import gymnasium
+
+        for id in specs.keys() - gymnasium.registry.keys():
+            with suppress(Exception):
+                gymnasium.registry[id] = cloudpickle.loads(specs[id])
+        return make_env()
+
+    return make
 
 
 def layers_of(env: Any) -> list[Any]:

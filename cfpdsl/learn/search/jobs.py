@@ -15,6 +15,7 @@ from cfpdsl.learn.search.beam import Beam
 from cfpdsl.learn.search.local import Chain, LocalSearch
 from cfpdsl.learn.search.player import Player
 from cfpdsl.learn.search.runs import Run, Target
+from cfpdsl.sim.environments import registering
 from cfpdsl.sim.masks import MasksNeeded
 from cfpdsl.sim.simulator import Simulator
 
@@ -58,8 +59,9 @@ def spread(problem: Problem, jobs: Sequence[Job], meter: Meter, n_jobs: int) -> 
         return [work(problem, job, meter.part(steps=job.steps)) for job in jobs]
     from joblib import Parallel, delayed
 
+    make_env = registering(simulator.make_env)
     learnt = simulator.limit, simulator.masks.on
-    shared = replace(problem, simulator=None), simulator.make_env, simulator.arguments, *learnt
+    shared = replace(problem, simulator=None), make_env, simulator.arguments, *learnt
     deadline = time.time() + meter.seconds_left
     calls = (delayed(_remote)(job, meter.budget, deadline, *shared) for job in jobs)
     try:

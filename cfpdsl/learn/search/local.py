@@ -196,7 +196,9 @@ class LocalSearch:
         rng, plan, steps = self.rng, list(trial.plan), trial.run.steps
         kind = rng.choices(list(_MUTATIONS), list(_MUTATIONS.values()))[0] if plan else "add"
         if kind == "add":
-            plan.insert(rng.randint(0, len(plan)), self._segment(trial))
+            # Margins say nothing of how to finish, so there it may take several at once.
+            for _ in range(log_uniform(rng, 5) if trial.unfinished else 1):
+                plan.insert(rng.randint(0, len(plan)), self._segment(trial))
             return tuple(plan)
         i, sign = rng.randrange(len(plan)), rng.choice([-1, 1])
         old = plan[i]

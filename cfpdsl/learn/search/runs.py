@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 from operator import ge
 from typing import Any, NamedTuple
 
@@ -83,10 +84,10 @@ def targets(task: Task, runs: Sequence[Run]) -> list[Target]:
     held = {whole & ~run.outcome.failed for run in runs}
     masks = {0, *bits, *held, *(mask ^ bit for mask in held for bit in bits)}
     if len(bits) <= _EVERY_SUBSET:
-        masks = set(_subsets(bits))
+        masks = {sum(part) for part in product(*((0, bit) for bit in bits))}
 
     def answered(mask: int) -> bool:
-        return not mask or any(not mask & ~each for each in held)
+        return any(not mask & ~each for each in held)
 
     near = [m for m in masks if all(answered(m & ~bit) for bit in bits if m & bit)]
     ordered = dict.fromkeys([whole, *sorted(near, key=lambda mask: (mask.bit_count(), mask))])
@@ -95,10 +96,3 @@ def targets(task: Task, runs: Sequence[Run]) -> list[Target]:
     if not all(pref.boolean for pref in task.prefs):
         found += [Target(mask, True) for mask in dict.fromkeys(m & formulas for m in ordered)]
     return found
-
-
-def _subsets(bits: Sequence[int]) -> list[int]:
-    masks = [0]
-    for bit in bits:
-        masks += [mask | bit for mask in masks]
-    return masks

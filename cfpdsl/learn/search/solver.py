@@ -139,7 +139,8 @@ class _Search:
         suffixes = sum(run.steps - time for run in runs for time in run.overrides)
         pruning = (1.2 * suffixes if self.snapshots else 2 * replays) + 6 * self.length
         pace = (meter.elapsed - self._elapsed) / max(meter.steps - self._steps, self.length)
-        kept = pruning, 1.3 * pace * (pruning + replays)
+        # The report replays a run once for each deviation, to say what that buys.
+        kept = pruning + max(0, replays - meter.whole.reserve), 1.3 * pace * (pruning + replays)
         left = meter.steps_left, meter.seconds_left
         steps, seconds = (x - min(k, whole / 2) for x, k, whole in zip(left, kept, self._whole))
         return steps, seconds
