@@ -30,6 +30,7 @@ TRACK = Kernel(kernel.track, credit=0)
 _INTERPRETED_SLICE, _COMPILED_SLICE = 1 << 13, 1 << 21  # each a few hundredths of a second
 _FIRST_LABELS, _FIRST_JOINTS, _MOST = 1 << 20, 1 << 14, 1 << 29
 _REPLAY_SECONDS = 1e-5  # kept for each step of each answer, to track and replay it
+_BEAM_SHARE = 0.2  # of the time that a sweep has taken, kept for a beam search
 Vector = tuple[int, int, tuple[float, ...]]
 """Deviations, the mask of the failed preferences, and the sums."""
 
@@ -66,11 +67,11 @@ class Sweep:
         store.at[kernel.LABELS] = store.at[kernel.NODES] = 1
 
     def run(self, meter: Meter | None) -> None:
-        """Go on until the status is final, or the answers need the time that is left.
+        """Go on until the status is final, or what follows needs the time that is left.
 
         FULL then means that the memory has run out, and PAUSED the time.
         """
-        work = len(self.graph.next)
+        work, began = len(self.graph.next), meter.elapsed if meter else 0
         while True:
             seconds = meter.whole.seconds_left if meter else math.inf
             self.store.at[kernel.WORK] = _COMPILED_SLICE if SWEEP.compiled else _INTERPRETED_SLICE
@@ -84,7 +85,8 @@ class Sweep:
             if meter:
                 meter.check()
                 steps = self.store.labels.steps[self.store.answers.label[:count]].sum()
-                if steps * _REPLAY_SECONDS > max(seconds, 0.5):
+                kept = steps * _REPLAY_SECONDS + _BEAM_SHARE * (meter.elapsed - began)
+                if kept > max(meter.whole.seconds_left, 0.5):
                     return
 
     def _bytes(self, sizes: Sequence[float]) -> float:
