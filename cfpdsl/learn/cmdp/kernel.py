@@ -12,7 +12,10 @@ from cfpdsl.learn.jit import Kernel
 
 
 class ChoiceGraph(NamedTuple):
-    """The edges of a node's choice are those from `first[node * width + choice]`."""
+    """The edges of a node's choice are those from `first[choice * nodes + node]`.
+
+    So the reference's, which are read the most, lie together.
+    """
 
     first: Any
     after: Any
@@ -35,15 +38,15 @@ def backward(
     objective, the probability, and the deviations.
     """
     first, after, weight, _, first_near, near, width, live = graph
-    size = len(values) // 6
+    size, nodes = len(values) // 6, len(first_near) - 1
     for time in range(end - 1, begin - 1, -1):
         now, later = values[time % 2 * 3 * size :], values[(time + 1) % 2 * 3 * size :]
         now_wins, now_costs = now[size:], now[2 * size :]
         wins, costs, row = later[size:], later[2 * size :], table[time * live :]
         for node in range(live):
-            own = chosen = node * width
+            chosen = 0
             probability = deviations = highest = 0.0
-            for edge in range(first[own], first[own + 1]):
+            for edge in range(first[node], first[node + 1]):
                 probability += weight[edge] * wins[after[edge]]
                 deviations += weight[edge] * costs[after[edge]]
             best = multiplier * probability - deviations + 1 + 1e-9
@@ -52,18 +55,18 @@ def backward(
                     if later[near[edge]] > highest:
                         highest = later[near[edge]]
             if highest > best:
-                for pair in range(own + 1, own + width):
-                    value = 0.0
+                for choice in range(1, width):
+                    value, pair = 0.0, choice * nodes + node
                     for edge in range(first[pair], first[pair + 1]):
                         value += weight[edge] * later[after[edge]]
                     if value > best:
-                        best, chosen = value, pair
-                if chosen != own:
-                    probability, deviations = 0.0, 1.0
-                    for edge in range(first[chosen], first[chosen + 1]):
+                        best, chosen = value, choice
+                if chosen:
+                    probability, deviations, pair = 0.0, 1.0, chosen * nodes + node
+                    for edge in range(first[pair], first[pair + 1]):
                         probability += weight[edge] * wins[after[edge]]
                         deviations += weight[edge] * costs[after[edge]]
-                    row[node] = chosen - own
+                    row[node] = chosen
             now[node] = multiplier * probability - deviations
             now_wins[node], now_costs[node] = probability, deviations
 
@@ -89,9 +92,9 @@ def forward(
                 mass = block[node]
                 if mass > 0:
                     block[node] = 0.0
-                    if mass > 1e-25:
+                    if mass > 1e-20:
                         moving = True
-                        pair = node * width + (row[node] if node < live else 0)
+                        pair = node + (row[node] * nodes if node < live else 0)
                         visits[pair] += mass
                         for edge in range(first[pair], first[pair + 1]):
                             later[after[edge] + offset[letter[edge]]] += mass * weight[edge]

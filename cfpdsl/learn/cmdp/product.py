@@ -163,7 +163,7 @@ class ProductMdp:
         onward = self._number[joint * len(mdp) + mdp.next[transition]]
         after = np.where(labelled.goes_on[transition], onward, size + sink)
         counts = np.diff(mdp.first)[self._pairs]
-        node, choice = np.divmod(np.repeat(np.arange(len(counts)), counts), mdp.width)
+        choice, node = np.divmod(np.repeat(np.arange(len(counts)), counts), size)
         node, near = np.divmod(np.unique((node << 32 | after)[choice > 0]), 1 << 32)
         self._graph = ChoiceGraph(
             first=np.append(0, np.cumsum(counts)).astype(np.uint32),
@@ -202,12 +202,13 @@ class ProductMdp:
 
     def _edges(self, nodes: Any, follows: Any) -> tuple[Any, Any, Any]:
         """The model's pair for each choice of these nodes; each edge's transition and joint."""
-        mdp, (joints, states) = self.labelled.mdp, np.divmod(nodes[:, None], len(self.labelled.mdp))
-        pairs = states * mdp.width + (mdp.policy[states] + np.arange(mdp.width)) % mdp.width
-        first, counts = mdp.first[pairs].ravel(), (mdp.first[pairs + 1] - mdp.first[pairs]).ravel()
+        mdp, (joints, states) = self.labelled.mdp, np.divmod(nodes, len(self.labelled.mdp))
+        indices = (mdp.policy[states] + np.arange(mdp.width)[:, None]) % mdp.width
+        pairs = (states * mdp.width + indices).ravel()
+        first, counts = mdp.first[pairs], mdp.first[pairs + 1] - mdp.first[pairs]
         transition = np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-        joints = joints.repeat(mdp.width).repeat(counts)
-        return pairs.ravel(), transition, follows[joints, self.labelled.letter[transition]]
+        joints = np.tile(joints, mdp.width).repeat(counts)
+        return pairs, transition, follows[joints, self.labelled.letter[transition]]
 
     def nodes(self, row: Row) -> Any:
         """By state, its node or UNKNOWN, beside these states of all the task's machines."""
@@ -232,7 +233,7 @@ class ProductMdp:
         if not self.live:
             return Vertex(multiplier, 0.0, 0.0), table
         values = np.concatenate([multiplier * wins, wins, np.zeros(len(wins))] * 2)
-        edges = int(graph.first[self.live * graph.width])
+        edges = len(graph.after) * self.live // (len(wins) - SINKS)
         self.labelled.sweep(BACKWARD, (graph, float(multiplier), values, table), edges, True)
         shares = list(self.labelled.starts.values())
         _, probability, deviations = (values.reshape(6, -1)[:3, self._starts] @ shares).tolist()
