@@ -4,7 +4,8 @@
 
 Both sides answer the same question for each of the 8 subsets: the best probability of reaching the
 goal within the horizon with the subset satisfied, and the fewest expected deviations within 0.01 of
-that. Times are CPU seconds, the best of 3, with numba and Storm loaded.
+that. Times are CPU seconds, with numba and Storm loaded. The sides take turns for 3 rounds, and the
+round with the median ratio is shown.
 
 - Ours is all of `cfpdsl.query`, from the environment. It also visits every state, tests `P`, finds
   the policies and each preference's own probability, and plays episodes. Its answers are checked.
@@ -18,7 +19,7 @@ from importlib.util import find_spec
 
 import gymnasium as gym
 import numpy as np
-from grids import best_of, main
+from grids import main, timed
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
 from cfpdsl import Budget, query
@@ -111,31 +112,35 @@ def storm_fewest(model, horizon, bound):
 
 def compare(size, seed):
     env, horizon, policy, labels = lake(size, seed)
-    options = {"labels": labels, "budget": Budget(seconds=None)}
-    ours, result = best_of(lambda: query(env, policy, *PREFS, **options), 3, 60)
-    assert result.exact
-    row = {"case": f"{size}x{size}, horizon {horizon}", "whole query s": ours}
-    if not find_spec("stormpy"):
-        return row
     targets = list(itertools.product([False, True], repeat=len(PREFS)))
-    subsets = [list(itertools.compress(PREFS, target)) for target in targets]
+    subsets = [list(itertools.compress(PREFS, t)) for t in targets] if find_spec("stormpy") else []
     models = [storm_model(env.unwrapped.P, policy, subset, labels) for subset in subsets]
-    first, best = best_of(lambda: [storm_best(model, horizon) for model in models], 3, 60)
-    second, fewest = best_of(
-        lambda: [storm_fewest(m, horizon, p - SLACK) for m, p in zip(models, best)], 3, 60
-    )
-    gaps = []
-    for answer in result:
-        at = targets.index(answer.target)
-        assert abs(answer.best_probability - best[at]) < 1e-6, (answer, best[at])
-        gaps.append(abs(answer.deviations - fewest[at]))
-        assert gaps[-1] < 0.01 * max(1, fewest[at]), (answer, fewest[at])
-    return row | {
-        "Storm Pmax s": first,
-        "Storm multi s": second,
-        "speedup": (first + second) / ours,
-        "deviations differ by": max(gaps),
-    }
+
+    def one_round():
+        options = {"labels": labels, "budget": Budget(seconds=None)}
+        ours, result = timed(lambda: query(env, policy, *PREFS, **options))
+        assert result.exact
+        row = {"case": f"{size}x{size}, horizon {horizon}", "whole query s": ours}
+        if not models:
+            return row
+        first, best = timed(lambda: [storm_best(model, horizon) for model in models])
+        bounds = [probability - SLACK for probability in best]
+        second, fewest = timed(lambda: [*map(storm_fewest, models, [horizon] * 8, bounds)])
+        gaps = []
+        for answer in result:
+            at = targets.index(answer.target)
+            assert abs(answer.best_probability - best[at]) < 1e-6, (answer, best[at])
+            gaps.append(abs(answer.deviations - fewest[at]))
+            assert gaps[-1] < 0.01 * max(1, fewest[at]), (answer, fewest[at])
+        return row | {
+            "Storm Pmax s": first,
+            "Storm multi s": second,
+            "speedup": (first + second) / ours,
+            "deviations differ by": max(gaps),
+        }
+
+    rounds = [one_round() for _ in range(3)]
+    return sorted(rounds, key=lambda row: row.get("speedup", row["whole query s"]))[1]
 
 
 def run(quick=False, seed=0):
