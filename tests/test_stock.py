@@ -1,5 +1,6 @@
 """Every registered environment that can be made gets an answer or an `Error`, and nothing else."""
 
+import itertools
 from contextlib import suppress
 from importlib import import_module
 
@@ -30,7 +31,7 @@ def test_verify_and_query(name):
         env.reset(seed=0)
     except (ImportError, gym.error.DependencyNotInstalled):
         pytest.skip("it needs another package")
-    if name == "mo-highway-v0":  # for time: a step among its 50 vehicles takes 0.3 s
+    if name.startswith("mo-highway"):  # for time: a step among 50 vehicles takes 0.3 s
         env.unwrapped.configure({"vehicles_count": 3})
     space = env.action_space
     if isinstance(space, gym.spaces.Discrete):
@@ -96,6 +97,22 @@ def test_a_mission_holds_under_a_bonus_for_every_step():
         fronts.append([(answer.satisfied, answer.deviations) for answer in result])
         assert all(play(plain, answer.actions, 73)[-1][1] > 0 for answer in result)
     assert fronts[0] == fronts[1] != []
+
+
+def test_a_highway_draws_nothing_and_its_key_is_whole():
+    pytest.importorskip("highway_env")
+    env, pref = (
+        gym.make("highway-fast-v0", config={"vehicles_count": 4}),
+        "F(lane = 0 & speed < 24)",
+    )
+    result = query(env, lambda obs: 1, pref, horizon=3, budget=Budget(seconds=None))
+    fewest = []
+    for actions in itertools.product((0, 1, 4), repeat=3):  # left, idle and slower
+        infos = [step[-1] for step in play(env, actions, 0)]
+        vehicle = env.unwrapped.vehicle
+        if vehicle.lane_index[2] == 0 and infos[-1]["speed"] < 24 and not vehicle.crashed:
+            fewest.append(sum(action != 1 for action in actions))
+    assert result.exact and result.satisfying(0)[0].deviations == min(fewest)
 
 
 def test_the_cliff_is_no_shortcut_under_clipped_rewards():

@@ -5,12 +5,14 @@ It is not marked as stock, since `configure` changes an environment behind its i
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from copy import deepcopy
 from dataclasses import replace
 from itertools import accumulate, repeat
 from typing import Any
 
 from cfpdsl.core.ending import SURVIVE
+from cfpdsl.core.values import identity
 from cfpdsl.envs.variables import Variables, profile_with
 from cfpdsl.sim.profile import Profile
 
@@ -20,6 +22,7 @@ _TO_SURVIVE = {"exit_env", "highway_env", "lane_keeping_env", "racetrack_env", "
 _TO_SURVIVE |= {"two_way_env", "u_turn_env"}
 _UNTIMED = {"lane_keeping_env", "merge_env", "random_road_env", "two_way_env"}
 _ALL_ON_THE_ROAD = {"highway_env", "merge_env", "roundabout_env", "two_way_env", "u_turn_env"}
+_UNKEYED = {"road", "lane", "history"}  # `lane_index` names the lane, and the history is only drawn
 
 
 def highway(env: Any) -> Profile | None:
@@ -66,7 +69,7 @@ def highway(env: Any) -> Profile | None:
     )
     # A grayscale observation keeps earlier frames.
     if kind in _ALL_ON_THE_ROAD and env.config["observation"]["type"] != "GrayscaleObservation":
-        return _with_snapshots(env, profile)
+        return _with_state(env, profile)
     return profile
 
 
@@ -78,7 +81,15 @@ def _steps(config: Any) -> int | None:
     return next(step for step, time in enumerate(times, 1) if time >= config["duration"])
 
 
-def _with_snapshots(env: Any, profile: Profile) -> Profile:
+def _with_state(env: Any, profile: Profile) -> Profile:
+    """The key and the snapshots, where the vehicles and obstacles are all that a step changes."""
+
+    def state_key(_: Any) -> Hashable:
+        return tuple(
+            tuple([identity(value) for name, value in vars(thing).items() if name not in _UNKEYED])
+            for thing in (*env.road.vehicles, *env.road.objects)
+        )
+
     def copied(road: Any, controlled: Any) -> Any:
         """Steps change neither the network nor its lanes."""
         shared = road.network, *road.network.lanes_list()
@@ -91,6 +102,7 @@ def _with_snapshots(env: Any, profile: Profile) -> Profile:
 
     return replace(
         profile,
+        state_key=state_key,
         snapshot=lambda: copied(env.road, env.controlled_vehicles),
         restore=restore,
         stepper=env,

@@ -174,6 +174,7 @@ class Simulator:
         self._watch(held_only)
 
     def _begin(self, seed: int) -> Step:
+        space = self.env.action_space
         try:
             begun = self.env.reset(seed=seed)
         except Exception as error:
@@ -182,6 +183,8 @@ class Simulator:
             raise Error(f"The environment's `reset` raised {said(error)}") from error
         if not (isinstance(begun, tuple) and len(begun) == 2 and isinstance(begun[1], dict | None)):
             raise Error(OLD_GYM)
+        if self.env.action_space is not space:  # made anew, with a generator that nothing seeded
+            self.env.action_space.seed(seed)
         self.generators.look()
         self.advance, self.time, self._history = self._real, 0, None
         self.last = Step(begun[0], info=begun[1] or {})
