@@ -174,17 +174,17 @@ def first_answer(name, task, seed):
     return next((row for row in rows if row["deviations"] != "none"), {"task": name})
 
 
-def rows_of(part, zoo, seeds, steps):
-    classic = [(name, zoo.TASKS[name], seed) for name in agents.CLASSIC for seed in seeds]
-    if part == "known":
-        return (ask(*case, steps) for case in classic)
-    if part == "held-out":
-        return (ask(*item, seed, steps) for item in agents.held_out(zoo).items() for seed in seeds)
-    if part == "landers":
-        return (ask(n, zoo.TASKS[n], seed, steps) for n in agents.LANDERS for seed in (1, 2))
-    if part == "peers":
-        return (compare(zoo, name, seed, steps // 4) for name, _, seed in classic)
-    return (first_answer(*case) for case in classic)
+def rows_of(part, zoo, seeds, steps, only):
+    names = agents.LANDERS if part == "landers" else agents.CLASSIC
+    tasks = agents.held_out(zoo) if part == "held-out" else {n: zoo.TASKS[n] for n in names}
+    for name in (name for name in only or tasks if name in tasks):
+        for seed in (1, 2) if part == "landers" else seeds:
+            if part == "peers":
+                yield compare(zoo, name, seed, steps // 4)
+            elif part == "first":
+                yield first_answer(name, tasks[name], seed)
+            else:
+                yield ask(name, tasks[name], seed, steps)
 
 
 if __name__ == "__main__":
@@ -192,6 +192,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--tasks", nargs="+", help="only these")
     parser.add_argument("--steps", type=int, default=300_000)
     parser.add_argument("--quick", action="store_true", help="seed 0 alone")
     options = parser.parse_args()
@@ -199,7 +200,7 @@ if __name__ == "__main__":
     zoo, seeds = agents.load(options.folder), [0] if options.quick else [0, 1, 2]
     for part in options.parts:
         rows = []
-        for row in rows_of(part, zoo, seeds, options.steps):
+        for row in rows_of(part, zoo, seeds, options.steps, options.tasks):
             print(*row.values(), file=sys.stderr, flush=True)
             rows.append(row)
         print(f"\n== {part}\n{table(rows)}", flush=True)

@@ -281,3 +281,8 @@ def test_why_not_is_answered_by_search():
     run = contrast.answer.evaluation.examples[0].episode
     ((time, action),) = run.overrides.items()
     assert action == back and run.observations[time][0] > 0.5
+
+
+def test_a_reference_that_falls_is_kept_up_to_the_horizon():
+    result = query(gym.make("CartPole-v1"), lambda o: int(o[2] > 0), "true", budget=steps(20_000))
+    assert result.reference.steps < 100 and [answer.steps for answer in result] == [500]

@@ -32,7 +32,8 @@ _STEPS_PER_WIDTH = 2.2  # about as many runs advance at each step
 class Beam:
     """One pass. With a `centre`, part of the width goes to the runs that stay near that one.
 
-    `weights` names how the width is shared: "spread" evenly, on the "cheap" or on the "near".
+    `weights` names how the width is shared: "spread" evenly, on the "cheap" runs, on those "near"
+    the centre, or on those that are "steady": near the start, and so likely to survive.
     """
 
     def __init__(
@@ -77,12 +78,13 @@ class Beam:
         size = 3 * (weigh(obs) + weigh(nodes[0].checkpoint.snapshot) + weigh(nodes[0].memory))
         widest = min(WIDEST, min(_BYTES, player.meter.budget.memory or _BYTES) / size)
         leader: Node | None = nodes[0]
+        start = nodes[0]
         while nodes:
             time = nodes[0].time
             ahead = min(max(length - time, length / 5), (player.horizon or FAR) - time)
             width = max(1, int(min(widest, (end - simulator.steps) / ahead / _STEPS_PER_WIDTH)))
             if len(nodes) >= 2 * min(kept, width):
-                nodes = self._select(nodes, width, leader)
+                nodes = self._select(nodes, width, leader, start)
                 kept = len(nodes)
             nodes, leader = self._expand(nodes, width, leader)
 
@@ -159,15 +161,22 @@ class Beam:
             gain = 0 if self.centre else 1 if self.last or best < 12 else round(0.2 * best)
             self.most = min(self.most, best - gain)
 
-    def _select(self, nodes: list[Node], width: int, leader: Node | None) -> list[Node]:
+    def _select(
+        self, nodes: list[Node], width: int, leader: Node | None, start: Node
+    ) -> list[Node]:
         """Keep runs that differ, where a run stands in only for those that cost no less."""
-        points = selection.features([node.step.obs for node in nodes])
+        anchored = [*nodes, start] if "steady" in self.weights else nodes
+        points = selection.features([node.step.obs for node in anchored])
         if self._real and points.shape[1] == nodes[0].step.obs.size:
             states = [node.step.obs.tobytes() for node in nodes]
         else:
             states = list(map(self._state, nodes))
-            points = np.column_stack([points, self._variables(nodes)])
+            points = np.column_stack([points, self._variables(anchored)])
         distances = selection.squared_distances(selection.whitened(points))
+        from_start, distances = (
+            distances[-1, : len(nodes)].copy(),
+            distances[: len(nodes), : len(nodes)],
+        )
         near = next((i for i, node in enumerate(nodes) if node is leader and self.centre), None)
         from_centre = 1.0 if near is None else distances[near].copy()
         ids = {state: i for i, state in enumerate(states)}
@@ -187,8 +196,11 @@ class Beam:
         ties = 1 - 1e-3 * costs.argsort(kind="stable").argsort() / len(nodes)
         kinds = {"spread": 1.0, "cheap": (1 + costs - least[groups]) ** -2}
         kinds["near"] = 1 / (0.05 + from_centre)
+        kinds["steady"] = (1 + from_start - from_start.min()) ** -4
         weights = [(kinds[name] * ties).astype(np.float32) for name in self.weights]
-        first = int(costs.argmin()) if near is None else near
+        first = (
+            int((from_start if anchored is not nodes else costs).argmin()) if near is None else near
+        )
         return [nodes[i] for i in selection.farthest(distances, weights, width, first)]
 
     def _state(self, node: Node) -> Any:

@@ -78,6 +78,7 @@ def targets(task: Task, runs: Sequence[Run]) -> list[Target]:
     """The whole set of preferences, then each subset that is at most one larger than an answered.
 
     A subset that has no answer holds back those that contain it, which can only be harder.
+    Until some run finishes the task, that is the only target.
     """
     bits = [1 << i for i, pref in enumerate(task.prefs) if pref.kind != "numeric"]
     whole = sum(bits)
@@ -90,7 +91,8 @@ def targets(task: Task, runs: Sequence[Run]) -> list[Target]:
         return any(not mask & ~each for each in held)
 
     near = [m for m in masks if all(answered(m & ~bit) for bit in bits if m & bit)]
-    ordered = dict.fromkeys([whole, *sorted(near, key=lambda mask: (mask.bit_count(), mask))])
+    near.sort(key=lambda mask: (mask.bit_count(), mask))
+    ordered = dict.fromkeys([whole, *near] if runs else [0])
     found = list(map(Target, ordered))
     formulas = sum(1 << i for i, pref in enumerate(task.prefs) if pref.boolean)
     if not all(pref.boolean for pref in task.prefs):

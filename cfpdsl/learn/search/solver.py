@@ -160,7 +160,12 @@ class _Search:
         job = job._replace(steps=int(self.length * min(episodes, _MOST)))
         if not best:  # an answer may take longer than the reference, or need the margins
             length = min(horizon, self.length * (3, 8)[progress.rounds % 3 == 2] // 2)
-            beam = job._replace(weights=("spread", "cheap"), length=length)
+            aimed = [pref for i, pref in enumerate(self.task.prefs) if target.mask >> i & 1]
+            steady = self.task.ending.kind == "survive" and progress.rounds % 2 == 0
+            steady &= all(pref.kind in ("safe", "soft") for pref in aimed)
+            beam = job._replace(
+                weights=("steady",) if steady else ("spread", "cheap"), length=length
+            )
             return [beam, *local[: progress.rounds > 2]]
         centre = random.Random(seed).choice(best)
         job = job._replace(length=min(horizon, max(centre.steps, self.length) * 9 // 8))
