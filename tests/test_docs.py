@@ -1,6 +1,6 @@
 """The examples in the docs run, and print what the docs say.
 
-The blocks of a page run in order, in one namespace and one scratch folder that holds `specs/`:
+The blocks of a page run in order, in one namespace, beside a copy of `specs/` and `examples/`:
 - `python` blocks are executed, and `pycon` blocks are doctests;
 - a block whose fence says `title="name"` is written to that file;
 - in `console` blocks each `$ cfpdsl ...` is run, and `...` in its output matches anything.
@@ -36,7 +36,8 @@ def run_console(body):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "specs", tmp_path / "specs")
+    for folder in ("specs", "examples"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     for language, title, body in BLOCK.findall(page.read_text(encoding="utf-8")):
