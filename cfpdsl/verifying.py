@@ -137,6 +137,14 @@ def _computed(
         result = known.constrained(task, meter, reference_only=True)
         if result.exact:
             runs = _Witnesses(result.problem.monitor)
+            fallible = sum(
+                1 << i for i, p in enumerate(result.reference.probabilities) if p < 1 - 1e-12
+            )
+            with meter.spending():  # a seed's own episode is the failure that a user can replay
+                for seed in range(count) if problem.question == "starts" else [problem.seed]:
+                    fallible &= ~runs.add(rollout(result.problem, FOLLOW, seed, meter=meter))
+                    if not fallible:
+                        break
             for example in result.reference.evaluation.examples:
                 runs.add(example.episode)
             asked = replace(result.problem, question=problem.question)
@@ -212,7 +220,8 @@ class _Witnesses:
         self._monitor = monitor
         self._best: dict[int, tuple[float, Episode]] = {}
 
-    def add(self, episode: Episode) -> None:
+    def add(self, episode: Episode) -> int:
+        """Gives the mask of the preferences that the episode breaks."""
         failed = self._monitor.judge(episode).failed
         for i, pref in enumerate(self._monitor.task.prefs):
             least, rank = self._best.get(i, (math.inf,))[0], -math.inf
@@ -221,6 +230,7 @@ class _Witnesses:
                 rank = margin.value if margin else math.inf
             if rank < least or i not in self._best:
                 self._best[i] = rank, episode
+        return failed
 
     @property
     def chosen(self) -> tuple[Episode, ...]:

@@ -1,5 +1,7 @@
 """No result is exact while the state key may hide something, whatever that is called."""
 
+import itertools
+
 import numpy as np
 import pytest
 from mazes import Maze, paying, summary
@@ -64,6 +66,12 @@ HIDDEN = {
         lambda env: vars(env).pop("pass_", None),
         lambda env, cell: cell == 17 and setattr(env, "pass_", True),
         lambda env: hasattr(env, "pass_"),
+    ),
+    "an iterator": (
+        6,
+        lambda env: setattr(env, "tickets", itertools.count()),
+        lambda env, cell: cell == 17 and repr(env.tickets) == "count(0)" and next(env.tickets),
+        lambda env: repr(env.tickets) != "count(0)",
     ),
     "an item deep inside": (
         6,

@@ -67,6 +67,8 @@ def test_nan_is_an_error_that_names_the_step():
         with pytest.raises(Error, match="x is NaN at step 2"):
             ask(maze, maze.heading("E"), "G(x < 1)", labels=labels, horizon=9)
     assert maze.ask("F k", labels=labels).exact
+    with pytest.raises(Error, match="x is NaN"):
+        explore(maze, maze.heading("E"), labels=labels, horizon=9).query("G(x < 1)")
 
 
 def test_what_gives_no_number_is_not_compared():

@@ -77,6 +77,7 @@ def test_a_declared_model_gives_exact_probabilities():
     env, policy = gym.make("FrozenLake-v1"), [0, 3, 0, 3, 0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 1, 0]
     exact, sampled = (verify(env, policy, "F goal", model=m) for m in (None, False))
     assert (exact.exact, sampled.exact) == (True, False)
+    assert not verify(env, policy, "F goal", seed=exact.seeds[0], episodes=1, model=False)
     assert sampled.intervals[0][0] < exact.probabilities[0] < sampled.intervals[0][1]
 
 

@@ -41,7 +41,7 @@ class Attribute:
 
     def read(self) -> Hashable:
         try:
-            return _digest(self._get(self._holder), set(self._apart))
+            return _digest(self._get(self._holder), dict.fromkeys(self._apart, -1))
         except AttributeError:
             return None
 
@@ -167,7 +167,7 @@ class _Nothing:
 _NOTHING = _Nothing()
 
 
-def _digest(value: Any, seen: set[int]) -> Hashable:
+def _digest(value: Any, seen: dict[int, int]) -> Hashable:
     """A value that is equal for equal contents."""
     if type(value) in _ATOMIC:
         return value if value == value else "nan"
@@ -181,13 +181,17 @@ def _digest(value: Any, seen: set[int]) -> Hashable:
     with suppress(ValueError):
         return marshal.dumps(value, 2)  # a quick, canonical form of plain data
     if id(value) in seen or isinstance(value, GENERATORS):
-        return None
-    seen.add(id(value))
+        return seen.get(id(value))
+    if hasattr(value, "__array__"):  # a tensor, or a data frame
+        with suppress(TypeError, ValueError, RuntimeError):
+            return _digest(np.asarray(value), seen)
+    seen[id(value)] = len(seen)
     try:
         held = [(key, _digest(part, seen)) for key, part in parts(value).items()]
     except RecursionError:
         return object()  # too deep to read, so it is taken to vary
-    return type(value).__name__, *held
+    shown = repr(value) if not held and type(value).__repr__ is not object.__repr__ else None
+    return type(value).__name__, shown, *held
 
 
 def _hash(digest: Hashable) -> int:

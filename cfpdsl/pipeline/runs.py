@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,7 @@ def tabular(
 ) -> Result:
     """Solve on a model, and solve again if the checks or the exploration change the problem."""
     simulator, table = model.simulator, model.table
-    exact = explore and isinstance(learner, Exact | None)
+    exact, found = explore and isinstance(learner, Exact | None), None
     while True:
         problem = problem_of(simulator, task, model.seed, question)
         reference = model.reference(problem.task.horizon, meter)
@@ -57,55 +57,74 @@ def tabular(
             _look(model, problem.task, meter)
         decided = with_ending(problem, lambda: [reference], table.valuations)  # noqa: B023
         check_rewards(table, decided.task, bool(simulator.profile.timed_rewards))
-        diverges = exact and _diverges(model, problem.task, reference)
-        stage, explores = meter, explore
-        if diverges:
-            stage = meter.part(_PROVING[0], min(_PROVING[1], 2e8 / model.recorder.state_bytes))
-            explores = len(reference) ** 2 / 2 * (table.width - 1) <= stage.steps_left
-        elif exact and not model.whole(horizon):
-            stage = meter.part(0.6)
-        solution = (learner or Exact()).solver(model, explores).solve(decided, stage)
-        found = None
-        if (
-            exact
-            and not meter.interrupted
-            and _wants_search(problem.task, solution, stage, diverges)
-        ):
-            runs = [reference, *map(run_of, solution.candidates)]
-            known = min(solution.guarantee.exact_up_to or 0, 0 if _varies(model) else FAR)
-            resumes = (
-                not diverges and stage.stopped and stage.stopped.reason in ("steps", "seconds")
+        if exact and found is None:
+            solution, found = _solve_or_search(model, decided, reference, meter, n_jobs)
+        else:
+            solution = (
+                (learner or Exact()).solver(model, explore and not found).solve(decided, meter)
             )
-            found = _search(decided, runs, known, meter.part(0.3 if resumes else 1), n_jobs)
-            model.recorder.over = True  # the search has moved the environment
-            if resumes:
-                solution = Exact().solver(model, True).solve(decided, meter)
         model.check(horizon, list(map(run_of, solution.candidates)), meter)
         ending = decided.task.ending
         if ending.kind == "survive" and ending.may_terminate and not simulator.limit:
             model.outlast(horizon)
         check_rewards(table, decided.task)
-        final = with_ending(decided, lambda: [reference], table.valuations)  # noqa: B023
         if table.revisions != revisions:
             model.explorer.doubt()  # say, a replay came upon a hidden time limit
-        elif final is decided or found:
+        elif with_ending(decided, lambda: [reference], table.valuations) is decided:  # noqa: B023
             break
         if meter.stopped:
             exact = explore = False
     every = (*model.doubts, *doubts)
     noisy = any(doubt.assumption == "determinism" for doubt in every)
     guarantee = solution.guarantee.doubting(*every, known=-1 if noisy else 0)
-    if found and not (solution.guarantee.exact and final is decided):
-        episodes, stop = found
-        guarantee = replace(
-            guarantee,
-            exact_up_to=max(guarantee.exact_up_to or 0, 0 - noisy),
-            stop=stop if diverges else guarantee.stop,
-        )
-        analysis = Analysis() if diverges else solution.analysis
-        episodes += [reference, *map(run_of, solution.candidates)]
-        solution = Solution(front_of(final, episodes, meter), guarantee, analysis)
-    return result_of_runs(final, replace(solution, guarantee=guarantee), reference)
+    if found and not solution.guarantee.exact:
+        episodes = [*found.episodes, reference, *map(run_of, solution.candidates)]
+        candidates = front_of(decided, episodes, meter)
+        if noisy:
+            _check_replays(decided, list(map(run_of, candidates))[:_REPLAYS])
+        known = -1 if noisy else max(guarantee.exact_up_to or 0, 0)
+        guarantee = replace(guarantee, exact_up_to=known, stop=found.stop or guarantee.stop)
+        solution = Solution(candidates, guarantee, Analysis() if found.alone else solution.analysis)
+    return result_of_runs(decided, replace(solution, guarantee=guarantee), reference)
+
+
+class _Found(NamedTuple):
+    """What a search has found."""
+
+    episodes: list[Episode]
+    stop: Stop | None
+    alone: bool = True
+    """Whether no model could be of any more use."""
+
+
+def _solve_or_search(
+    model: DeterministicModel, problem: Problem, reference: Episode, meter: Meter, n_jobs: int
+) -> tuple[Solution, _Found | None]:
+    """Explore for a share of the budget, and search if that leaves the front unproven."""
+    task, stage, explores = problem.task, meter, True
+    if diverges := _diverges(model, task, reference):
+        stage = meter.part(_PROVING[0], min(_PROVING[1], 2e8 / model.recorder.state_bytes))
+        explores = len(reference) ** 2 / 2 * (model.table.width - 1) <= stage.steps_left
+    elif not model.whole(task.horizon):
+        stage = meter.part(0.6)
+    solution = Exact().solver(model, explores).solve(problem, stage)
+    known = solution.guarantee.exact_up_to
+    if known is None or meter.interrupted or not (diverges or stage.stopped):
+        return solution, None
+    found = None
+    resumes = not diverges and stage.stopped and stage.stopped.reason in ("steps", "seconds")
+    if known < (FAR if task.max_deviations is None else task.max_deviations) and not model.whole(
+        task.horizon
+    ):
+        varies = model.recorder.markov and model.recorder.markov.varying
+        runs = [reference, *map(run_of, solution.candidates)]
+        part = meter.part(0.3 if resumes else 1)
+        found = _search(problem, runs, 0 if varies else known, part, n_jobs)
+        found = found if diverges else _Found(found.episodes, None, alone=False)
+        model.recorder.over = True  # the search has moved the environment
+    if resumes and stage is not meter:
+        solution = Exact().solver(model, True).solve(problem, meter)
+    return solution, found
 
 
 def _keep_reserve(meter: Meter, reference: Episode) -> None:
@@ -137,20 +156,7 @@ def _diverges(model: DeterministicModel, task: Task, reference: Episode) -> bool
     return len(table) > 0.6 * table.known and rich(reference.observations[0])
 
 
-def _varies(model: DeterministicModel) -> bool:
-    return bool(model.recorder.markov and model.recorder.markov.varying)
-
-
-def _wants_search(task: Task, solution: Solution, stage: Meter, diverges: bool) -> bool:
-    known = solution.guarantee.exact_up_to
-    if known is None or (task.max_deviations is not None and known >= task.max_deviations):
-        return False
-    return diverges or (stage.stopped is not None and not solution.analysis.whole)
-
-
-def _search(
-    problem: Problem, runs: list[Episode], known: int, meter: Meter, n_jobs: int
-) -> tuple[list[Episode], Any]:
+def _search(problem: Problem, runs: list[Episode], known: int, meter: Meter, n_jobs: int) -> _Found:
     """The runs that a search finds, replayed, and why it stopped."""
     from cfpdsl.learn.search import Search
 
@@ -158,7 +164,7 @@ def _search(
         longest = max(ASSUMED_HORIZON, 2 * max(map(len, runs)))
         problem = replace(problem, task=replace(problem.task, horizon=longest))
     solution = Search(runs, max(known, 0) + 1, n_jobs).solve(problem, meter)
-    return replayed(problem, solution.candidates, meter), solution.guarantee.stop
+    return _Found(replayed(problem, solution.candidates, meter), solution.guarantee.stop)
 
 
 def searched(
@@ -172,7 +178,7 @@ def searched(
     decided = with_ending(problem, lambda: [reference])
     episodes, stop = list[Episode](), None
     if task.max_deviations != 0:
-        episodes, stop = _search(decided, [reference], 0, meter, n_jobs)
+        episodes, stop, _ = _search(decided, [reference], 0, meter, n_jobs)
     final = with_ending(decided, lambda: [reference], [v for e in episodes for v in e.valuations])
     candidates = front_of(final, [reference, *episodes], meter)
     noisy = _check_replays(final, [run_of(candidate) for candidate in candidates][-_REPLAYS:])

@@ -211,6 +211,7 @@ class Labeller:
         atoms = [atom for atom in atoms if not atom.of_step]
         real = {pair for valuation in valuations for pair in valuation.values}
         numeric = {name for name, _ in real}
+        self.check_numbers(Valuation(values=tuple(real)), None)
         for name in dict.fromkeys(atom.name for atom in atoms if atom.kind == "value"):
             read = {atom.label for atom in atoms if atom.name == name and atom.kind == "value"}
             if both := next((sorted(read & x) for x in letters if len(read & x) > 1), None):
