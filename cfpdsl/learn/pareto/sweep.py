@@ -69,7 +69,7 @@ class Sweep:
     def run(self, meter: Meter | None) -> None:
         """Go on until the status is final, or what follows needs the time that is left.
 
-        FULL then means that the memory has run out, and PAUSED the time.
+        FULL then means that the memory won't do, and PAUSED the time.
         """
         work, began = len(self.graph.next), meter.elapsed if meter else 0
         while True:
@@ -81,6 +81,9 @@ class Sweep:
             if status != kernel.PAUSED and not (status == kernel.FULL and self._grow()):
                 self.status = status
                 return
+            if self._outgrows_memory():
+                self.status = kernel.FULL
+                return
             work, count = _INTERPRETED_SLICE, self.store.at[kernel.FINAL]
             if meter:
                 meter.check()
@@ -88,6 +91,18 @@ class Sweep:
                 kept = steps * _REPLAY_SECONDS + _BEAM_SHARE * (meter.elapsed - began)
                 if kept > max(meter.whole.seconds_left, 0.5):
                     return
+
+    def _outgrows_memory(self) -> bool:
+        """Whether the joints found so far won't fit once their runs have spread over the states.
+
+        That holds only if they are spreading, and if no answer is near to ending the sweep.
+        """
+        store, at = self.store, self.store.at.tolist()
+        nodes = at[kernel.JOINTS] * self.graph.end
+        if 16 * at[kernel.NODES] < nodes or self._bytes([nodes, 1.5 * nodes]) < self._memory:
+            return False
+        failed = store.answers.failed[: at[kernel.FINAL]] & ~self.automata.losable
+        return min(map(int.bit_count, failed.tolist()), default=0) > 2
 
     def _bytes(self, sizes: Sequence[float]) -> float:
         """Of a store for so many labels, arrivals, joints and answers, with its indexes."""
