@@ -123,6 +123,13 @@ def test_a_loaded_result_is_the_one_that_was_saved(path, name):
         assert same(play(case.make(), answer.start(), most=answer.steps), answer.actions)
 
 
+def test_rewards_that_are_declared_to_depend_on_the_time_get_no_note(path):
+    pytest.importorskip("minigrid")
+    env = gym.make("MiniGrid-Empty-5x5-v0")
+    result = query(env, lambda obs: 1 if obs["image"][3, 5, 0] == 2 else 2, "F(row = 3 & col = 1)")
+    assert reloaded(result, path).notes == result.notes == []
+
+
 def repaired():
     options = {"max_rules": 2, "budget": Budget(steps=40_000, seconds=None)}
     return cfpdsl.repair(car(), pump, "G !wall", **options)

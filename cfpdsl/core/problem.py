@@ -54,6 +54,8 @@ class Problem:
     grid: Grid | None = None
     simulator: Simulator | None = field(default=None, repr=False)
     """The live environment, with the reference and the labels. A loaded result has none."""
+    timed_rewards: bool = False
+    """Whether the environment declares that a reward may depend on the step count."""
 
     @cached_property
     def monitor(self) -> Monitor:

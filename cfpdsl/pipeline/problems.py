@@ -43,6 +43,7 @@ def problem_of(
         assumed,
         grid,
         simulator,
+        bool(simulator.profile.timed_rewards),
     )
 
 

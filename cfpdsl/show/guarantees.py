@@ -48,7 +48,7 @@ def _stop(stop: Stop) -> str:
     if stop.reason == "max_deviations":
         most = None if stop.amount is None else int(stop.amount)
         return f"{argument(stop.reason, most)} ends the search"
-    return stop.text or _REASONS[stop.reason].format(stop.amount or 0)
+    return stop.text or _REASONS.get(stop.reason, "it stopped").format(stop.amount or 0)
 
 
 def _doubt(doubt: Doubt) -> str:

@@ -44,8 +44,7 @@ def absences(result: Result) -> list[str]:
 def cautions(result: Result) -> list[str]:
     if result.random:
         return [*rejection(result.guarantee), *_misfit(result), *result.warnings]
-    simulator = result.problem.simulator
-    timed, unsteady = bool(simulator and simulator.profile.timed_rewards), result.analysis.unsteady
+    timed, unsteady = result.problem.timed_rewards, result.analysis.unsteady
     replayed = "A step doesn't always pay the same, so each return is that of one replay."
     return [
         *[replayed] * (unsteady and not timed),

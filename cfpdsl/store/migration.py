@@ -86,6 +86,7 @@ def _result(old: Data, stochastic: bool) -> Data:
             "question": "start",
             "stochastic": stochastic,
             "assumed_horizon": old.get("assumed_horizon", False),
+            "timed_rewards": old["environment"].startswith(("MiniGrid", "BabyAI")),
         },
         "guarantee": guarantee,
         "reference": candidates[0],

@@ -47,6 +47,7 @@ def problem_of(saved: schema.SavedProblem) -> Problem:
         ending=ending.make(Ending, goal=_goal_of(ending.goal), observations=places),
     )
     need(all(machine.boolean for machine in made.required), "required formulas")
+    need(not saved.grid or (saved.grid.rows and all(saved.grid.rows)), "a map with cells")
     return saved.make(Problem, task=made, actions=actions_of(saved.actions))
 
 

@@ -17,7 +17,6 @@ from cfpdsl.core.evaluation import RuleUse
 from cfpdsl.core.guarantee import Doubt, Guarantee, Stop
 from cfpdsl.core.monitor import Outcome
 from cfpdsl.core.problem import Cause, Grid, Question
-from cfpdsl.core.step import Cell
 from cfpdsl.core.task import FAR, MAX_PREFERENCES
 from cfpdsl.core.training import Training
 from cfpdsl.sim.places import Place
@@ -30,6 +29,7 @@ Count = Annotated[int, Meta(ge=0, le=FAR)]
 Positive = Annotated[int, Meta(ge=1, le=FAR)]
 Natural = Annotated[int, Meta(ge=0)]
 Known = Annotated[int, Meta(ge=-1, le=FAR)]
+Coordinate = Annotated[int, Meta(ge=-FAR, le=FAR)]
 Probability = Annotated[float, Meta(ge=0, le=1 + 1e-9)]
 Amount = Annotated[float, Meta(ge=0, le=1e300)]
 Valuations = list[tuple[list[str], tuple[tuple[str, float], ...]]]
@@ -92,6 +92,7 @@ class SavedProblem(Struct):
     stochastic: bool
     assumed_horizon: bool
     grid: Grid | None
+    timed_rewards: bool = False
 
 
 class SavedEpisode(Struct):
@@ -101,7 +102,7 @@ class SavedEpisode(Struct):
     observations: Column
     valuations: Valuations
     words: Annotated[tuple[str, ...], Meta(min_length=2)]
-    cells: tuple[Cell, ...] | None
+    cells: tuple[tuple[Coordinate, Coordinate], ...] | None
     end: End
     deviating: tuple[Count, ...]
     seed: Natural
@@ -200,7 +201,7 @@ class SavedMdp(Struct):
     state_valuation: Array
     observations: Column
     words: Annotated[tuple[str, ...], Meta(min_length=1)]
-    cells: tuple[Cell, ...] | None
+    cells: tuple[tuple[Coordinate, Coordinate], ...] | None
 
 
 class SavedTableAnalysis(Struct, tag="table"):
