@@ -143,6 +143,32 @@ def test_a_policy_that_fails_on_made_up_observations_is_not_asked():
     assert answer.probability >= 0.93 and "as if" not in str(answer.rules)
 
 
+@pytest.mark.parametrize(
+    ("pref", "remembers"),
+    [("G(did(2) -> WX !did(2))", "did"), ("G(x > 4 & x < 6 -> F(v < 0.4))", "")],
+)
+def test_a_preference_with_memory(pref, remembers):
+    result = repair(Road(), forward, pref, labels=ROAD, budget=steps(20_000))
+    answer = result.satisfying(pref)[0]
+    assert remembers in str(answer.rules)
+    assert verify(Road(), answer, pref, labels=ROAD, episodes=100, min_probability=0.8)
+
+
+def test_a_boolean_label_that_is_an_entry_of_the_observation():
+    class Coin(Lottery):
+        observation_space = spaces.MultiBinary(1)
+
+        def reset(self, **options):
+            return np.int8([super().reset(**options)[0] % 2]), {}
+
+        def step(self, action):
+            return np.int8([self.state % 2]), float(action == self.state % 2), True, False, {}
+
+    options = {"labels": {"heads": lambda obs: bool(obs[0])}, "goal": "true", "budget": steps(2000)}
+    answer = repair(Coin(0), lambda obs: 0, "F(reward > 0)", **options).satisfying(0)[0]
+    assert (str(answer.rules), answer.probability) == ("when heads: do 1", 1)
+
+
 def test_giving_up_is_no_patch_and_none_found_is_said():
     result = repair(Road(), forward, "G(x < 8)", labels=ROAD, budget=steps(5000))
     assert not result.satisfying("G(x < 8)")

@@ -115,7 +115,7 @@ class Patch(Policy):
                     "can't be asked as if it were different. Name the entry, as in `obs[0]`."
                 )
             elif root not in (PROPOSED, "action"):
-                roots |= {root, name}
+                roots |= {root, name} if root != "info" else {root}
                 self.labelled += [name] * (root != "reward")
         self.needs = tuple(sorted(roots & {*needs, "reward", "info"}))
         self.masked = MASK in self.needs

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import permutations
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,23 +13,27 @@ import numpy as np
 from cfpdsl.core.episode import Episode
 from cfpdsl.core.problem import Problem
 from cfpdsl.core.step import FAILURE, GOAL
+from cfpdsl.core.task import Task
 from cfpdsl.ops import PROPOSED, AsIf, Atom, Clamp, Do, Formula, Rule, Term, all_of, once
+from cfpdsl.ops.builders import previously, since
+from cfpdsl.ops.meaning import truth
 from cfpdsl.ops.terms import is_of_step, variable_path
 from cfpdsl.ops.variables import compare
 from cfpdsl.sim.patch import Patch, names_of
 from cfpdsl.sim.places import Observed, table
 
+MAX_TESTS = 3
 _MOST_FLAGS = 200
 _RAW, _UNOBSERVED = 1.0, 2.0  # the extra cost of such a column, counted in conditions
 
 
 class Column(NamedTuple):
-    """A number, or with an `atom` whether that holds. Only "real" and "integer" have an order."""
+    """A number, or with a `formula` whether that holds. Only "real" and "integer" have an order."""
 
     name: str
     kind: Literal["real", "integer", "category", "flag"]
     term: Term = Term()
-    atom: Atom | None = None
+    formula: Formula | None = None
     cost: float = 0.0
 
 
@@ -49,6 +54,13 @@ class Test(NamedTuple):
         total = rows[..., self.column]
         total = total + self.weight * rows[..., self.other] if self.weight else total
         return abs(total) if self.absolute else total
+
+    def implies(self, other: Test) -> bool:
+        """Whether it is the same bound, but tighter."""
+        tighter = ">" if self.value > other.value else "<" if self.value < other.value else None
+        return (
+            not self.past and self.relation == tighter and other == self._replace(value=other.value)
+        )
 
 
 class Effect(NamedTuple):
@@ -79,6 +91,21 @@ def _variable(name: str) -> Term:
     return Term(((name, 1),))
 
 
+def _holding(atom: Atom) -> Formula:
+    return Formula("atom", atom=atom)
+
+
+def _memories(task: Task) -> Iterator[Formula]:
+    """What the task's machines may remember: the last action, and what is still unanswered."""
+    for machine in task.machines:
+        atoms = [atom for atom in machine.atoms if atom.kind == "did" or not atom.of_step]
+        yield from (_holding(atom) for atom in atoms if atom.of_step)
+        if sum(machine.verdict(state) is None for state in machine.states) > 1:
+            formulas = list(map(_holding, atoms[:MAX_TESTS]))
+            yield from map(previously, formulas)
+            yield from (since(~b, a) for a, b in permutations(formulas, 2))
+
+
 class Features:
     """The columns that vary in some sample episodes, or that the task reads."""
 
@@ -90,7 +117,9 @@ class Features:
         atoms = [atom for atom in problem.task.atoms if not atom.of_step]
         numbers = {name: None for valuation in valuations for name in valuation.numbers()}
         labels = {label for valuation in valuations for label in valuation.labels}
-        self._arrange([*self._numbers(numbers, atoms), *self._flags(labels, numbers, atoms)])
+        self._reader = problem.monitor.reader
+        flags = [*self._flags(labels, numbers, atoms), *dict.fromkeys(_memories(problem.task))]
+        self._arrange([*self._numbers(numbers, atoms), *map(self._flag, flags)])
         rows = np.concatenate([self.rows(episode) for episode in episodes])
         read = {name for atom in atoms for name in (*names_of(atom), atom.name)}
         self._arrange(
@@ -124,24 +153,26 @@ class Features:
             for term in dict.fromkeys(terms)
         ]
 
-    def _flags(self, labels: set[str], numbers: dict[str, None], own: list[Atom]) -> list[Column]:
+    def _flags(self, labels: set[str], numbers: dict[str, None], own: list[Atom]) -> list[Formula]:
         atoms = [atom for atom in own if not atom.variables]
         for label in sorted(labels - {GOAL, FAILURE})[:_MOST_FLAGS]:
             name, _, value = label.partition("=")
             if not value.startswith("("):  # a tuple's parts are numbers
                 atoms.append(Atom("value", name, value) if value else Atom("prop", name))
-        return [
-            Column(atom.name, "flag", atom=atom, cost=self._cost([atom.name]))
-            for atom in dict.fromkeys(atoms)
-            if atom.name not in numbers
-        ]
+        return [_holding(atom) for atom in dict.fromkeys(atoms) if atom.name not in numbers]
+
+    def _flag(self, formula: Formula) -> Column:
+        """One about the past has no name."""
+        names = [name for atom in formula.atoms for name in names_of(atom)]
+        name = formula.atom.name if formula.atom and names else ""
+        return Column(name, "flag", formula=formula, cost=self._cost(names))
 
     def _cost(self, names: Sequence[str]) -> float:
         hidden = any(n in self.needs or n.startswith("info[") for n in {*names} - {*self.places})
         return _UNOBSERVED if hidden else _RAW * any(variable_path(n)[0] == "obs" for n in names)
 
     def _typed(self, column: Column, values: Any) -> Column:
-        if column.atom or not (values == np.round(values))[~np.isnan(values)].all():
+        if column.formula is not None or not (values == np.round(values))[~np.isnan(values)].all():
             return column
         if column.name == "obs":
             return column._replace(kind="category")
@@ -165,7 +196,7 @@ class Features:
 
     def _literal(self, atom: Atom) -> Test | None:
         for i, column in enumerate(self.columns[: self.proposed]):
-            if column.atom == atom:
+            if column.formula == _holding(atom):
                 return Test(i, "=", 1)
             if atom.variables and column.term == atom.term:
                 return Test(i, atom.relation[0], atom.value)
@@ -194,11 +225,17 @@ class Features:
         numbers = [valuation.numbers() for valuation in valuations] if self._labelled else []
         for name in self._labelled:
             values[name] = np.array([row.get(name, math.nan) for row in numbers])
-        for i, (name, _, term, atom, _) in enumerate(self.columns[: self.proposed]):
-            if atom is None:
-                rows[:, i] = values[name] if name in values else term.at(values)
+        letters = None
+        for i, (name, _, term, formula, _) in enumerate(self.columns[: self.proposed]):
+            if name in values:
+                rows[:, i] = values[name]
+            elif formula is None:
+                rows[:, i] = term.at(values)
+            elif name:
+                rows[:, i] = [formula.atoms[0].label in each.labels for each in valuations]
             else:
-                rows[:, i] = [atom.label in valuation.labels for valuation in valuations]
+                letters = letters or self._reader.letters(episode)[:-1]
+                rows[:, i] = truth(formula, letters)
         if self.actions.values:
             found = map(self.actions.find, episode.proposed)
             rows[:, -1] = [-1 if index is None else index for index in found]
@@ -233,7 +270,8 @@ class Features:
 
     def _rule(self, clause: Clause) -> Rule:
         kind, target, a, b = clause.effect
-        guard = all_of(map(self._formula, sorted(clause.tests, key=lambda t: (not t.past, t))))
+        tests = [test for test in clause.tests if not any(t.implies(test) for t in clause.tests)]
+        guard = all_of(map(self._formula, sorted(tests, key=lambda t: (not t.past, t))))
         if kind == "do":
             return Rule(guard, Do(self._named(target)))
         if kind == "clamp":
@@ -248,10 +286,10 @@ class Features:
 
     def _formula(self, test: Test) -> Formula:
         column = self.columns[test.column]
-        if column.atom:
-            formula = Formula("atom", atom=column.atom)
+        if column.formula is not None:
+            formula = column.formula
         elif column.name == PROPOSED:
-            formula = Formula("atom", atom=Atom("value", PROPOSED, self._named(int(test.value))))
+            formula = _holding(Atom("value", PROPOSED, self._named(int(test.value))))
         else:
             term = column.term.plus(self.columns[test.other].term.times(Term((), test.weight)))
             relation = test.relation[-1] + "=" * (test.relation in "<>" and column.kind != "real")

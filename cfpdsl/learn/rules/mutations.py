@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from cfpdsl.learn.rules.features import Clause, Clauses, Effect, Features, Test, rounded
+from cfpdsl.learn.rules.features import MAX_TESTS, Clause, Clauses, Effect, Features, Test, rounded
 from cfpdsl.learn.rules.trials import Run
 
-MAX_TESTS = 3
 _OPPOSITE = {"<": ">", ">": "<", "=": "!=", "!=": "="}
 _SIGN = {">": 1, "<": -1}
 _CHANGES = {"nudge": 5, "shake": 2, "tilt": 1.5, "narrow": 2, "widen": 1, "retest": 0.7}
@@ -30,12 +29,14 @@ class Mutations:
         names = {name for test in literals for name in self.columns[test.column].term.variables}
         self.focus = [i for i, column in enumerate(self.columns) if column.name in names]
         self.focus += [test.column for test in literals if test.column not in self.focus]
+        self.focus += [i for i, column in enumerate(self.columns) if not column.name]
         plain = (i for i in features.real if self.columns[i].term.variable)
         self._summands = [i for i in plain if i < features.proposed]
         # Each label is as likely as any other, however many values or entries it has.
         roots = [column.name.partition("[")[0] for column in self.columns]
         self.shares = [
-            roots.count(root) ** -(1 if c.atom else 0.5) * (1 if c.kind == "real" else 0.5)
+            roots.count(root) ** -(1 if c.kind == "flag" else 0.5)
+            * (1 if c.kind == "real" else 0.5)
             for root, c in zip(roots, self.columns)
         ]
 

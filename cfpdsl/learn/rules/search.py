@@ -53,6 +53,12 @@ class Search:
     def progress(self) -> float:
         return self._progress(self.trials.work)
 
+    @property
+    def _affordable(self) -> float:
+        """The starts to end with."""
+        count = self.trials.work / max(self.progress, 1e-9) / self.trials.cost / _EVALUATIONS
+        return min(count, max(_AMPLE, count / 4))
+
     def success(self, individual: Individual) -> float:
         return fmean([run.succeeds for run in individual.runs.values()] or [0])
 
@@ -63,7 +69,7 @@ class Search:
         """Find the likeliest patch; then those with fewer rules, and leaner ones for `least`."""
         trials, end = self.trials, 0.9 if least is None else 0.75
         trials.calibrate(range(min(self.most, _FEWEST + 1)))
-        self._grow(min(max(_FEWEST, int(200 / trials.cost)), self.most))
+        self._grow(min(max(_FEWEST, int(min(200 / trials.cost, self._affordable / 8))), self.most))
         for clauses in guesses:
             self._admit(trials.individual(clauses), trials.reference, _LINEAGES)
         for stop in (0.55, end):  # simplifying costs less while the starts are few
@@ -118,9 +124,9 @@ class Search:
             # A patch that needs no rule, or that nothing improves, is put to the test at once.
             settled = success == 1 and not best.clauses
             settled |= success > 0 and self._mutants - self._improved > _PATIENCE
-            affordable = trials.work / max(progress, 1e-9) / trials.cost / _EVALUATIONS
-            affordable = min(affordable, max(_AMPLE, affordable / 4))
-            wanted = _FEWEST + affordable * (1 if settled or not end else (progress / end) ** 3)
+            wanted = _FEWEST + self._affordable * (
+                1 if settled or not end else (progress / end) ** 3
+            )
             count = min(self.most, 2 * self.count, int(wanted))
             if end and success and count > 1.25 * self.count and progress < 0.93 * end:
                 self._grow(count)
