@@ -144,4 +144,4 @@ if __name__ == "__main__":
     whole = {"type": int}
     steps = whole | {"default": 1_000_000, "help": "0 for the default budget"}
     options = {"folder": {}, "--steps": steps, "--only": {"nargs": "+"}, "--ppo": whole}
-    main(run, __doc__, options=options)
+    main(run, about=__doc__, options=options)  # run.py leaves it out, since it needs the folder

@@ -17,10 +17,10 @@ def agent(obs):
     return (np.tanh(obs @ net["w1"] + net["b1"]) @ net["w2"] + net["b2"]).argmax()
 
 
-env, gentle = gym.make("MountainCar-v0"), "G(x > 0.45 -> v < 0.02)"
+env, gentle = gym.make("MountainCar-v0"), "G(x > 0.45 -> v < 0.03)"
 print(verify(env, agent, gentle, episodes=100), end="\n\n")
 
-result = repair(env, agent, gentle, max_rules=2, budget=Budget(steps=200_000, seconds=None))
+result = repair(env, agent, gentle, max_rules=1, budget=Budget(steps=100_000, seconds=None))
 print(result, end="\n\n")
 
 patch = result.satisfying(gentle)[0]

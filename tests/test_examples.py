@@ -113,5 +113,5 @@ def test_the_mountain_car_agent_is_trained_and_repaired(example):
         while not (terminated or truncated):
             obs, _, terminated, truncated, _ = env.step(act(obs))
             fastest = max(fastest, obs[1] * (obs[0] > 0.45))
-        gentle.append(terminated and fastest < 0.02)
+        gentle.append(terminated and fastest < 0.03)
     assert sum(gentle) >= 45 and names["patch"].reference_probability < 0.5

@@ -148,6 +148,11 @@ def test_ready_labels_hold_in_another_instance():
         assert agent.start()(obs) == (2 if row == 2 and passenger != 4 else 0)
 
 
+def test_a_deployed_patch_needs_no_reward_for_the_declared_task():
+    agent = patched(gym.make("CliffWalking-v1"), [1] * 48, "when row = 3: do up").start()
+    assert [agent(obs) for obs in (36, 24, 25)] == [0, 1, 1]
+
+
 def test_it_says_what_it_needs_beyond_the_observation():
     env = Noise()
     labels = LABELS | {"late": lambda _: env.time > 5}

@@ -68,7 +68,7 @@ class _Writer:
         self.lines.append(f"{PROPOSED} = policy(obs)")
         guards = [rule.guard.fold(self.node) for rule in patch.rules]
         for rule, guard, taken in zip(patch.rules, guards, patch.taken):
-            guard = guard[1:-1] if len(rule.guard.args) > 1 and not rule.guard.past else guard
+            guard = guard[1:-1] if rule.guard.op in ("and", "or") else guard
             self.lines += [f"# {printable(str(rule))}", f"if {guard}:"]
             self.lines += [f"    {line}" for line in self.effect(rule.effect, taken)]
         self.lines.append(f"return {PROPOSED}")

@@ -227,8 +227,14 @@ class Patch(Policy):
                 f"The patch needs {listing(self.labelled or [MASK])}, and a loaded answer has no "
                 "environment. Use `cfpdsl.patched(env, policy, answer.rules, labels=...)`."
             )
+        if not (self.labelled and self._labeller):
+            return Valuation()
         try:
-            return self._labeller.of_step(step) if self.labelled else Valuation()  # type: ignore[union-attr]
+            # A step's labels include those of the declared task, which may read the reward.
+            of_step = any(name in self.needs for name, _ in self._labeller.step_tests)
+            if of_step or "info" in self.needs:
+                return self._labeller.of_step(step)
+            return self._labeller.of_state(step.obs)
         except Exception as error:
             raise Error(f"The patch's labels failed: {said(error)}") from error
 

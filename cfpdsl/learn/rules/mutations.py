@@ -15,7 +15,7 @@ from cfpdsl.learn.rules.trials import Run
 _OPPOSITE = {"<": ">", ">": "<", "=": "!=", "!=": "="}
 _SIGN = {">": 1, "<": -1}
 _CHANGES = {"nudge": 5, "shake": 2, "tilt": 1.5, "narrow": 2, "widen": 1, "retest": 0.7}
-_CHANGES |= {"effect": 1, "tune": 2, "drop": 0.7, "mirror": 0.7, "promote": 0.3}
+_CHANGES |= {"effect": 1, "tune": 2, "drop": 0.7, "mirror": 0.7, "latch": 0.7, "promote": 0.3}
 
 
 class Mutations:
@@ -78,6 +78,9 @@ class Mutations:
             held = rows[self.features.holds(tests, rows)]
             if change == "retest":
                 tests.append(self._test(rows, step))
+            elif change == "latch":  # between "it holds" and "it has held so far"
+                latched = _negated(test)._replace(past=0 if test.past else -1)
+                tests.append(latched if test.column < self.features.proposed else test)
             elif change == "nudge":
                 tests.append(self._nudge(test, held if len(held) else rows))
             elif change == "tilt":

@@ -124,10 +124,8 @@ class Search:
             # A patch that needs no rule, or that nothing improves, is put to the test at once.
             settled = success == 1 and not best.clauses
             settled |= success > 0 and self._mutants - self._improved > _PATIENCE
-            wanted = _FEWEST + self._affordable * (
-                1 if settled or not end else (progress / end) ** 3
-            )
-            count = min(self.most, 2 * self.count, int(wanted))
+            share = 1 if settled or not end else (progress / end) ** 3
+            count = min(self.most, 2 * self.count, int(_FEWEST + share * self._affordable))
             if end and success and count > 1.25 * self.count and progress < 0.93 * end:
                 self._grow(count)
                 continue
