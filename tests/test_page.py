@@ -128,6 +128,15 @@ def test_it_opens_with_plain_sentences(show):
         assert words in opening
 
 
+def test_the_headline_has_the_cheapest_answer_that_meets_the_most():
+    env = gym.wrappers.TransformReward(Cliffwalking(max_steps=17), lambda paid: 1)
+    result = query(env, env.unwrapped.reference, "G(safe)", RETURN, goal="goal")
+    assert len(result.satisfying(0)) > 1
+    assert "<h1>With 2 deviations, the agent can satisfy G(safe).</h1>" in result.to_html()
+    counts = cliff("soft(G(safe & !goal))").to_html()
+    assert "<h1>With 2 deviations, the agent can do better on soft(G(safe &amp; !goal))." in counts
+
+
 def test_the_player_follows_both_runs(show, result):
     page = show(result.to_html())
     assert "instead of right" in page.evaluate(SEE)[1]["doing"]

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import gymnasium as gym
+import numpy as np
 import pytest
 from lakes import greedy, near, play
 from scipy.stats import binomtest
@@ -102,6 +103,16 @@ def test_a_success_and_a_failure_are_shown_with_their_shares_and_places(result):
         )
     assert text.count("With the same luck the reference") == 2
     assert "H hole" in text and " C " not in text and ">hole<" in drawn
+
+
+def test_a_policys_states_are_never_arrays():
+    env = gym.wrappers.TransformObservation(
+        gym.make("FrozenLake-v1"), lambda s: np.full((5, 5), s), None
+    )
+    options = {"labels": {"place": lambda obs: int(obs[0, 0])}, "goal": "place = 15", "horizon": 30}
+    policy, budget = lambda obs: POLICY[obs[0, 0]], Budget(steps=8_000)
+    diff = query(env, policy, "F(place = 2)", budget=budget, **options)[-1].diff()
+    assert f"place={diff.states[0].observation[0, 0]}" in str(diff) and "array" not in str(diff)
 
 
 def test_one_row_is_called_the_reference():

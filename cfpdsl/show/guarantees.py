@@ -79,7 +79,9 @@ def rule_text(ending: Ending) -> str:
         goal = ending.place if ending.goal is None else str(ending.goal)
         text = "terminate" + f" where {goal} holds" * (goal != "true")
     elif ending.kind == "reference":
-        text = f"terminate where the reference does ({ending.place})"
+        text = "terminate where the reference does" + f" ({ending.place})" * (
+            "array>" not in ending.place
+        )
         text += f", or with a final reward of at least {ending.bonus:g}" * bonus
     elif not ending.least:
         text = "end in any way"

@@ -12,7 +12,7 @@ from cfpdsl.show.blocks import Block, Figure, Heading, Notes, Paragraph, Terms, 
 from cfpdsl.show.english import english
 from cfpdsl.show.notes import absences, cautions
 from cfpdsl.show.table import answers_table, best, entries, footer, nothing_found, patch_list
-from cfpdsl.show.words import amount, figure, follows, number, percent
+from cfpdsl.show.words import amount, figure, follows, mean_count, percent
 
 if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
@@ -75,7 +75,7 @@ def headline(result: Result) -> str:
     played = f"{answer.evaluation.episodes:,} test " * result.sampled
     often = f" in {percent(answer.probability)} of {played}episodes" * result.random
     if follows(answer):
-        return f"With no change, the agent can {what}{often}."
+        return f"As it is, the agent can already {what}{often}."
     if not result.random and not (set(names) - set(_met(result.reference))):
         scores = zip(result.names, answer.scores, result.reference.scores)
         if better := [name for name, ours, theirs in scores if ours > theirs]:
@@ -125,7 +125,7 @@ def _met(answer: Answer) -> list[str]:
 
 def _deviations(answer: Answer) -> str:
     if answer.problem.stochastic:
-        return f"{number(answer.deviations)} deviations on average"
+        return f"{mean_count(answer.deviations, 'deviation')} on average"
     return counted(int(answer.deviations), "deviation")
 
 

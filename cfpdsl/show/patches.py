@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from cfpdsl.errors import listing
 from cfpdsl.show.blocks import Block, Code, Paragraph, Terms
 from cfpdsl.show.english import english
-from cfpdsl.show.words import aim, figure, number, percent
+from cfpdsl.show.words import aim, figure, mean_count, number, percent
 
 if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
@@ -37,7 +37,7 @@ def readings(answer: Answer) -> Terms:
 def uses_text(answer: Answer) -> list[str]:
     """For each rule, how often it fires and what is lost without it, if that was measured."""
     return [
-        f"fires on {number(use.fires)} steps an episode"
+        f"fires on {mean_count(use.fires, 'step')} an episode"
         + ("" if math.isnan(use.without) else f"; without it, {percent(use.without)}")
         for use in answer.evaluation.rule_uses
     ] or [""] * len(answer.rules)
@@ -60,7 +60,7 @@ def achievement(answer: Answer) -> str:
         f"{success(answer)} in {figure(answer, 'probability')} of "
         f"{answer.evaluation.episodes:,} fresh episodes (the reference: "
         f"{percent(answer.reference_probability)}), overriding {number(answer.deviations)} of "
-        f"{number(answer.steps)} steps on average."
+        f"{mean_count(answer.steps, 'step')} on average."
     )
     if answer.failing_seed is not None:
         text += f" It still fails on seed {answer.failing_seed}."

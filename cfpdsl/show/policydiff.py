@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from cfpdsl.core.task import subject
+from cfpdsl.core.values import same
 from cfpdsl.errors import counted, listing
 from cfpdsl.show import patches, words
 from cfpdsl.show.blocks import Block, Paragraph, Row, Table
@@ -15,6 +16,7 @@ from cfpdsl.show.words import figure, follows, number, percent
 if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
     from cfpdsl.answers.diff import Diff
+    from cfpdsl.answers.states import Difference
     from cfpdsl.core.episode import Episode
     from cfpdsl.core.evaluation import Example
 
@@ -62,7 +64,10 @@ def _states(diff: Diff, other: str) -> Iterator[Block]:
     if not shown:
         yield Paragraph("The two act alike in every state.")
         return
-    rows = [[d.state, d.other_action, d.action, number(d.visits), percent(d.share)] for d in shown]
+    rows = [
+        [_state(diff.answer, d), d.other_action, d.action, number(d.visits), percent(d.share)]
+        for d in shown
+    ]
     yield Table.of(["state", other, "answer", "visits", "of those to the state"], rows)
     notes = []
     if rest := diff.states[len(shown) :]:
@@ -71,6 +76,14 @@ def _states(diff: Diff, other: str) -> Iterator[Block]:
     if any(difference.share < 0.9995 for difference in shown):
         notes.append("What it does in a state depends on the time left and on the episode so far.")
     yield Paragraph(" ".join(notes), "note")
+
+
+def _state(answer: Answer, difference: Difference) -> str:
+    obs, states = difference.observation, answer.analysis.states
+    if words.is_bare(difference.state):
+        for valuation in (valuation for other, valuation in states if same(other, obs)):
+            return words.described(answer.problem, difference.state, obs, valuation)
+    return difference.state
 
 
 def example_title(answer: Answer, example: Example) -> str:

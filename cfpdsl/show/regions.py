@@ -72,7 +72,9 @@ def _plots(answer: Answer, shade: str, fires: Sequence[Any]) -> Iterator[Drawing
         own = [name for atom in rule.guard.atoms for name in atom.variables or [atom.name]]
         names = [n for n in dict.fromkeys([*own, *mentioned(problem), *varying]) if n in varying]
         x, y = sorted(names[:2], key=lambda name: (name != "step", varying.index(name)))
-        axes = Axes(joined[x], joined[y], (x, y), (PANEL, 240))
+        bounds = [atom for atom in rule.guard.atoms if atom.variables]
+        spans = [[*joined[n], *(a.value for a in bounds if a.term.variable == n)] for n in (x, y)]
+        axes = Axes(spans[0], spans[1], (x, y), (PANEL, 240))
         xs, ys = joined[x][: len(here)], joined[y][: len(here)]
         twins = values[len(examples) :]
         yield axes.drawing(

@@ -43,12 +43,15 @@ def entries(result: Result) -> list[Entry]:
 
 
 def best(result: Result) -> Entry:
-    """The answer that meets the most preferences, the most often; or else the reference."""
+    """The cheapest answer that meets the most preferences, the most often; or else the reference.
+
+    If the reference meets as many, it is the one with the best counts and sums.
+    """
     rows = entries(result)
-    return max(
-        rows[not (result and follows(result[0])) :] or rows,
-        key=lambda row: (sum(row.answer.target), row.answer.probability, row.answer.scores),
-    )
+    rows = rows[not (result and follows(result[0])) :] or rows
+    most = max((sum(row.answer.target), row.answer.probability) for row in rows)
+    rows = [row for row in rows if (sum(row.answer.target), row.answer.probability) == most]
+    return max(rows, key=lambda row: row.answer.scores) if follows(rows[0].answer) else rows[0]
 
 
 def result_text(result: Result) -> str:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
     from cfpdsl.core.episode import Episode
     from cfpdsl.core.problem import Grid, Problem
+    from cfpdsl.core.step import Valuation
     from cfpdsl.core.task import Objective
     from cfpdsl.ops.robustness import Margin
 
@@ -62,6 +63,10 @@ def number(value: Any) -> str:
     if abs(value) >= 100:
         return f"{value + 0:.0f}"
     return "<0.001" if 0 < value < 1e-3 else f"{value + 0:.3g}"
+
+
+def mean_count(value: float, noun: str) -> str:
+    return f"{number(value)} {noun}{'s' * (number(value) != '1')}"
 
 
 def figure(answer: Answer, name: str, pref: int | None = None) -> str:
@@ -119,13 +124,21 @@ def mentioned(problem: Problem) -> list[str]:
 
 
 def state(problem: Problem, run: Episode, step: int) -> str:
+    return described(problem, run.words[step], run.observations[step], run.valuations[step])
+
+
+def is_bare(words: str) -> bool:
+    """Whether an observation's own text tells a reader nothing: an array, or unnamed floats."""
+    return bool(re.search(r"array>|\d\.\d|\de-\d|\.\.\.$", words))
+
+
+def described(problem: Problem, words: str, obs: Any, valuation: Valuation) -> str:
     """A state in the variables that the question reads, or else in the environment's own words."""
-    words, obs, valuation = run.words[step], run.observations[step], run.valuations[step]
     real = dict(valuation.values)
     numbers = valuation.numbers()
     first = [name for name in mentioned(problem) if name in numbers]
-    bare = words == brief(obs) and re.search(r"array>|\d\.\d|\de-\d|\.\.\.$", words)
-    if not bare and (run.cells or not real.keys() & first):
+    bare = words == brief(obs) and is_bare(words)
+    if not bare and (problem.grid or not real.keys() & first):
         return words
     names = list(dict.fromkeys([*first, *real]))[: max(_VARIABLES - bool(first), len(first))]
     parts = [f"{name} = {numbers[name]:.4g}" for name in names]
