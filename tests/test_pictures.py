@@ -6,13 +6,15 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from xml.etree import ElementTree
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from cars import first_rule, patches, searched
+from lakes import greedy
 from tables import ask, load_case
 
 import cfpdsl
-from cfpdsl import parse, query
+from cfpdsl import parse, query, verify
 from cfpdsl.envs import Cliffwalking, Restaurant
 from cfpdsl.show.chart import Line, Point, chart
 from cfpdsl.spec import loads
@@ -178,6 +180,14 @@ def test_a_patch_prints_as_statements_that_load_again():
     assert "# fires on 3 steps an episode; without it, 25.0%" in block and "nan" not in block
     assert "of 8 fresh episodes (the reference: 0%), overriding" in " ".join(text.split())
     assert f"fails on seed {answer.failing_seed}" in " ".join(text.split())
+
+
+def test_runs_from_other_starts_are_drawn_without_the_maps_own():
+    env = gym.make("Taxi-v4")
+    found = verify(env, greedy(env), "G !(row = 2 & col = 3)", episodes=10)
+    diff = found.reference.diff()
+    assert found.reference.run.cells[0] != (3, 0) and "S" in found.reference.problem.grid.rows[3]
+    assert "start" not in words(diff.draw()) and " S" not in str(diff)
 
 
 def test_with_no_map_and_no_numbers_there_is_nothing_to_draw():

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from lakes import greedy, near, play
 from scipy.stats import binomtest
+from tables import TableEnv
 
 from cfpdsl import Budget, load_result, query, verify
 from cfpdsl.cli import main
@@ -106,12 +107,16 @@ def test_a_success_and_a_failure_are_shown_with_their_shares_and_places(result):
 
 
 def test_a_policys_states_are_never_arrays():
-    env = gym.wrappers.TransformObservation(
-        gym.make("FrozenLake-v1"), lambda s: np.full((5, 5), s), None
-    )
-    options = {"labels": {"place": lambda obs: int(obs[0, 0])}, "goal": "place = 15", "horizon": 30}
-    policy, budget = lambda obs: POLICY[obs[0, 0]], Budget(steps=8_000)
-    diff = query(env, policy, "F(place = 2)", budget=budget, **options)[-1].diff()
+    class Slippery(TableEnv):
+        def step(self, action):
+            return super().step(action if self.np_random.random() < 0.9 else 0)
+
+    line = {"next": [[2, 1], [2, 2], [2, 2]], "reward": [[0, 0]] * 3, "start": 0, "terminal": [2]}
+    env = gym.wrappers.TransformObservation(Slippery(line), lambda s: np.full((5, 5), s), None)
+    options = {"labels": {"place": lambda obs: int(obs[0, 0])}, "goal": "true", "horizon": 3}
+    diff = query(env, lambda obs: 0, "F(place = 1)", budget=Budget(steps=2_000), **options)[
+        -1
+    ].diff()
     assert f"place={diff.states[0].observation[0, 0]}" in str(diff) and "array" not in str(diff)
 
 

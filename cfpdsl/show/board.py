@@ -21,7 +21,7 @@ from cfpdsl.show.svg import (
     path,
     text,
 )
-from cfpdsl.show.textmap import window
+from cfpdsl.show.textmap import for_runs, window
 from cfpdsl.show.words import places
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Board:
         across: float,
         landmarks: Mapping[str, Sequence[Cell]],
     ) -> None:
-        self.grid, self._names = grid, places(grid)
+        self.grid, self._names = for_runs(grid, runs), places(grid)
         self._landmarks = list(zip(landmarks.items(), _SIGNS))
         self.rows, self.columns = window(grid, [c for run in runs for c in run.cells or ()], 60)
         cells = max(len(self.rows), len(self.columns), 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise, zip_longest
 from typing import TYPE_CHECKING
 
@@ -31,8 +32,17 @@ def window(grid: Grid, cells: Sequence[Cell], most: int) -> tuple[range, range]:
     return side(len(grid.rows), rows), side(max(map(len, grid.rows), default=0), columns)
 
 
+def for_runs(grid: Grid, runs: Sequence[Episode]) -> Grid:
+    """The map, without its start if some of these runs begin elsewhere."""
+    starts = {(r, row.index("S")) for r, row in enumerate(grid.rows) if "S" in row}
+    if all(run.cells and run.cells[0] in starts for run in runs):
+        return grid
+    return replace(grid, rows=tuple(row.replace("S", ".") for row in grid.rows))
+
+
 def text_maps(grid: Grid, runs: Sequence[tuple[str, Episode]]) -> list[str]:
     """Titled maps of the runs, then a key; nothing if they would be too large to read."""
+    grid = for_runs(grid, [run for _, run in runs])
     rows, columns = window(grid, [cell for _, run in runs for cell in run.cells or ()], _WHOLE)
     if not (rows and columns) or len(rows) > _HEIGHT or 3 * len(columns) > _WIDTH:
         return []
