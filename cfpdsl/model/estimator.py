@@ -175,7 +175,7 @@ class StochasticModel:
         sampler, began = self.sampler, self.sampler.steps
         checks = _STOCK_CHECKS if model.stock else _CHECKS
         with meter.at_most(math.inf if sampler.saved and not meter.budget.steps else steps):
-            gather(sampler, model, horizon, 1, meter)
+            gather(sampler, model, horizon, 0 if model.stock else 1, meter)
         if (left := min(checks, steps) - (sampler.steps - began)) > 0:
             self._spread(model, horizon, left, math.inf, meter)
         return sampler.steps - began >= checks
