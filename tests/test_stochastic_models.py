@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from lakes import TableWorld, greedy, lake_of, near, play
 
-from cfpdsl import Budget, Error, explore, query
+from cfpdsl import SURVIVE, Budget, Error, explore, query
 
 pytestmark = pytest.mark.filterwarnings("ignore::cfpdsl.CfpWarning")
 
@@ -173,6 +173,21 @@ def test_never_bust_is_certain():
     for total in range(12, 21):
         agent = answer.start()
         assert [agent((11, 10, 0)), agent((total, 10, 0))] == [1, 0]
+
+
+def test_the_slack_is_not_spent_on_breaking_a_preference():
+    env, never = gym.make("Blackjack-v1"), "G(player > 11 -> WX !did(hit))"
+    (answer,) = query(env, lambda obs: int(obs[0] < 17), never, budget=QUICK).satisfying(never)
+    assert answer.probabilities == (1,)
+    assert 0.3 < answer.probability < 0.6
+
+
+def test_a_policy_that_never_succeeded_is_no_answer():
+    pytest.importorskip("minigrid")
+    env, budget = gym.make("MiniGrid-Dynamic-Obstacles-5x5-v0"), Budget(steps=100)
+    result = query(env, lambda obs: 0, "F did(1)", horizon=3, goal=SURVIVE, budget=budget)
+    assert len(result)
+    assert all(answer.probability for answer in result)
 
 
 def test_masked_actions_are_never_tried():

@@ -177,6 +177,7 @@ class Cmdp:
                 candidates[i] = candidate(FOLLOW, played[i].target)
         for target in () if self.reference_only else {*targets.beyond, *targets.waiting}:
             candidates += [candidate(FOLLOW, target)] if own.share(target) >= least else []
+        candidates = [c for c in candidates if _figures(c).probability]
         rows = [(c.target or 0, _figures(c)) for c in candidates]
         return [candidate(FOLLOW, 0), *(candidates[i] for i in undominated(rows))]
 

@@ -13,7 +13,7 @@ from cfpdsl.core.policy import FOLLOW, Policy
 from cfpdsl.core.task import SLACK
 from cfpdsl.learn.cmdp.lagrangian import PRECISION, Lagrangian, Mixture
 from cfpdsl.learn.cmdp.policy import MixedPolicy
-from cfpdsl.learn.cmdp.product import LabelledMdp, ProductMdp
+from cfpdsl.learn.cmdp.product import LabelledMdp, ProductMdp, Vertex
 from cfpdsl.model.table import Table
 
 MAX_TARGETS = 1024
@@ -69,8 +69,7 @@ class Targets:
                 if best <= SLACK if least is None else best < least * (1 - TINY):
                     self.beyond[target] = best
                 else:
-                    bound = least or (1.0 if best > 1 - 1e-12 else best - SLACK)
-                    self.found.append(proposal := self._proposal(lagrangian, target, bound))
+                    self.found.append(proposal := self._proposal(lagrangian, target, least))
                     wider = [target | 1 << i for i in range(count) if not proposal.target >> i & 1]
                     self.waiting += [grown for grown in wider if grown not in queued]
                     queued.update(wider)
@@ -85,9 +84,14 @@ class Targets:
             known.solved & ~target == 0 == target & ~known.target for known in self.found
         )
 
-    def _proposal(self, lagrangian: Lagrangian, target: int, bound: float) -> Proposal:
+    def _proposal(self, lagrangian: Lagrangian, target: int, least: float | None) -> Proposal:
         product, best = lagrangian.product, lagrangian.best
-        mixture = lagrangian.cheapest(bound)
+        certain = best.probability > 1 - 1e-12
+        mixture = lagrangian.cheapest(least or (1.0 if certain else best.probability - SLACK))
+        # The slack saves deviations, and is no licence to break what needn't ever be broken.
+        if not (least or certain) and _safe(product, best):
+            safe = all(_safe(product, vertex) for _, vertex in mixture)
+            mixture = mixture if safe else lagrangian.cheapest(best.probability)
         figures, visits, free = self._measure(product, mixture)
         policy: Policy = FOLLOW
         if figures.deviations:
@@ -113,6 +117,15 @@ class Targets:
             probability, holds, holds, float(finishes), deviations, float(visits.sum()), paid
         )
         return figures, visits, sum(1 << i for i, x in enumerate(spoils) if x <= TINY * probability)
+
+
+def _safe(product: ProductMdp, vertex: Vertex) -> bool:
+    """Whether the target's formulas hold at the start, and this policy never breaks one."""
+    labelled, members = product.labelled, product.members
+    if not members or any(labelled.fails[labelled.roots[0][m]] for m in members):
+        return False
+    accepts = product.occupancy(product.solve(vertex.multiplier)[1], members).accepts
+    return bool(accepts.min() > 1 - 1e-12)
 
 
 def _still_free(product: ProductMdp, multiplier: float, free: int) -> int:
