@@ -236,7 +236,8 @@ class Recorder:
             raise self.simulator.failure("The labels", obs, error) from error
         number = self.table.numbers.get(valuation)
         if number is None:
-            labeller.check_numbers(valuation, self.time if self.real else len(self.history()))
+            if any(value != value for _, value in valuation.values):
+                labeller.check_numbers(valuation, len(self.history()))
             return self.table.intern(valuation)
         return number
 

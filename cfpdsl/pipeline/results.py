@@ -34,10 +34,11 @@ def result_of(problem: Problem, solution: Solution) -> Result:
     seen = solution.analysis.valuations
     if not solution.analysis.whole:
         seen = [*seen, *(valuation for episode in episodes for valuation in episode.valuations)]
-    atoms = problem.task.atoms
-    return Result(
-        problem, solution, problem.live.labeller.unseen(atoms, seen, solution.analysis.whole)
-    )
+    labeller = problem.live.labeller
+    unseen = labeller.unseen(problem.task.atoms, seen, solution.analysis.whole)
+    if not solution.analysis.valuations:  # a few episodes don't show that a label is never true
+        unseen = [atom for atom in unseen if not labeller.declares(atom.name)]
+    return Result(problem, solution, unseen)
 
 
 def result_of_runs(problem: Problem, solution: Solution, reference: Episode) -> Result:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from cfpdsl.core.policy import FOLLOW, Script
 from cfpdsl.core.problem import ASSUMED_HORIZON, Analysis, Problem, Question, Solution
 from cfpdsl.core.task import FAR, Task
 from cfpdsl.core.values import identity
-from cfpdsl.learn import Exact
+from cfpdsl.learn import Exact, jit
 from cfpdsl.model.deterministic import DeterministicModel
 from cfpdsl.model.diagnostics import Stochastic
 from cfpdsl.model.rewards import check_rewards
@@ -107,7 +108,8 @@ def _solve_or_search(
         explores = len(reference) ** 2 / 2 * (model.table.width - 1) <= stage.steps_left
     elif not model.whole(task.horizon):
         stage = meter.part(0.6)
-    solution = Exact().solver(model, explores).solve(problem, stage)
+    with jit.forced(False) if diverges else nullcontext():  # too short a stage to compile for
+        solution = Exact().solver(model, explores).solve(problem, stage)
     known = solution.guarantee.exact_up_to
     if known is None or meter.interrupted or not (diverges or stage.stopped):
         return solution, None
