@@ -74,8 +74,7 @@ class Ending:
         if not terminated:
             return Verdict.FAILS
         if identity(obs) in map(identity, self.observations):
-            plain = self.bonus == math.inf or reward >= self.floor
-            return Verdict.FINISHES if plain else Verdict.AMBIGUOUS
+            return Verdict.FINISHES if reward >= self.floor else Verdict.AMBIGUOUS
         return Verdict.FAILS if reward < self.floor else Verdict.AMBIGUOUS
 
 
@@ -157,10 +156,13 @@ def ambiguous(
         distinct = dict.fromkeys((words, reward) for _, words, reward in endings)
         return [f"  state {words}, paying {paid:g} ({whose})" for words, paid in distinct][:5]
 
-    obs = own[0][0]
+    obs, _, paid = own[0]
+    tests = [f"obs = {obs}"] * isinstance(obs, int | np.integer)
+    if less := [x for other, _, x in others if x < paid and identity(other) == identity(obs)]:
+        tests.append(f"reward > {max(less):g}")
     only = (
-        named("goal", f"obs = {obs}")
-        if isinstance(obs, int | np.integer)
+        named("goal", " & ".join(tests))
+        if tests
         else "a label named goal, in " + named("labels", python="{'goal': lambda obs: ...}")
     )
     return Error(
