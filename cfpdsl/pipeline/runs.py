@@ -75,6 +75,8 @@ def tabular(
             break
         if meter.stopped:
             exact = explore = False
+    if simulator.state and decided.task.ending.observations:
+        decided = _ending_by_key(model, decided, reference, solution)
     every = (*model.doubts, *doubts)
     noisy = any(doubt.assumption == "determinism" for doubt in every)
     guarantee = solution.guarantee.doubting(*every, known=-1 if noisy else 0)
@@ -87,6 +89,22 @@ def tabular(
         guarantee = replace(guarantee, exact_up_to=known, stop=found.stop or guarantee.stop)
         solution = Solution(candidates, guarantee, Analysis() if found.alone else solution.analysis)
     return result_of_runs(decided, replace(solution, guarantee=guarantee), reference)
+
+
+def _ending_by_key(
+    model: DeterministicModel, problem: Problem, reference: Episode, solution: Solution
+) -> Problem:
+    """The problem in which an answer that ends in the reference's last state finishes, though
+    its observation differs in what `state=` drops.
+    """
+
+    def last(run: Episode) -> int:
+        return model.table.next[model.table.edges(model.recorder.start, model.indices(run))[-1]]
+
+    runs, ending = [reference, *map(run_of, solution.candidates)], problem.task.ending
+    ends = [run.observations[-1] for run in runs if last(run) == last(reference)]
+    ending = replace(ending, observations=tuple({identity(obs): obs for obs in ends}.values()))
+    return replace(problem, task=replace(problem.task, ending=ending))
 
 
 class _Found(NamedTuple):
