@@ -179,6 +179,8 @@ class Recorder:
                 self.clock.jumped.add(edge)
         elif table.end[edge] == TRUNCATED and self.real and not self.clock.excuses(edge):
             self._contradiction(edge)
+        elif self.time == simulator.limit and self.real and not terminated:
+            simulator.check_limit()
         return edge
 
     def skim(self, edges: Sequence[int]) -> bool:

@@ -213,11 +213,21 @@ class Simulator:
             reward = amount(reward)
         if type(reward) is not np.ndarray:
             self.paid(reward, terminated)
+        if self.time == self.limit and not (terminated or truncated) and self.advance is self._real:
+            self.check_limit()
         step = Step(obs, action, reward, terminated, info, truncated or self.time == self.limit)
         if self.masks.on and not terminated:
             step.mask = self.masks.read(info)
         self.last = step
         return step
+
+    def check_limit(self) -> None:
+        """Call it when an episode goes on at the time limit, which refutes a declared one."""
+        if self.limit == self.profile.time_limit and not self.profile.stock:
+            raise Error(
+                f"The environment's `time_limit` is {self.limit}, and an episode went on after so "
+                "many steps. Set it to the steps at which it truncates, or rename it."
+            )
 
     def paid(self, reward: float, terminated: bool) -> None:
         if terminated:
