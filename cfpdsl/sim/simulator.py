@@ -166,7 +166,7 @@ class Simulator:
             self.generators.find()
             self.generators.seed(0)
             shared = self.generators.position()[1]
-            self._begin(0)
+            self._begin(1)  # not 0, which `if seed:` takes for none
             self._reseeds = self.generators.position()[1] != shared
             self.generators.put_back()
             self.generators.find()
