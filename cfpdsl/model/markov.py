@@ -57,7 +57,7 @@ class Attribute:
 
     def start_recording(self, states: Collection[int]) -> None:
         """Once it changes: it had its first value in all the states so far."""
-        self.by_state = dict.fromkeys(states, _hash(self._digest))
+        self.by_state = dict.fromkeys(states, hash(self._digest))
 
 
 class MarkovCheck:
@@ -88,7 +88,7 @@ class MarkovCheck:
         self._find_changes(self._small, False)
         self._states.add(state)
         for attribute in self._changing:
-            code = _hash(attribute.read())
+            code = hash(attribute.read())
             if attribute.by_state.setdefault(state, code) != code:
                 self._changing = [other for other in self._changing if other is not attribute]
                 self.varying.append(attribute)
@@ -112,7 +112,7 @@ class MarkovCheck:
         for attribute in _attributes(self._simulator, self._holders, self._names):
             self._names.add(attribute.name)
             if self._states:
-                attribute.by_state = dict.fromkeys(self._states, _hash(None))
+                attribute.by_state = dict.fromkeys(self._states, hash(None))
                 self._changing.append(attribute)
             else:
                 (self._small if attribute.cost <= _EACH_STEP else self._large).append(attribute)
@@ -170,12 +170,12 @@ _NOTHING = _Nothing()
 def _digest(value: Any, seen: dict[int, int]) -> Hashable:
     """A value that is equal for equal contents."""
     if type(value) in _ATOMIC:
-        return value if value == value else "nan"
+        return value if value == value and value != -1 else repr(value)  # hash(-1) == hash(-2)
     if isinstance(value, np.ndarray | np.generic):
         plain = not value.dtype.hasobject
         return value.tobytes() if plain else _digest(value.tolist(), seen)
     if isinstance(value, set | frozenset):
-        return frozenset(value)
+        return frozenset(map(repr, value))
     if isinstance(value, (Enum, *_CODE)):
         return id(getattr(value, "__func__", value))
     with suppress(ValueError):
@@ -192,10 +192,6 @@ def _digest(value: Any, seen: dict[int, int]) -> Hashable:
         return object()  # too deep to read, so it is taken to vary
     shown = repr(value) if not held and type(value).__repr__ is not object.__repr__ else None
     return type(value).__name__, shown, *held
-
-
-def _hash(digest: Hashable) -> int:
-    return hash(repr(digest) if type(digest) is int else digest)  # hash(-1) == hash(-2)
 
 
 def _cost(digest: Hashable, value: Any = None) -> int:
