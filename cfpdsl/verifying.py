@@ -21,9 +21,9 @@ from cfpdsl.core.episode import Episode
 from cfpdsl.core.evaluation import Evaluation, Sample
 from cfpdsl.core.guarantee import Guarantee, Stop
 from cfpdsl.core.monitor import Monitor
-from cfpdsl.core.policy import FOLLOW
+from cfpdsl.core.policy import FOLLOW, Agent
 from cfpdsl.core.problem import Candidate, Problem, Question, Solution
-from cfpdsl.core.step import Letter, Valuation
+from cfpdsl.core.step import Letter, Step, Valuation
 from cfpdsl.core.task import task_of
 from cfpdsl.core.values import brief, identity
 from cfpdsl.errors import CfpWarning, Error, whole
@@ -127,6 +127,8 @@ def _computed(
         return None
     if given is None and not hasattr(simulator.layers[-1], "P"):
         return None
+    if _policy_draws(problem_of(simulator, task, problem.seed, problem.question, True)):
+        return None
     if problem.question == "starts" and _listed_starts(simulator) != 1:
         starts = _starts(simulator, count)
         first = next(starts)
@@ -172,7 +174,8 @@ def _sampled(problem: Problem, count: int, meter: Meter) -> tuple[Result, tuple[
                 witnesses.add(episode)
                 seen.update(valuation.labels for valuation in episode.valuations)
     listed = _listed_starts(simulator)  # these draw a number even for a step with one outcome
-    single = alike and (not simulator.drew() or bool(listed and not declares_randomness(simulator)))
+    excused = listed and not (declares_randomness(simulator) or _policy_draws(problem))
+    single = alike and (not simulator.drew() or bool(excused))
     describe = cache(partial(_described, problem))
     evaluation, guarantee = Evaluation.of(monitor, first), Guarantee()
     if not (single and (one or listed == 1)):
@@ -187,6 +190,17 @@ def _sampled(problem: Problem, count: int, meter: Meter) -> tuple[Result, tuple[
         replace(problem, stochastic=not single), Solution([], guarantee, reference=own), unseen
     )
     return result, tuple(map(describe, witnesses.chosen))
+
+
+def _policy_draws(problem: Problem) -> bool:
+    """Whether the reference draws random numbers in the seed's episode."""
+
+    def ask(step: Step, agent: Agent) -> None:
+        if agent.time == problem.live.time:  # it is not shown the last step
+            problem.live.consult(lambda: agent.proposed)
+
+    rollout(problem, FOLLOW, problem.seed, watch=ask)
+    return problem.live.policy_drew
 
 
 def _described(problem: Problem, episode: Episode) -> Episode:

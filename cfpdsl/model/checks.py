@@ -40,7 +40,8 @@ def in_doubt(recorder: Recorder, search: bool = False) -> bool:
     simulator = recorder.simulator
     if simulator.deterministic or not simulator.drew(search):
         return False
-    return not (recorder.trusts_p and declares_determinism(simulator, recorder.table))
+    trusted = recorder.trusts_p and not simulator.policy_drew
+    return not (trusted and declares_determinism(simulator, recorder.table))
 
 
 def replay(recorder: Recorder, runs: Sequence[Sequence[int]], meter: Meter) -> None:

@@ -45,6 +45,7 @@ class Recorder:
         self.markov: MarkovCheck | None = None
         self.trusts_p = True
         """Whether the environment's `P` may vouch for determinism, as `model=False` forbids."""
+        self._has_p = hasattr(simulator.layers[-1], "P")  # which can't excuse the policy's draws
         self._info: Any = None
         self._waiting: list[int] | None = None
         # Every action that led to something new, so that any edge's history can be told. _RESET
@@ -258,7 +259,10 @@ class Recorder:
 
     def propose(self, state: int, memory: Any, obs: Any, mask: tuple[bool, ...] | None) -> None:
         """Note the reference's action in a new state, and close the edges that a mask rules out."""
-        self.table.policy[state] = own = self.ask(memory, obs)
+        own = (
+            self.simulator.consult(self.ask, memory, obs) if self._has_p else self.ask(memory, obs)
+        )
+        self.table.policy[state] = own
         if mask is not None:
             self.table.mask(state, {own, *self.simulator.masks.allowed(mask)})
 

@@ -105,6 +105,8 @@ class Simulator:
         self._watching = True
         self._grid: tuple[int, Grid] | None = None  # the last one asked for, with its seed
         self._drew = self._found = False
+        self.policy_drew = False
+        """Whether the reference was seen to draw. No table of transitions vouches for that."""
         self._reseeds = True  # whether `reset` moves the global generators, and so hides draws
         self.rewinds = False
         """Whether restoring a snapshot restores the generators too. Known after a reset."""
@@ -294,6 +296,13 @@ class Simulator:
         if search and not (self._drew or self.stock):
             self._drew = self.generators.find()
         return self._drew
+
+    def consult(self, ask: Callable[..., Any], *arguments: Any) -> Any:
+        """Ask the reference, and note whether it draws."""
+        before = self.generators.position()
+        action = ask(*arguments)
+        self.policy_drew |= self.generators.position() != before
+        return action
 
     @contextmanager
     def unwatched(self) -> Iterator[None]:
