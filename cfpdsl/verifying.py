@@ -29,17 +29,18 @@ from cfpdsl.core.values import brief, identity
 from cfpdsl.errors import CfpWarning, Error, whole
 from cfpdsl.model.diagnostics import StochasticPolicy, TooManyStates
 from cfpdsl.model.signs import declares_randomness
-from cfpdsl.ops import LAST, F, Formula, Rule
+from cfpdsl.ops import LAST, F, Formula, Rule, props
 from cfpdsl.pipeline import Model
 from cfpdsl.pipeline.problems import check_first_letter, problem_of
 from cfpdsl.repairs import patched
 from cfpdsl.rm import RewardMachine, to_rm
 from cfpdsl.sim.environments import environment
-from cfpdsl.sim.profile import Labels
+from cfpdsl.sim.profile import Labels, on_step
 from cfpdsl.sim.rollout import rollout
 from cfpdsl.sim.simulator import Simulator
 
 _EPISODES, _STEPS = (100, 1_000), 200_000  # by default: as many as fit these steps, within bounds
+_TERMINATED = "<terminated>"
 _MOST_EPISODES = 20_000  # that a high `min_probability`, or many listed starts, may ask for
 
 
@@ -70,7 +71,8 @@ def verify(
     """
     rules: list[Rule] = []
     task = task_of(prefs, horizon=horizon, min_probability=min_probability, rules=rules)
-    at_goal = [to_rm(F(LAST & task.goal)).named("goal")] if isinstance(task.goal, Formula) else []
+    goals = [task.goal] if isinstance(task.goal, Formula) else []
+    at_goal = [to_rm(F(LAST & props(_TERMINATED) & goal)).named("goal") for goal in goals]
     task = replace(task, prefs=(*task.prefs, *task.required, *at_goal), required=(), goal=Goal.ANY)
     if not task.prefs:
         raise Error("There is nothing to verify. Pass at least one preference.")
@@ -78,6 +80,8 @@ def verify(
         env = environment(env)[0]  # the patch's labels read the environment that is played
         policy = patched(env, policy, rules, labels=labels, actions=actions)
     simulator = simulator_of(env, policy, labels, state, actions)
+    if at_goal:
+        simulator.labeller.define(_TERMINATED, on_step(lambda step: step.terminated))
     simulator.labeller.prepare(task.atoms, simulator.actions)
     question: Question = "starts" if seed is None else "start"
     seed = 0 if seed is None else whole("seed", seed, 0)

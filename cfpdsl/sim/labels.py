@@ -86,9 +86,12 @@ class Labeller:
         """The built-in variables that questions have used so far."""
         return [*self.built_in, *(name for name, _ in self.state_tests if name not in self.names)]
 
-    def define(self, name: str, test: Callable[[Any], object]) -> None:
+    def define(self, name: str, test: Callable[[Any], object] | on_step) -> None:
         """Add a label, before any state is labelled."""
-        self.state_tests.append((name, lambda obs: bool(test(obs))))
+        if isinstance(test, on_step):
+            self.step_tests.append((name, test.test))
+        else:
+            self.state_tests.append((name, lambda obs: bool(test(obs))))
         self.names.add(name)
 
     def declares(self, name: str) -> bool:
