@@ -77,6 +77,17 @@ class _Measured:
         return replace(evaluation, examples=examples, rule_uses=tuple(map(RuleUse, fires, without)))
 
 
+class _Sampled(Analysis):
+    """What the reference's episodes tell."""
+
+    def __init__(self, causes: dict[int, Cause], reference: Sample) -> None:
+        super().__init__(causes)
+        self._failures = [outcome.failed for outcome in reference.outcomes]
+
+    def holds(self, target: int) -> float:
+        return sum(not failed & target for failed in self._failures) / len(self._failures)
+
+
 def solve_rules(problem: Problem, meter: Meter, max_rules: int = 4) -> Result:
     """Search for patches, and measure them. The intervals of a result hold together at 95%."""
     if sums := [pref.name for pref in problem.task.prefs if pref.kind == "numeric"]:
@@ -195,4 +206,5 @@ def _listed(
             candidates.append(Candidate(patch.patch, patch.target, evaluation, before, bound))
     causes = {target: Cause("budget", share) for target, share in best.items()}
     causes |= {t: Cause("environment", p, False) for t, p in optima.items() if p < (least or 1e-12)}
-    return Solution([*own[: len(met)], *candidates], solution.guarantee, Analysis(causes), own[0])
+    analysis = _Sampled(causes, reference)
+    return Solution([*own[: len(met)], *candidates], solution.guarantee, analysis, own[0])
