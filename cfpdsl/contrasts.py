@@ -18,8 +18,10 @@ from cfpdsl.core.values import brief, same
 from cfpdsl.errors import CfpWarning, Error, whole
 from cfpdsl.ops import WX, F, Formula, G, X, did, props
 from cfpdsl.pipeline import Model
+from cfpdsl.rm import to_rm
 from cfpdsl.sim.profile import Labels
 from cfpdsl.sim.simulator import Simulator
+from cfpdsl.spec import parse
 
 _HERE = "<here>"
 
@@ -67,6 +69,11 @@ def why_not(
         once, anyhow = forcing(F(here & X(taken))), None
         # No policy can be sure of reaching a state under noise, so there it acts each time.
         result = model.answer(once, meter.part(0.7), noisy=forcing(G(~here | WX(taken))))
+        if not (result or result.random) and (failure := result.problem.task.ending.avoid):
+            # If the step in question is a declared failure, then the question has named that one.
+            only = G(X(parse(failure)).implies(here & X(taken))).named(f"no other {failure}")
+            named = replace(once, required=(to_rm(only), *once.required))
+            result = model.answer(named, meter.part(0.5)) or result
         if not (result or result.random):  # then what the action leads to is the thing to show
             anyhow = model.answer(replace(once, goal=Goal.ANY), meter)
     for atom, text in zip(result.unseen, result.warnings):

@@ -27,6 +27,7 @@ from cfpdsl import (
     on_step,
     query,
     reward,
+    why_not,
 )
 from cfpdsl.envs import Cliffwalking
 from cfpdsl.model.diagnostics import HiddenState
@@ -320,6 +321,11 @@ def test_the_cliff_that_is_no_state_is_avoided_unless_the_question_names_it():
     for rule in ("G !(reward < -1)", "G !cliff", "G !fell", G(~(reward <= -100))):
         answer = query(env, cliff_policy, there_and_back, require=rule, labels=fell)[-1]
         assert (answer.satisfied, min(answer.run.rewards)) == ((True,), -1)
+
+
+def test_why_not_may_name_one_fall_from_the_cliff():
+    found = why_not(gym.make("CliffWalking-v1"), cliff_policy, 30, "down")
+    assert (found.finishes, found.answer.total_reward, found.diff().asked) == (True, -120, 7)
 
 
 def test_a_reference_that_falls_from_the_cliff_does_not_finish():
