@@ -111,7 +111,7 @@ def markov_doubt(explorer: Explorer, horizon: int | None, meter: Meter) -> Doubt
             names = " or ".join(f"`{name}`" for name in doubt.subjects[:4])
             raise HiddenState(f"{error}\nWhat is missing may be {names}.") from None
         agree = False
-    return None if agree and second.known(horizon) >= bound else doubt
+    return None if agree and second.known(second.reach(horizon)) >= bound else doubt
 
 
 def _finer(key: Callable[[Any], Any], attributes: list[Attribute]) -> Callable[[Any], Any]:

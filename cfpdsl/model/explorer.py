@@ -46,7 +46,7 @@ class Explorer:
 
     def widen(self, horizon: int | None, most: int, meter: Meter) -> bool:
         """Explore one more round, within `most` deviations. False if there was nothing left."""
-        known = self.known(self._reach(horizon))
+        known = self.known(self.reach(horizon))
         if known >= most:
             return False
         self._free = most == FAR
@@ -64,7 +64,7 @@ class Explorer:
             lambda: f"exploring: {len(self.table):,} states",
         )
         while True:
-            self._horizon = self._reach(horizon)
+            self._horizon = self.reach(horizon)
             targets, nearest, beyond = self._survey()
             if not targets:
                 break
@@ -83,7 +83,7 @@ class Explorer:
             self.explore(FAR, None, stage)
         self.recorder.over = True
 
-    def _reach(self, horizon: int | None) -> int:
+    def reach(self, horizon: int | None) -> int:
         """How deep to go: a walk can't pass the time limit, and a jump can."""
         return min(horizon or FAR, FAR if self.jumps else self.recorder.simulator.limit or FAR)
 

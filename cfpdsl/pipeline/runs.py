@@ -52,7 +52,7 @@ def tabular(
         reference = model.reference(problem.task.horizon, meter)
         if simulator.limit and simulator.limit < (problem.task.horizon or FAR):
             continue  # its run met a hidden time limit
-        horizon, revisions = problem.task.horizon, table.revisions
+        horizon, believed = problem.task.horizon, (table.revisions, simulator.limit)
         _keep_reserve(meter, reference)
         if exact:
             _look(model, problem.task, meter)
@@ -69,7 +69,7 @@ def tabular(
         if ending.kind == "survive" and ending.may_terminate and not simulator.limit:
             model.outlast(horizon)
         check_rewards(table, decided.task)
-        if table.revisions != revisions:
+        if (table.revisions, simulator.limit) != believed:
             model.explorer.doubt()  # say, a replay came upon a hidden time limit
         elif with_ending(decided, lambda: [reference], table.valuations) is decided:  # noqa: B023
             break
