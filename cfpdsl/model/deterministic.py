@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress, count, groupby
-from operator import itemgetter, ne
+from operator import gt, itemgetter, ne
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,7 @@ class DeterministicModel:
         self.trusting = False
         """Whether other starts have had the checks that can only refute."""
         self._checked, self._followed = self.table.known, False
+        self._scope = 0, -1  # the horizon and the deviations within which the key was checked
         self._words: dict[int, str] = {}
         self._cells: dict[int, Cell] = {}
         self._references: dict[int | None, Episode] = {}
@@ -181,7 +182,9 @@ class DeterministicModel:
         """Test what is new since the last check, and set `doubts`. A contradiction raises."""
         recorder = self.recorder
         recorder.clock.recheck()
-        if self.table.known == self._checked:
+        scope = horizon or FAR, self.explorer.known(horizon)
+        wider = recorder.markov and recorder.markov.varying and any(map(gt, scope, self._scope))
+        if self.table.known == self._checked and not wider:
             return
         noisy = checks.in_doubt(recorder, search=True)
         with meter.spending():
@@ -192,6 +195,7 @@ class DeterministicModel:
         if self.explorer.known(horizon) > 0:  # the reference's run needs no key
             doubts += filter(None, [checks.markov_doubt(self.explorer, horizon, meter)])
         self.doubts, self._checked, recorder.merges = tuple(doubts), self.table.known, 0
+        self._scope = scope
 
     def extend(self, more: Callable[[Any], Valuation]) -> None:
         """Give the model more variables of the observation."""
