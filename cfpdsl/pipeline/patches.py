@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from cfpdsl.errors import Error
 from cfpdsl.learn.cmdp.optimum import optimum
 from cfpdsl.learn.rules.solver import RuleSearch, start_of
 from cfpdsl.pipeline.results import result_of
+from cfpdsl.sim.masks import MasksNeeded
 from cfpdsl.sim.patch import Patch, atoms_of
 from cfpdsl.sim.rollout import rollout
 
@@ -95,6 +97,12 @@ def solve_rules(problem: Problem, meter: Meter, max_rules: int = 4) -> Result:
             f"A patch is judged by how often it succeeds, and {sums[0]} is a sum with no verdict. "
             "State what must hold, as in `G(reward > -100)`."
         )
+    with suppress(MasksNeeded):  # masks are in force from then on
+        return _solve(problem, meter, max_rules)
+    return _solve(problem, meter, max_rules)
+
+
+def _solve(problem: Problem, meter: Meter, max_rules: int) -> Result:
     solution = RuleSearch(max_rules).solve(problem, meter.part(_SEARCH))
     found = [c for c in solution.candidates if c.policy.rules]
     proposed = [c for c in found if not any(_covers(other, c) for other in found)]
