@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from cfpdsl import Budget, Error, over_starts, query, verify
+from cfpdsl import Budget, Error, explore, over_starts, query, repair, verify
 from cfpdsl.spec import loads
 
 BUDGET = Budget(steps=20_000, seconds=None)
@@ -145,3 +145,67 @@ def test_preferences_that_exclude_each_other_never_hold_together():
     starts = over_starts(Noise(), lambda obs: [0.0], *prefs, seeds=1, goal="true", budget=budget)
     above, below, both = (share.reference for share in starts.shares)
     assert (above + below, both) == (pytest.approx(1), 0)
+
+
+class Counting(Line):
+    def reset(self, *, seed=None, options=None):
+        self.count = 0
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.count += 1
+        return super().step(action)
+
+
+@pytest.mark.parametrize("limit", [12, 40])
+def test_a_counter_that_only_truncates_leaves_no_doubt(limit):
+    class Limited(Counting):
+        exit = 7
+
+        def step(self, action):
+            return *super().step(action)[:3], self.count >= limit, {}
+
+    result = query(Limited(), right, "F(obs = 2 & F(obs = 0))", budget=BUDGET)
+    assert (result.exact, [answer.deviations for answer in result]) == (True, [0, 2])
+
+
+def test_a_key_that_holds_within_one_horizon_is_checked_again_for_a_longer_one():
+    class Gate(Counting):
+        def step(self, action):
+            if action == STAY and self.at == 0 and self.count >= 20:
+                return END, -1.0, True, False, {}
+            return super().step(action)
+
+    model = explore(Gate(), right, horizon=10)
+    assert model.query("F did(2)", goal="true").exact
+    with pytest.raises(Error, match="hides something"):
+        model.query("F(obs = 19)", goal="true", horizon=30)
+
+
+def test_a_limit_that_some_run_outlasts_is_no_time_limit():
+    class ExtraTime(Counting):
+        def step(self, action):
+            self.count -= 9 * (action == STAY and self.at == self.count == 3)
+            return *super().step(action)[:3], self.count >= 8, {}
+
+    env = ExtraTime()
+    asked, options = (env, lambda obs: LEFT, "F(obs = 3 & F(obs = 0))"), {"goal": "true"}
+    assert not query(*asked, budget=BUDGET, **options).exact
+    result = query(*asked, state=lambda obs: (obs, env.count), budget=BUDGET, **options)
+    assert (result.exact, result.horizon, result.satisfying(0)[0].steps) == (True, None, 11)
+
+
+def test_repair_keeps_to_a_mask_once_the_environment_rejects_an_action():
+    class Strict(Line):
+        def info(self):
+            return {"action_mask": [self.at > 0, True, self.at == 2]}
+
+        def reset(self, *, seed=None, options=None):
+            return super().reset(seed=seed)[0], self.info()
+
+        def step(self, action):
+            assert self.info()["action_mask"][action]
+            return *super().step(action)[:4], self.info()
+
+    result = repair(Strict(), right, "F did(2)", horizon=10, budget=Budget(None, 6_000, None))
+    assert result.satisfying(0)[0].probability == 1

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cfpdsl.core.step import Step, Valuation
+from cfpdsl.core.task import FAR
 from cfpdsl.core.values import amount, freeze, keep, weigh
 from cfpdsl.model import diagnostics
 from cfpdsl.model.clock import Clock
@@ -19,6 +20,10 @@ from cfpdsl.model.table import GOES_ON, TERMINATED, TRUNCATED, UNKNOWN, Table
 from cfpdsl.sim.simulator import Simulator
 
 _RESET = -1
+
+
+class NoTimeLimit(diagnostics.HiddenState):
+    """An episode outlasted what was taken for a hidden time limit."""
 
 
 class Recorder:
@@ -42,6 +47,7 @@ class Recorder:
         self.real = True
         """Whether this episode began with `reset`, and not with a snapshot."""
         self.clock = Clock(self)
+        self.clock.lasted = FAR if simulator.untimed else 0
         self.markov: MarkovCheck | None = None
         self.trusts_p = True
         """Whether the environment's `P` may vouch for determinism, as `model=False` forbids."""
@@ -182,6 +188,8 @@ class Recorder:
             self._contradiction(edge)
         elif self.time == simulator.limit and self.real and not terminated:
             simulator.check_limit()
+            if self.time not in simulator.limits:
+                raise NoTimeLimit(f"Only some episodes are truncated after {self.time} steps.")
         return edge
 
     def skim(self, edges: Sequence[int]) -> bool:

@@ -17,6 +17,7 @@ from cfpdsl.files import StrPath
 from cfpdsl.learn import Exact
 from cfpdsl.model.deterministic import DeterministicModel
 from cfpdsl.model.diagnostics import Stochastic, StochasticPolicy, TooManyStates
+from cfpdsl.model.recorder import NoTimeLimit
 from cfpdsl.model.signs import declares_randomness
 from cfpdsl.pipeline import runs
 from cfpdsl.pipeline.problems import problem_of, reference_episodes, sampled_problem, with_ending
@@ -36,6 +37,7 @@ _METHODS: dict[tuple[bool, bool], Method] = {
     (True, True): "cmdp",
     (True, False): "rules",
 }
+_AGAIN = MasksNeeded, NoTimeLimit  # after these, the same method begins again
 
 
 class Model:
@@ -137,7 +139,7 @@ class Model:
             self.stopped = meter.stopped
             model.explorer.look_beyond(horizon, meter)
             model.check(horizon, [], meter)
-        except (Stochastic, MasksNeeded) as error:
+        except (Stochastic, *_AGAIN) as error:
             self._give_up(error)
             return False
         return True
@@ -156,7 +158,7 @@ class Model:
             asked = noisy if noisy and self.method in ("cmdp", "rules") else task
             try:
                 return self._answer(asked, meter, learner, explore)
-            except (Stochastic, StochasticPolicy, TooManyStates, MasksNeeded) as error:
+            except (Stochastic, StochasticPolicy, TooManyStates, *_AGAIN) as error:
                 self._give_up(error)
                 explore = True
 
@@ -180,6 +182,9 @@ class Model:
             self._finite = False
         elif isinstance(error, StochasticPolicy) and not hindsight:
             raise error
+        elif isinstance(error, NoTimeLimit):
+            self.simulator.limit = min(self.simulator.limits, default=None)
+            self.simulator.untimed = True
         elif not isinstance(error, MasksNeeded):
             if self.simulator.deterministic:
                 raise Error(
@@ -187,7 +192,7 @@ class Model:
                 ) from None
             self._noisy = True
         self._noisy, self.model, self.doubts = self.stochastic, None, ()
-        if self.method == method and not isinstance(error, MasksNeeded):
+        if self.method == method and not isinstance(error, _AGAIN):
             raise error
 
     def _answer(self, task: Task, meter: Meter, learner: Any, explore: bool) -> Result:

@@ -85,11 +85,14 @@ class Simulator:
         self.stock = bool(self.profile.stock) and not any(map(may_act, self.layers[:-1]))
         """Whether all that it does is a library's, of which there is a ready profile."""
         limits = [vars(w).get("_max_episode_steps") for w in self.layers if hasattr(w, "__dict__")]
-        self.limit: int | None = min(
-            (int(n) for n in (*limits, self.profile.time_limit) if isinstance(n, Integral)),
-            default=None,
-        )
+        self.limits = {
+            int(n) for n in (*limits, self.profile.time_limit) if isinstance(n, Integral)
+        }
+        """The time limits that are declared."""
+        self.limit: int | None = min(self.limits, default=None)
         """The environment's time limit, as far as it is known."""
+        self.untimed = False
+        """Whether a hidden time limit was refuted, so that truncations are blamed on states."""
         self.generators = Generators(self.layers, policy)
         self.steps = self.time = 0
         """The steps taken in all, and in this episode."""
