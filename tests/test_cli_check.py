@@ -54,7 +54,14 @@ def test_a_plain_check_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "cfpdsl", "check", ROOT / "specs"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "typer" in loaded and not loaded & {"lark", "numpy", "sympy", "numba", "gymnasium", "graphviz"}
+    assert "typer" in loaded and not loaded & {
+        "lark",
+        "numpy",
+        "sympy",
+        "numba",
+        "gymnasium",
+        "graphviz",
+    }
 
 
 def test_a_finding_as_text_json_and_annotation(run):

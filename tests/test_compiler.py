@@ -146,14 +146,13 @@ def test_deadlines_spelt_out_with_next():
             assert all(to_dfa(f).accepts(t) == f.holds(t) for t in some_traces(rng))
 
 
-def test_limits_are_named(monkeypatch):
+def test_limits_are_named():
     with pytest.raises(LimitError, match="100,000 states"):
         to_dfa(F(a, within=100_000))
     with pytest.raises(LimitError, match="too many propositions"):
         to_dfa(G(~any_of(props([f"p{i}" for i in range(11_000)]))))
-    monkeypatch.setattr("cfpdsl.rm.minimise.MAX_STATES", 100)
     with pytest.raises(LimitError, match="states"):
-        compile_formula(all_of(map(F, props("c d e f g h i"))))
+        compile_formula(parse("F(a & " + "X " * 17 + "b)"))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 from sampling import formula, letters, traces
 
-from cfpdsl.ops import LAST, WX, F, G, U, X, all_of, did, props, reward, soft, var
+from cfpdsl.ops import LAST, WX, F, G, U, X, all_of, at_least, did, props, reward, soft, var
 from cfpdsl.rm import to_dfa, to_rm, witness
 
 a, b, c = props("a b c")
@@ -99,8 +99,7 @@ def test_a_hard_search_keeps_to_letters_that_can_occur(clash):
     assert witness(*chain, F(links[0]), *tied, *clash) is None
 
 
-@pytest.mark.parametrize("product", [0, 10_000])
-def test_adding_goals_one_at_a_time_finds_what_one_search_does(monkeypatch, product):
+def test_a_hard_conjunction_gets_the_trace_that_its_one_automaton_does():
     x, rng = var("x", "p q r"), random.Random(0)
     atoms = [a, b, x == "p", x == "q", x == "r", reward < 0, reward < 5, did(0), did(1)]
     shapes = [
@@ -110,10 +109,9 @@ def test_adding_goals_one_at_a_time_finds_what_one_search_does(monkeypatch, prod
         lambda p, q: G(p.implies(F(q))),
         lambda p, q: F(p & ~q),
     ]
-    monkeypatch.setattr("cfpdsl.rm.search._FIRST_TRY", 1)
-    monkeypatch.setattr("cfpdsl.rm.search._SMALL_PRODUCT", product)
-    for _ in range(150):
-        parts = [rng.choice(shapes)(*rng.sample(atoms, 2)) for _ in range(5)]
+    for _ in range(60):
+        parts = [at_least(4, atom) for atom in rng.sample(atoms, 3)]
+        parts += [rng.choice(shapes)(*rng.sample(atoms, 2)) for _ in range(4)]
         found, whole = witness(*parts), witness(to_dfa(all_of(parts)))
         assert len(found or []) == len(whole or [])
         assert not found or all_of(parts).holds(found)

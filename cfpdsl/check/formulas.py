@@ -8,7 +8,7 @@ from cfpdsl import ops
 from cfpdsl.errors import Finding, Span, shorten
 from cfpdsl.ops import FALSE, TRUE, WX, F, Formula, G, Soft, X, polarities, weaken
 from cfpdsl.rm import to_dfa, witness
-from cfpdsl.rm.search import Search
+from cfpdsl.rm.search import WitnessSearch
 from cfpdsl.spec import Entry, format_trace
 
 MAX_STEPS = 200_000
@@ -98,7 +98,7 @@ def strong_next(entry: Entry, formula: Formula) -> Iterator[Finding]:
 
 def idle_parts(entry: Entry, formula: Formula) -> Iterator[Finding]:
     """Operands that a constant can replace with no change of meaning, the largest ones only."""
-    parts, search = list(conjuncts(formula)), Search(MAX_STEPS)
+    parts, search = list(conjuncts(formula)), WitnessSearch(MAX_STEPS)
     apart = sum(len(part.atoms) for part in parts) == len(formula.atoms)  # then each is tried alone
     for i in reversed(range(len(parts))):
         others, idle = parts[:i] + parts[i + 1 :], set[Path]()

@@ -16,7 +16,7 @@ from cfpdsl.errors import Finding
 from cfpdsl.ops import LAST, TRUE, F, Formula, G
 from cfpdsl.rm import DFA, witness
 from cfpdsl.rm.letters import constraints
-from cfpdsl.rm.search import Letters, Search, independent
+from cfpdsl.rm.search import Letters, WitnessSearch, independent
 from cfpdsl.spec import Entry
 
 MAX_PARTNERS = 3  # conflicts reported for one preference
@@ -132,7 +132,7 @@ class Relations:
                         break
             if not partners:
                 left.append(member)
-        search = Search(MAX_STEPS)
+        search = WitnessSearch(MAX_STEPS)
         if len(left) > 2 * MAX_NEARBY and not _easy(left):
             for member in list(left):
                 if core := _nearby_conflict(member, left, search):
@@ -150,7 +150,7 @@ def _easy(members: list[Member]) -> bool:
     return bool(reduce(int.__and__, (member.samples for member in members), -1))
 
 
-def _nearby_conflict(member: Member, members: list[Member], search: Search) -> list[Member]:
+def _nearby_conflict(member: Member, members: list[Member], search: WitnessSearch) -> list[Member]:
     """A small conflict, found by adding one at a time the members that the last trace broke."""
     chosen, trace = [member], member.example
     for _ in range(MAX_NEARBY):
@@ -166,7 +166,7 @@ def _nearby_conflict(member: Member, members: list[Member], search: Search) -> l
     return []
 
 
-def _minimal_conflict(members: list[Member], search: Search) -> list[Member]:
+def _minimal_conflict(members: list[Member], search: WitnessSearch) -> list[Member]:
     """A set that can't hold, though it can without any one member, latest first; or nothing."""
 
     def clash(some: list[Member]) -> bool:

@@ -12,7 +12,7 @@ from typing import Literal
 
 import numpy as np
 
-from cfpdsl.envs.table import PAPER_LIMIT, Reference, TableEnv
+from cfpdsl.envs.table import PAPER_LIMIT, BuiltInPolicy, TableEnv
 from cfpdsl.errors import Error, LimitError, did_you_mean
 from cfpdsl.files import read_text
 
@@ -110,7 +110,7 @@ class Cliffwalking(TableEnv):
         if distance[start] == len(cells):
             raise Error("No path on this map leads from S to a G: cliffs or walls cut it off.")
         best = np.array(distance)[moves[:, _PREFERRED]].argmin(axis=1)
-        self.reference = Reference(np.array(_PREFERRED, np.uint8)[best].tobytes())
+        self.reference = BuiltInPolicy(np.array(_PREFERRED, np.uint8)[best].tobytes())
         places = sorted(filter(str.islower, set(self._cells)))
         self.propositions = ("safe", *_NAMES.values(), *places)
 

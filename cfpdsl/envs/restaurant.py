@@ -6,7 +6,7 @@ from functools import cache
 from types import MappingProxyType
 from typing import NamedTuple
 
-from cfpdsl.envs.table import PAPER_LIMIT, Reference, TableEnv
+from cfpdsl.envs.table import PAPER_LIMIT, BuiltInPolicy, TableEnv
 
 _UP, _RIGHT, _DOWN, _LEFT, _PICKUP, _DELIVER, _CLEAR = range(7)
 _MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
@@ -49,7 +49,7 @@ class Restaurant(TableEnv):
         self._states, successors = _enumerate()
         endings = {number: 10.0 for number, state in enumerate(self._states) if state.done}
         super().__init__(successors, endings, 0, max_steps, render_mode)
-        self.reference = Reference(bytes(map(_reference, self._states)))
+        self.reference = BuiltInPolicy(bytes(map(_reference, self._states)))
         self._labels = tuple(map(_labels, self._states))
 
     def labels(self, obs: int) -> frozenset[str]:

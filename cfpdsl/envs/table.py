@@ -15,7 +15,7 @@ PAPER_LIMIT = 30
 
 
 @dataclass(frozen=True)
-class Reference:
+class BuiltInPolicy:
     """The reference policy of a built-in environment: `obs -> action`."""
 
     table: bytes = field(repr=False)

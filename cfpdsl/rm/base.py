@@ -9,7 +9,7 @@ from cfpdsl.errors import LimitError
 if TYPE_CHECKING:
     from cfpdsl.files import StrPath
     from cfpdsl.ops import Atom, Trace
-    from cfpdsl.rm.table import Table
+    from cfpdsl.rm.table import TransitionTable
 
 
 class Machine:
@@ -18,7 +18,7 @@ class Machine:
     The other options are those of `cfpdsl.show.diagram.render`.
     """
 
-    table: Table
+    table: TransitionTable
 
     @property
     def atoms(self) -> tuple[Atom, ...]:

@@ -13,7 +13,7 @@ from cfpdsl.ops.atoms import plain_name, plain_value
 from cfpdsl.ops.terms import rounded
 from cfpdsl.rm.dfa import DFA
 from cfpdsl.rm.machine import RewardMachine, reward_machine
-from cfpdsl.rm.table import Table
+from cfpdsl.rm.table import TransitionTable
 
 _ARITY = (
     dict.fromkeys(("true", "false", "last", "atom"), 0)
@@ -134,7 +134,7 @@ def _formula(rows: Any, atoms: tuple[Atom, ...], name: str | None = None) -> For
     return made[-1] if name is None else made[-1].named(name)
 
 
-def _table(data: Mapping[str, Any], leaves: int) -> Table:
+def _table(data: Mapping[str, Any], leaves: int) -> TransitionTable:
     atoms = tuple(_atom(*atom) for atom in data["atoms"])
     _need(len(set(atoms)) == len(atoms), "atoms")
     nodes: list[tuple[int, int, int]] = []
@@ -144,7 +144,9 @@ def _table(data: Mapping[str, Any], leaves: int) -> Table:
             _need(_index(child, -leaves, len(nodes), "node") < 0 or nodes[child][0] > level, "node")
         nodes.append((level, low, high))
     _need(data["roots"], "states")
-    return Table(atoms, nodes, [_index(at, -leaves, len(nodes), "state") for at in data["roots"]])
+    return TransitionTable(
+        atoms, nodes, [_index(at, -leaves, len(nodes), "state") for at in data["roots"]]
+    )
 
 
 def _machine(data: Mapping[str, Any]) -> RewardMachine:

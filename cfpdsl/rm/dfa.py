@@ -13,14 +13,14 @@ from cfpdsl.rm.base import Machine
 from cfpdsl.rm.limits import bounded_depth
 from cfpdsl.rm.minimise import Automaton
 from cfpdsl.rm.progression import Compiler
-from cfpdsl.rm.table import Table
+from cfpdsl.rm.table import TransitionTable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DFA(Machine):
     """A minimal complete DFA over non-empty traces. A letter is a set of atoms' labels."""
 
-    table: Table
+    table: TransitionTable
     accepting: frozenset[int]
     formula: Formula | None = None
     given_name: str | None = None
@@ -35,7 +35,7 @@ class DFA(Machine):
             # Only the empty trace ends in state 0. A safe formula reads best if that is accepted.
             undecided = [accepting[s] for s in range(1, len(roots)) if roots[s] != ~s]
             final = final | {0} if undecided and all(undecided) else final - {0}
-        return cls(Table(atoms, nodes, roots), final, formula)
+        return cls(TransitionTable(atoms, nodes, roots), final, formula)
 
     @property
     def name(self) -> str:

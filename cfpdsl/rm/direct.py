@@ -9,13 +9,13 @@ from cfpdsl.rm.bdd import Node
 from cfpdsl.rm.limits import MAX_STATES, bounded_depth, too_many_states
 from cfpdsl.rm.machine import RewardMachine
 from cfpdsl.rm.progression import Compiler
-from cfpdsl.rm.table import Table, cutter
+from cfpdsl.rm.table import TransitionTable, cutter
 
 Choice = tuple[Iterable[tuple[Formula, int]], int]
 """A state's (guard, leaf) pairs, where the first match wins, and the leaf if none matches."""
 
 
-def tabulate(atoms: tuple[Atom, ...], choices: Sequence[Choice]) -> Table:
+def tabulate(atoms: tuple[Atom, ...], choices: Sequence[Choice]) -> TransitionTable:
     """The table that makes each state's choice."""
     if len(choices) > MAX_STATES:
         raise too_many_states()
@@ -30,7 +30,7 @@ def tabulate(atoms: tuple[Atom, ...], choices: Sequence[Choice]) -> Table:
             for guard, leaf in reversed(list(guarded)):
                 choice = bdd.ite(compiler.condition(guard), bdd.node(depth + leaf), choice)
             roots.append(cut(choice))
-    return Table(atoms, nodes, roots)
+    return TransitionTable(atoms, nodes, roots)
 
 
 def direct_machine(spec: MachineSpec) -> RewardMachine:
@@ -50,7 +50,7 @@ def direct_machine(spec: MachineSpec) -> RewardMachine:
     choices = [(edges, s if stays or s in terminal else end) for s, edges in enumerate(guarded)]
     table, outcomes, names = tabulate(spec.atoms, choices), list(leaves), list(map(str, number))
     if end in table.leaves():
-        table = Table(table.atoms, table.nodes, [*table.roots, ~end])
+        table = TransitionTable(table.atoms, table.nodes, [*table.roots, ~end])
         names.append("(ended)")
     else:
         outcomes[end] = (0, 0.0)  # no letter selects this leaf

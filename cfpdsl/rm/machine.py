@@ -11,7 +11,7 @@ from cfpdsl.ops import Formula, MachineSpec, Soft, Trace, as_trace
 from cfpdsl.ops.atoms import plain_name
 from cfpdsl.rm.base import Machine
 from cfpdsl.rm.dfa import DFA
-from cfpdsl.rm.table import Table
+from cfpdsl.rm.table import TransitionTable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +23,7 @@ class RewardMachine(Machine):
     """
 
     kind: str
-    table: Table
+    table: TransitionTable
     outcomes: tuple[tuple[int, float], ...]
     """The (next state, reward) that each leaf of the table stands for."""
     end_rewards: tuple[float, ...]
@@ -129,7 +129,7 @@ def reward_machine(dfa: DFA) -> RewardMachine:
             worth[sink] = 0.0
     if dfa.initial not in dfa.table.leaves():
         worth[0] = 0.0  # only the empty trace ends here
-    table = Table(dfa.atoms, dfa.table.nodes, roots)
+    table = TransitionTable(dfa.atoms, dfa.table.nodes, roots)
     return RewardMachine(
         dfa.kind, table, tuple(outcomes), tuple(worth), dfa.formula, dfa.given_name, dfa
     )

@@ -19,7 +19,7 @@ from cfpdsl.rm.build import to_dfa, to_rm
 from cfpdsl.rm.dfa import DFA
 from cfpdsl.rm.letters import constraints
 from cfpdsl.rm.machine import RewardMachine
-from cfpdsl.rm.table import Table
+from cfpdsl.rm.table import TransitionTable
 
 MAX_SEARCH = 1_000_000
 """How many partial letters `witness` may try."""
@@ -42,14 +42,14 @@ def witness(*holding: Any, failing: Iterable[Any] = ()) -> Letters | None:
 
     `f` implies `g` if `witness(f, failing=[g])` is None.
     """
-    return Search().witness(*holding, failing=failing)
+    return WitnessSearch().witness(*holding, failing=failing)
 
 
 class _Hard(Exception):
     """One attempt has used the steps that it was given."""
 
 
-class Search:
+class WitnessSearch:
     """Several questions that share what is found, and one limit on the steps that they take."""
 
     def __init__(self, limit: int = MAX_SEARCH) -> None:
@@ -196,7 +196,7 @@ class _Alphabet:
             {b: g for g in found for b in bit.values() if g.mask & b} for found in self.groups
         ]
 
-    def levels(self, tables: Sequence[Table]) -> tuple[list[list[int]], list[list[int]]]:
+    def levels(self, tables: Sequence[TransitionTable]) -> tuple[list[list[int]], list[list[int]]]:
         """For each table and level: the atom's bit, and the bits that still matter from there."""
         bits = [[self.bit[label] for label in table.labels] for table in tables]
         matter: list[list[int]] = []
@@ -224,7 +224,7 @@ class _Alphabet:
 
 
 def _search(
-    goals: tuple[Goal, ...], alphabet: _Alphabet, shortest: int, steps: int, search: Search
+    goals: tuple[Goal, ...], alphabet: _Alphabet, shortest: int, steps: int, search: WitnessSearch
 ) -> Letters | None:
     tables = [dfa.table for dfa, _ in goals]
     bits, matters = alphabet.levels(tables)

@@ -17,7 +17,7 @@ from cfpdsl.rm.bdd import Node
 from cfpdsl.rm.dfa import DFA, compile_formula
 from cfpdsl.rm.limits import MAX_NODES, MAX_STATES, bounded_depth
 from cfpdsl.rm.machine import RewardMachine
-from cfpdsl.rm.table import Table
+from cfpdsl.rm.table import TransitionTable
 
 Runs = tuple[tuple[int, int], ...]
 """Sorted pairs: a reference into the DFA's table, and how many runs are there."""
@@ -99,7 +99,7 @@ def soft_machine(soft: Soft) -> RewardMachine:
             moved = [(forks[~at][1], n) for at, n in waiting[state][1]]
             roots[state] = read(unmarked, _gather([(marked, 1), *moved]))
     ends = [float(-sum(n for at, n in runs if ~at not in dfa.accepting)) for _, runs in waiting]
-    table = Table(soft.atoms, nodes, roots)
+    table = TransitionTable(soft.atoms, nodes, roots)
     return RewardMachine("soft", table, tuple(outcomes), tuple(ends), soft, soft.name)
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Table:
+class TransitionTable:
     """For each state, a function from letters to leaves. Level i tests `atoms[i]`."""
 
     atoms: tuple[Atom, ...]

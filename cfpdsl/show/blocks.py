@@ -151,7 +151,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     headers: Sequence[str]
     rows: Sequence[Row]
     kind: str = ""
@@ -163,7 +163,7 @@ class Table:
     @classmethod
     def of(
         cls, headers: Sequence[str], rows: Iterable[Sequence[str]], wraps: bool = False
-    ) -> Table:
+    ) -> TableBlock:
         return cls(headers, [Row(cells) for cells in rows], wraps=wraps)
 
     def _spans(self, row: Row) -> bool:

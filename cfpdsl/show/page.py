@@ -12,9 +12,9 @@ from cfpdsl.show import diagram, patches, pictures, policydiff, regions, rundiff
 from cfpdsl.show.axes import PANEL
 from cfpdsl.show.blocks import Paragraph, as_html, asset
 from cfpdsl.show.opening import explained_table, headline, opening
-from cfpdsl.show.player import Player, machines
+from cfpdsl.show.player import Playback, machines
 from cfpdsl.show.svg import Drawing, escape
-from cfpdsl.show.table import Entry
+from cfpdsl.show.table import ResultRow
 from cfpdsl.show.tradeoffs import rates, tradeoff
 from cfpdsl.show.voice import for_a_reader
 
@@ -36,7 +36,7 @@ class _Page(str):
 
 def page(result: Result) -> str:
     with for_a_reader():
-        player, title = Player(result), escape(headline(result))
+        player, title = Playback(result), escape(headline(result))
         key = player.board.key() if player.board else signals.key(result.problem)
         body = asset("page.html").format(
             environment=escape(result.problem.environment),
@@ -70,7 +70,7 @@ def _key(items: Iterable[Drawing]) -> str:
     return f'<div class="key">{"".join(item.svg for item in items)}</div>'
 
 
-def _overview(player: Player) -> Iterator[str]:
+def _overview(player: Playback) -> Iterator[str]:
     result, rows, board = player.result, player.rows, player.board
     tracks = [pictures.Track("", entry.answer.run, entry.colour) for entry in rows]
     if board and rows[1:] and not (result.random or pictures.tangled([t.run for t in tracks])):
@@ -82,7 +82,7 @@ def _overview(player: Player) -> Iterator[str]:
         yield _figures([tradeoff(result, width=PANEL)])
 
 
-def _diffs(rows: list[Entry]) -> Iterator[str]:
+def _diffs(rows: list[ResultRow]) -> Iterator[str]:
     """Each answer against the reference, and against each other one if that is not too much."""
     steps = sum(len(entry.answer.run) + 100 for entry in rows)
     others = rows if len(rows) * steps <= _MOST_COMPARED else rows[:1]
@@ -96,7 +96,7 @@ def _diffs(rows: list[Entry]) -> Iterator[str]:
             yield f'<template id="diff-{entry.key}-{other.key}">{as_html(blocks)}</template>'
 
 
-def _rules(entry: Entry) -> str:
+def _rules(entry: ResultRow) -> str:
     claim = Paragraph(f"{entry.title} {patches.achievement(entry.answer)}")
     plots, key = regions.regions(entry.answer, entry.colour)
     words = as_html([claim, patches.readings(entry.answer)])

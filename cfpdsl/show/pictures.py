@@ -19,7 +19,7 @@ from cfpdsl.show.landmarks import landmarks
 from cfpdsl.show.policydiff import example_title
 from cfpdsl.show.rundiff import titles
 from cfpdsl.show.svg import FAINT, Drawing, caption, colour, flow, stroke
-from cfpdsl.show.table import Entry, best, entries
+from cfpdsl.show.table import ResultRow, best, entries
 from cfpdsl.show.tradeoffs import rates, summary
 from cfpdsl.show.words import aim
 
@@ -72,16 +72,18 @@ def draw_result(result: Result, answers: Any = None, apart: bool | None = None) 
     return _framed([_runs(shown, tracks, apart)], note)
 
 
-def _chosen(result: Result, one: Any) -> Entry:
+def _chosen(result: Result, one: Any) -> ResultRow:
     if isinstance(one, int | np.integer):
-        return Entry(str(one % max(1, len(result))), result[int(one)])
+        return ResultRow(str(one % max(1, len(result))), result[int(one)])
     if not isinstance(one, Answer) or one.problem.grid != result.problem.grid:
         raise Error(f"`answers=` takes answers on this map, or their numbers, not {one!r}.")
-    return next((entry for entry in entries(result) if entry.answer == one), Entry("other", one))
+    return next(
+        (entry for entry in entries(result) if entry.answer == one), ResultRow("other", one)
+    )
 
 
 def draw_diff(diff: Diff) -> Drawing:
-    other, answer = map(Entry, titles(diff), (diff.other, diff.answer))
+    other, answer = map(ResultRow, titles(diff), (diff.other, diff.answer))
     if answer.answer.rules:
         return _framed(_patches([answer], [answer]))
     if answer.answer.problem.stochastic:
@@ -103,7 +105,7 @@ def _framed(parts: Iterable[Drawing], note: str = "") -> Drawing:
     return flow([*parts, caption(note, _WIDE, style=f'fill="{FAINT}"')], gap=(0, 12), edge=12)
 
 
-def _examples(entry: Entry) -> Iterator[Track]:
+def _examples(entry: ResultRow) -> Iterator[Track]:
     """A success and a failure, each over the reference's episode with the same luck."""
     for example in entry.answer.evaluation.examples:
         words = f"{entry.title}: {example_title(entry.answer, example)}"
@@ -111,7 +113,7 @@ def _examples(entry: Entry) -> Iterator[Track]:
         yield Track(words, example.episode, entry.colour, example.baseline)
 
 
-def _patches(rated: Sequence[Entry], detailed: Sequence[Entry]) -> Iterator[Drawing]:
+def _patches(rated: Sequence[ResultRow], detailed: Sequence[ResultRow]) -> Iterator[Drawing]:
     yield rates(rated)
     for entry in detailed:
         plots, key = regions.regions(entry.answer, entry.colour)
@@ -121,7 +123,7 @@ def _patches(rated: Sequence[Entry], detailed: Sequence[Entry]) -> Iterator[Draw
             yield _runs([entry], list(_examples(entry)), True)
 
 
-def _runs(rows: Sequence[Entry], tracks: Sequence[Track], apart: bool | None) -> Drawing:
+def _runs(rows: Sequence[ResultRow], tracks: Sequence[Track], apart: bool | None) -> Drawing:
     """The runs in one picture over a legend, or each in its own."""
     answers = [entry.answer for entry in rows]
     problem = answers[0].problem

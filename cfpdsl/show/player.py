@@ -13,7 +13,7 @@ from cfpdsl.rm import RewardMachine
 from cfpdsl.show import pictures, regions, signals, words
 from cfpdsl.show.frames import Frames
 from cfpdsl.show.policydiff import example_title
-from cfpdsl.show.table import Entry, best, entries
+from cfpdsl.show.table import ResultRow, best, entries
 from cfpdsl.show.tradeoffs import summary
 
 if TYPE_CHECKING:
@@ -38,13 +38,13 @@ class _Pool(dict[Hashable, int]):
         return [self.setdefault(value, len(self)) for value in values]
 
 
-class Player:
+class Playback:
     """`runs` has every episode that can be played, with the row whose policy made it."""
 
     def __init__(self, result: Result) -> None:
         self.result, self.problem, self.rows = result, result.problem, entries(result)
         self.opening = best(result)
-        self.runs: dict[Episode, Entry] = {}
+        self.runs: dict[Episode, ResultRow] = {}
         self._pool = _Pool()
         # Frames go first to the reference, and then to the answers that meet the most.
         order = sorted(self.rows, key=lambda e: (e is not self.rows[0], -sum(e.answer.target)))
@@ -54,7 +54,7 @@ class Player:
         self.board = pictures.board_of(answers, runs, 480) if on_grid else None
         self.plots = [] if on_grid else signals.signals(self.problem, runs)
 
-    def _own(self, entry: Entry) -> list[tuple[Example, dict[str, Episode]]]:
+    def _own(self, entry: ResultRow) -> list[tuple[Example, dict[str, Episode]]]:
         """An answer's episodes, each with those of other rows that had the same luck."""
         found = []
         for example in entry.answer.evaluation.examples:
@@ -67,7 +67,7 @@ class Player:
             found.append((example, twins))
         return found
 
-    def _twin(self, example: Example, other: Entry) -> Episode | None:
+    def _twin(self, example: Example, other: ResultRow) -> Episode | None:
         from cfpdsl.sim.rollout import rollout
 
         if example.baseline and other is self.rows[0]:
@@ -132,7 +132,7 @@ class Player:
             "note": printable(frames.note),
         }
 
-    def _run(self, run: Episode, entry: Entry) -> dict[str, Any]:
+    def _run(self, run: Episode, entry: ResultRow) -> dict[str, Any]:
         problem, pool = self.problem, self._pool
         returns = [0.0, *accumulate(np.asarray(run.rewards, float))]
         letters = problem.monitor.reader.letters(run)
@@ -153,7 +153,7 @@ class Player:
         }
 
 
-def _doing(entry: Entry, run: Episode) -> Iterator[str]:
+def _doing(entry: ResultRow, run: Episode) -> Iterator[str]:
     name, deviating = entry.answer.problem.actions.name, set(run.deviating)
     rules = regions.firing(entry.answer, run) if entry.answer.rules else [None] * len(run)
     for step, (action, proposed, rule) in enumerate(zip(run.actions, run.proposed, rules)):

@@ -9,7 +9,7 @@ from cfpdsl.core.task import subject
 from cfpdsl.core.values import same
 from cfpdsl.errors import counted, listing
 from cfpdsl.show import patches, words
-from cfpdsl.show.blocks import Block, Paragraph, Row, Table
+from cfpdsl.show.blocks import Block, Paragraph, Row, TableBlock
 from cfpdsl.show.voice import holder
 from cfpdsl.show.words import figure, follows, number, percent
 
@@ -41,7 +41,7 @@ def _headline(answer: Answer) -> str:
     return f"{text}. On average it takes {figure(answer, 'deviations')} deviations."
 
 
-def _comparison(diff: Diff, other: str) -> Table:
+def _comparison(diff: Diff, other: str) -> TableBlock:
     sides, task = (diff.other, diff.answer), diff.answer.problem.task
     extra = [p for p in diff.other.problem.task.prefs if subject(p) not in task.subjects]
     rows = []
@@ -56,7 +56,7 @@ def _comparison(diff: Diff, other: str) -> Table:
     names = ["finishes", "deviations", *["distance"] * diff.answer.problem.actions.continuous]
     for title, name in (*zip(names, names), ("steps", "steps"), ("return", "total_reward")):
         rows.append([title, *(figure(side, name) for side in sides)])
-    return Table.of(["", other, "answer"], rows)
+    return TableBlock.of(["", other, "answer"], rows)
 
 
 def _states(diff: Diff, other: str) -> Iterator[Block]:
@@ -68,7 +68,7 @@ def _states(diff: Diff, other: str) -> Iterator[Block]:
         [_state(diff.answer, d), d.other_action, d.action, number(d.visits), percent(d.share)]
         for d in shown
     ]
-    yield Table.of(["state", other, "answer", "visits", "of those to the state"], rows)
+    yield TableBlock.of(["state", other, "answer", "visits", "of those to the state"], rows)
     notes = []
     if rest := diff.states[len(shown) :]:
         visits = number(sum(difference.visits for difference in rest))
@@ -118,4 +118,4 @@ def example_blocks(answer: Answer, example: Example) -> Iterator[Block]:
         for t in run.deviating[:_STEPS]
     ]
     if rows:
-        yield Table(["step", "state", "reference", "answer"], rows, wraps=True)
+        yield TableBlock(["step", "state", "reference", "answer"], rows, wraps=True)

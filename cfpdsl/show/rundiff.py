@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from cfpdsl.answers.stretches import Stretch, same_start
 from cfpdsl.errors import counted, listing
 from cfpdsl.show import guarantees, words
-from cfpdsl.show.blocks import Block, Paragraph, Row, Table
+from cfpdsl.show.blocks import Block, Paragraph, Row, TableBlock
 from cfpdsl.show.voice import holder
 from cfpdsl.show.words import ENDS, amount, number, signed
 
@@ -27,9 +27,9 @@ _BUYS = "A deviation buys what would be lost by following the reference from tha
 def blocks(diff: Diff) -> Iterator[Block]:
     opening = [_headline(diff), *guarantees.hindsight(diff.answer.problem)]
     yield Paragraph(" ".join(opening), "headline")
-    yield Table.of(["", *titles(diff), "change"], _comparison(diff), wraps=True)
+    yield TableBlock.of(["", *titles(diff), "change"], _comparison(diff), wraps=True)
     rows = list(_without_repeats(_shortened(list(_steps(diff)))))
-    yield Table(_HEADERS, rows, "steps", wraps=True)
+    yield TableBlock(_HEADERS, rows, "steps", wraps=True)
     yield Paragraph(_BUYS * any(r.kind == "deviation" and r.cells[-1] for r in rows), "note")
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from cfpdsl.answers.conflicts import excused
 from cfpdsl.errors import counted
 from cfpdsl.show import guarantees, words
-from cfpdsl.show.blocks import Block, Notes, Table, as_text, for_notebook
+from cfpdsl.show.blocks import Block, Notes, TableBlock, as_text, for_notebook
 from cfpdsl.show.diff import diff_blocks
 from cfpdsl.show.voice import quoted
 from cfpdsl.show.words import amount, figure, follows, percent
@@ -32,7 +32,7 @@ def verification_text(found: Verification) -> str:
     columns["one run fails at" if sampled else "fails"] = [_fails(found, i) for i in positions]
     if any(margins := [_margin(found, i) for i in positions]):
         columns["margin"] = margins
-    return as_text([Table.of(list(columns), zip(*columns.values())), Notes(_basis(found))])
+    return as_text([TableBlock.of(list(columns), zip(*columns.values())), Notes(_basis(found))])
 
 
 def _holds(found: Verification, i: int) -> str:
@@ -98,7 +98,7 @@ def starts_text(starts: Starts) -> str:
         lines.append(f"{len(starts.failures):,} more could not be answered. Seed {seed}: {error}")
     if starts.skipped:
         lines.append(f"{len(starts.skipped):,} more were not reached in time.")
-    return as_text([Table.of(headers, map(_share_row, starts.shares)), Notes(lines)])
+    return as_text([TableBlock.of(headers, map(_share_row, starts.shares)), Notes(lines)])
 
 
 def _share_row(share: Share) -> list[str]:

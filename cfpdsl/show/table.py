@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from cfpdsl.core.task import SLACK
 from cfpdsl.errors import counted, listing
 from cfpdsl.show import guarantees, words
-from cfpdsl.show.blocks import Block, Notes, Paragraph, Row, Table, as_text
+from cfpdsl.show.blocks import Block, Notes, Paragraph, Row, TableBlock, as_text
 from cfpdsl.show.notes import notes
 from cfpdsl.show.patches import patch_blocks
 from cfpdsl.show.svg import colour
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from cfpdsl.answers.result import Result
 
 
-class Entry(NamedTuple):
+class ResultRow(NamedTuple):
     """A row of a result. Every view calls it by the same key, and gives it the same colour."""
 
     key: str
@@ -35,14 +35,14 @@ class Entry(NamedTuple):
         return colour(self.answer.row or int(not follows(self.answer)))
 
 
-def entries(result: Result) -> list[Entry]:
+def entries(result: Result) -> list[ResultRow]:
     """The reference, as its first answer if it has one, and then the other answers."""
-    rows = [Entry(str(n), answer) for n, answer in enumerate(result)]
+    rows = [ResultRow(str(n), answer) for n, answer in enumerate(result)]
     own = rows.pop(0).answer if rows and follows(rows[0].answer) else result.reference
-    return [Entry("reference", own), *rows]
+    return [ResultRow("reference", own), *rows]
 
 
-def best(result: Result) -> Entry:
+def best(result: Result) -> ResultRow:
     """The cheapest answer that meets the most preferences, the most often; or else the reference.
 
     If the reference meets as many, it is the one with the best counts and sums.
@@ -87,7 +87,7 @@ def nothing_found(result: Result) -> str:
     return f"No change to the reference was found that satisfies {' or '.join(failed)}{more}."
 
 
-def answers_table(result: Result) -> Table:
+def answers_table(result: Result) -> TableBlock:
     """The reference has a row even if it is no answer."""
     rows = []
     for key, answer in entries(result):
@@ -97,7 +97,7 @@ def answers_table(result: Result) -> Table:
             title = "0 (reference)" if counts else "reference" + "*" * (not result.random)
         columns = (_policy_columns if result.random else _run_columns)(result, answer)
         rows.append(Row([title, *(cell for _, cell in columns)], key=key))
-    return Table(["answer", *(header for header, _ in columns)], rows, "answers", result.names)
+    return TableBlock(["answer", *(header for header, _ in columns)], rows, "answers", result.names)
 
 
 def _run_columns(result: Result, answer: Answer) -> list[tuple[str, str]]:

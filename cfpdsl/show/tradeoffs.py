@@ -24,7 +24,7 @@ from cfpdsl.show.svg import (
     path,
     text,
 )
-from cfpdsl.show.table import Entry, entries
+from cfpdsl.show.table import ResultRow, entries
 from cfpdsl.show.words import aim, amount, figure, follows, number, percent
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ def _reach(curve: Curve) -> float:
     return max(flat, curve.chosen[0] if curve.chosen else 0)
 
 
-def rates(rows: Sequence[Entry]) -> Drawing:
+def rates(rows: Sequence[ResultRow]) -> Drawing:
     """Each answer's rate of success with its interval, beside the reference's for the same aim."""
     left, span = 14, PANEL - 36
     parts = [caption("success rate, with its interval", PANEL, style='font-weight="bold"')]

@@ -11,7 +11,7 @@ from cfpdsl.errors import Source, Span
 from cfpdsl.files import StrPath, read_text
 from cfpdsl.ops import Formula, Soft
 from cfpdsl.spec.data import Entry, Expectation, Spec
-from cfpdsl.spec.formulas import Reader
+from cfpdsl.spec.formulas import Parser
 from cfpdsl.spec.statements import read_spec
 from cfpdsl.spec.syntax import Item
 from cfpdsl.spec.text import split
@@ -39,16 +39,16 @@ def _parse(text: str, dialect: str | None) -> Formula | Soft:
     if _SPEC.match(text):
         hint = "Read a spec file with cfpdsl.load(path), and its text with cfpdsl.spec.loads(text)."
         fail("E101", "this is a spec, not a formula", Span(source, 0, len(text)), hint)
-    made = _whole(source, dialect, "FORMULA", Reader.preference)
+    made = _whole(source, dialect, "FORMULA", Parser.preference)
     if not isinstance(made, Formula | Soft):
         hint = "Pass cfpdsl.RETURN to a query, or write `pref: return` in a .cfp file."
         fail("E101", "`return` is an objective, not a formula", Span(source, 0, len(text)), hint)
     return made
 
 
-def _whole(source: Source, dialect: str | None, kind: str, read: Callable[[Reader], Item]) -> Any:
+def _whole(source: Source, dialect: str | None, kind: str, read: Callable[[Parser], Item]) -> Any:
     """Read all of the source as one formula or trace."""
-    reader = Reader(source, dialect)
+    reader = Parser(source, dialect)
 
     def attempt(tokens: list[Token], whole: bool = True) -> Any:
         with reader.reading(tokens, whole):

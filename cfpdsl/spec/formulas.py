@@ -41,7 +41,7 @@ def _proposition(name: str) -> ops.Atom:
     return ops.Atom("prop", plain_name(name))
 
 
-class Reader(Arithmetic):
+class Parser(Arithmetic):
     """Reads the formulas of one source."""
 
     @property

@@ -13,7 +13,7 @@ from cfpdsl.errors import Error, Finding, LimitError, Source, Span, SpecError, d
 from cfpdsl.ops.terms import BUILT_IN
 from cfpdsl.spec.data import Entry, Expectation, Spec
 from cfpdsl.spec.effects import read_effect
-from cfpdsl.spec.formulas import Reader
+from cfpdsl.spec.formulas import Parser
 from cfpdsl.spec.syntax import QUOTE_IT, Item
 from cfpdsl.spec.text import split
 from cfpdsl.spec.tokens import Token, tokenize
@@ -40,7 +40,7 @@ class _Machine:
 
 def read_spec(source: Source, dialect: str | None = None) -> tuple[Spec, list[Finding]]:
     """The statements that can be read, and a finding for each one that can't."""
-    file, scratch = _File(Reader(source, dialect)), _File(Reader(source, dialect))
+    file, scratch = _File(Parser(source, dialect)), _File(Parser(source, dialect))
     try:
         statements = split(source, dialect, scratch.statement)
     except SpecError as error:
@@ -55,7 +55,7 @@ def read_spec(source: Source, dialect: str | None = None) -> tuple[Spec, list[Fi
 
 
 class _File:
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Parser) -> None:
         self.reader = reader
         self.entries: list[Entry] = []
         self.expectations: list[Expectation] = []

@@ -13,13 +13,13 @@ from cfpdsl.ops.linear import comparisons, solve
 from cfpdsl.ops.meaning import compared
 from cfpdsl.ops.printing import ASCII
 from cfpdsl.ops.terms import rounded
-from cfpdsl.spec.formulas import Reader
+from cfpdsl.spec.formulas import Parser
 from cfpdsl.spec.syntax import Item
 
 Steps = tuple[tuple[Atom, ...], ...]
 
 
-def read_trace(reader: Reader) -> Item:
+def read_trace(reader: Parser) -> Item:
     """The `Steps` that the rest of a statement lists."""
     opening = reader.take("LSQB")
     runs = [_letter(reader)]
@@ -38,7 +38,7 @@ def read_trace(reader: Reader) -> Item:
     return where._replace(value=tuple(letter.value for letter in letters))
 
 
-def _letter(reader: Reader) -> tuple[Item, int]:
+def _letter(reader: Parser) -> tuple[Item, int]:
     """A letter's atoms, and how often it is repeated."""
     opening, atoms = reader.take("LBRACE"), dict[tuple[str, str], Atom]()
     while reader.skip("_COMMA") if atoms else reader.line[reader.at].type != "RBRACE":

@@ -50,7 +50,7 @@ class MixedPolicy(Policy):
         return self._components[0][1].act(memory, obs, agent)
 
 
-class _Progress(NamedTuple):
+class _Tracked(NamedTuple):
     state: int
     """The model's state, or UNKNOWN."""
     joint: int
@@ -91,7 +91,7 @@ class _Component(Policy):
 
     def remember(self, memory: Any, step: Step) -> Any:
         simulator, starts = self._problem.simulator, step.action is None
-        last = _Progress(UNKNOWN, 0, -1, None) if starts else memory
+        last = _Tracked(UNKNOWN, 0, -1, None) if starts else memory
         inner = None
         if simulator and simulator.reference.stateful:
             inner = simulator.reference.remember(last.reference_memory, step)
@@ -103,9 +103,9 @@ class _Component(Policy):
         if len(guesses) > 1:
             caveat = "can't tell what the last step did, and assumes the likeliest"
             caveat += ". Pass the reward too: agent(obs, reward)" * (step.reward is None)
-        return _Progress(*max(guesses, key=guesses.__getitem__), last.time + 1, inner, caveat)
+        return _Tracked(*max(guesses, key=guesses.__getitem__), last.time + 1, inner, caveat)
 
-    def _read(self, last: _Progress, valuation: Valuation, step: Step, reward: Any = None) -> int:
+    def _read(self, last: _Tracked, valuation: Valuation, step: Step, reward: Any = None) -> int:
         monitor, reward = self._problem.monitor, step.reward if reward is None else reward
         return monitor.step(last.joint, monitor.letter(valuation, step.action, reward))[0]
 
@@ -116,7 +116,7 @@ class _Component(Policy):
         state = states.index.get(simulator.full_key(step.obs, inner), UNKNOWN)
         return state if state < len(self._mdp) else UNKNOWN
 
-    def _guesses(self, last: _Progress, step: Step, inner: Any) -> dict[tuple[int, int], float]:
+    def _guesses(self, last: _Tracked, step: Step, inner: Any) -> dict[tuple[int, int], float]:
         """The probability of each state and joint, given the observation and the reward."""
         mdp, simulator = self._mdp, self._problem.simulator
         states = mdp.by_observation.get(identity(step.obs), [])
