@@ -21,9 +21,9 @@ from cfpdsl.core.episode import Episode
 from cfpdsl.core.evaluation import Evaluation, Sample
 from cfpdsl.core.guarantee import Guarantee, Stop
 from cfpdsl.core.monitor import Monitor
-from cfpdsl.core.policy import FOLLOW, Agent
+from cfpdsl.core.policy import FOLLOW
 from cfpdsl.core.problem import Candidate, Problem, Question, Solution
-from cfpdsl.core.step import Letter, Step, Valuation
+from cfpdsl.core.step import Letter, Valuation
 from cfpdsl.core.task import task_of
 from cfpdsl.core.values import brief, identity
 from cfpdsl.errors import CfpWarning, Error, whole
@@ -31,7 +31,7 @@ from cfpdsl.model.diagnostics import StochasticPolicy, TooManyStates
 from cfpdsl.model.signs import declares_randomness
 from cfpdsl.ops import LAST, F, Formula, Rule, props
 from cfpdsl.pipeline import Model
-from cfpdsl.pipeline.problems import check_first_letter, problem_of
+from cfpdsl.pipeline.problems import check_first_letter, policy_draws, problem_of
 from cfpdsl.repairs import patched
 from cfpdsl.rm import RewardMachine, to_rm
 from cfpdsl.sim.environments import environment
@@ -131,7 +131,7 @@ def _computed(
         return None
     if given is None and not hasattr(simulator.layers[-1], "P"):
         return None
-    if _policy_draws(problem_of(simulator, task, problem.seed, problem.question, True)):
+    if policy_draws(problem_of(simulator, task, problem.seed, problem.question, True)):
         return None
     if problem.question == "starts" and _listed_starts(simulator) != 1:
         starts = _starts(simulator, count)
@@ -178,7 +178,7 @@ def _sampled(problem: Problem, count: int, meter: Meter) -> tuple[Result, tuple[
                 witnesses.add(episode)
                 seen.update(valuation.labels for valuation in episode.valuations)
     listed = _listed_starts(simulator)  # these draw a number even for a step with one outcome
-    excused = listed and not (declares_randomness(simulator) or _policy_draws(problem))
+    excused = listed and not (declares_randomness(simulator) or policy_draws(problem))
     single = alike and (not simulator.drew() or bool(excused))
     describe = cache(partial(_described, problem))
     evaluation, guarantee = Evaluation.of(monitor, first), Guarantee()
@@ -194,17 +194,6 @@ def _sampled(problem: Problem, count: int, meter: Meter) -> tuple[Result, tuple[
         replace(problem, stochastic=not single), Solution([], guarantee, reference=own), unseen
     )
     return result, tuple(map(describe, witnesses.chosen))
-
-
-def _policy_draws(problem: Problem) -> bool:
-    """Whether the reference draws random numbers in the seed's episode."""
-
-    def ask(step: Step, agent: Agent) -> None:
-        if agent.time == problem.live.time:  # it is not shown the last step
-            problem.live.consult(lambda: agent.proposed)
-
-    rollout(problem, FOLLOW, problem.seed, watch=ask)
-    return problem.live.policy_drew
 
 
 def _described(problem: Problem, episode: Episode) -> Episode:

@@ -14,7 +14,6 @@ from sampling import formulas, letters, traces
 from cfpdsl.errors import Error, LimitError
 from cfpdsl.ops import FALSE, TRUE, WX, F, G, U, X, all_of, any_of, at_least, at_most, props, var
 from cfpdsl.rm import PolicyMachine, RewardMachine, to_dfa, to_rm
-from cfpdsl.rm.dfa import compile_formula
 
 a, b, safe = props("a b safe")
 ALPHABET = letters("ab")
@@ -152,7 +151,7 @@ def test_limits_are_named():
     with pytest.raises(LimitError, match="too many propositions"):
         to_dfa(G(~any_of(props([f"p{i}" for i in range(11_000)]))))
     with pytest.raises(LimitError, match="states"):
-        compile_formula(parse("F(a & " + "X " * 17 + "b)"))
+        to_dfa("F(a & " + "X " * 17 + "b)")
 
 
 @pytest.mark.parametrize(

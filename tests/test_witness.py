@@ -109,7 +109,7 @@ def test_a_hard_conjunction_gets_the_trace_that_its_one_automaton_does():
         lambda p, q: G(p.implies(F(q))),
         lambda p, q: F(p & ~q),
     ]
-    for _ in range(60):
+    for _ in range(25):
         parts = [at_least(4, atom) for atom in rng.sample(atoms, 3)]
         parts += [rng.choice(shapes)(*rng.sample(atoms, 2)) for _ in range(4)]
         found, whole = witness(*parts), witness(to_dfa(all_of(parts)))

@@ -23,7 +23,7 @@ Reason = Literal[
     "unreached",  # real steps never reached some of the declared model's states
     "recorded",  # a saved file has the reason only as `text`
 ]
-Assumption = Literal["determinism", "markov", "current"]
+Assumption = Literal["determinism", "policy", "markov", "current"]
 
 
 class Stop(NamedTuple):
@@ -41,6 +41,7 @@ class Doubt(NamedTuple):
     """An assumption that was neither refuted nor discharged.
 
     - "determinism": a random generator advanced. `deterministic=True` vouches for it.
+    - "policy": under noise, the reference drew random numbers. Its greedy form would not.
     - "markov": the attributes in `subjects` vary within a state. `state=` vouches for the key.
     - "current": a saved model may be out of date. `recheck=` settles it.
     """

@@ -84,6 +84,9 @@ class Cause(NamedTuple):
 class Analysis:
     """What a solver's model can tell beyond its answers. This one has only what it is given."""
 
+    past_horizon = True
+    """Whether the model holds past the horizon, as it may not where the environment has a clock."""
+
     def __init__(self, causes: Mapping[int, Cause] | None = None) -> None:
         self.causes = dict(causes or {})
 

@@ -81,7 +81,8 @@ def contradiction(recorder: Recorder, edge: int, first: list[int], second: list[
     )
     return HiddenState(
         f"The environment disagrees with what it did before: {where} now {outcomes[1][1]}. Either "
-        f"{suspects}it has changed, `reset` leaves something behind, or it is rarely random."
+        f"{suspects}it has changed, `reset` leaves something behind, it is rarely random, or the "
+        f"state key hides something. {_pass_state()}"
     )
 
 

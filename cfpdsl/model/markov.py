@@ -190,8 +190,9 @@ def _digest(value: Any, seen: dict[int, int]) -> Hashable:
         held = [(key, _digest(part, seen)) for key, part in parts(value).items()]
     except RecursionError:
         return object()  # too deep to read, so it is taken to vary
-    shown = repr(value) if not held and type(value).__repr__ is not object.__repr__ else None
-    return type(value).__name__, shown, *held
+    kind: Any = type(value)
+    shown = repr(value) if not held and kind.__repr__ is not object.__repr__ else None
+    return kind.__name__, shown, *held
 
 
 def _cost(digest: Hashable, value: Any = None) -> int:

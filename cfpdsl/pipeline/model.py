@@ -20,7 +20,13 @@ from cfpdsl.model.diagnostics import Stochastic, StochasticPolicy, TooManyStates
 from cfpdsl.model.recorder import NoTimeLimit
 from cfpdsl.model.signs import declares_randomness
 from cfpdsl.pipeline import runs
-from cfpdsl.pipeline.problems import problem_of, reference_episodes, sampled_problem, with_ending
+from cfpdsl.pipeline.problems import (
+    policy_draws,
+    problem_of,
+    reference_episodes,
+    sampled_problem,
+    with_ending,
+)
 from cfpdsl.pipeline.results import result_of
 from cfpdsl.sim.masks import MasksNeeded
 from cfpdsl.sim.simulator import Simulator
@@ -250,7 +256,8 @@ class Model:
             if meter.interrupted:
                 guarantee = replace(guarantee, exact_up_to=-1, stop=meter.stopped)
                 break
-        guarantee = guarantee.doubting(*self.doubts, known=-1)
+        draws = guarantee.exact and not reference_only and policy_draws(decided)
+        guarantee = guarantee.doubting(*self.doubts, *[Doubt("policy")] * draws, known=-1)
         return result_of(decided, replace(solution, guarantee=guarantee))
 
     def _deterministic_model(self) -> DeterministicModel:

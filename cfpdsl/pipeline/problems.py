@@ -9,9 +9,9 @@ from typing import Any
 from cfpdsl.core.budget import Meter
 from cfpdsl.core.ending import ANY_END, SURVIVE, Ending, Goal, infer, surviving
 from cfpdsl.core.episode import Episode
-from cfpdsl.core.policy import FOLLOW
+from cfpdsl.core.policy import FOLLOW, Agent
 from cfpdsl.core.problem import ASSUMED_HORIZON, Problem, Question
-from cfpdsl.core.step import Valuation
+from cfpdsl.core.step import Step, Valuation
 from cfpdsl.core.task import Task
 from cfpdsl.errors import Error
 from cfpdsl.ops import Formula, props, variable_path
@@ -114,6 +114,17 @@ def sampled_problem(
     """A stochastic problem whose rule for finishing needs no model."""
     problem = problem_of(simulator, task, seed, question, stochastic=True)
     return with_ending(problem, lambda: reference_episodes(problem, meter))
+
+
+def policy_draws(problem: Problem) -> bool:
+    """Whether the reference draws random numbers in the seed's episode."""
+
+    def ask(step: Step, agent: Agent) -> None:
+        if agent.time == problem.live.time:  # it is not shown the last step
+            problem.live.consult(lambda: agent.proposed)
+
+    rollout(problem, FOLLOW, problem.seed, watch=ask)
+    return problem.live.policy_drew
 
 
 def check_first_letter(problem: Problem, episode: Episode) -> None:

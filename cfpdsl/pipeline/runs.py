@@ -77,6 +77,7 @@ def tabular(
             exact = explore = False
     if simulator.state and decided.task.ending.observations:
         decided = _ending_by_key(model, decided, reference, solution)
+    solution.analysis.past_horizon = not (model.recorder.markov and model.recorder.markov.varying)
     every = (*model.doubts, *doubts)
     noisy = any(doubt.assumption == "determinism" for doubt in every)
     guarantee = solution.guarantee.doubting(*every, known=-1 if noisy else 0)

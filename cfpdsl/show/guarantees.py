@@ -57,6 +57,8 @@ def _doubt(doubt: Doubt) -> str:
         return f"{subjects or 'a random generator'} drew numbers, so a step may be random" + advice(
             f" (if none is, pass {quoted('deterministic', True)})"
         )
+    if doubt.assumption == "policy":
+        return "the reference draws random numbers" + advice(" (pass its greedy form)")
     if doubt.assumption == "markov":
         what = f"{subjects}, which {'vary' if doubt.subjects[1:] else 'varies'} within a state"
         return (

@@ -65,8 +65,11 @@ def registering(make_env: Callable[[], Any]) -> Callable[[], Any]:
 def layers_of(env: Any) -> list[Any]:
     """The wrappers from the outside in, and then the environment itself."""
     layers = [env]
-    while "env" in getattr(layers[-1], "__dict__", ()) and len(layers) < 100:
-        layers.append(layers[-1].env)
+    while len(layers) < 100:
+        inner = getattr(layers[-1], "__dict__", {}).get("env")  # which may be a map, or a name
+        if not all(hasattr(inner, name) for name in ("reset", "step", "action_space")):
+            break
+        layers.append(inner)
     return layers
 
 

@@ -249,8 +249,10 @@ def _fits(name: str, value: Any, layer: Any) -> bool:
         )
     if name == "labels":
         return _takes(value, 1)
-    if name in ("default_goal", "failure"):
-        return isinstance(value, str) or (name == "default_goal" and isinstance(value, Goal))
+    if name == "default_goal":
+        return isinstance(value, str | Goal)
+    if name == "failure":  # an environment may well keep the cause of its last one under this name
+        return isinstance(value, str) and bool(value) and hasattr(type(layer), name)
     if name in ("grid_legend", "meanings"):
         return isinstance(value, Mapping) and all(
             isinstance(text, str) for pair in value.items() for text in pair

@@ -73,7 +73,8 @@ class TableAnalysis(Analysis):
             capped = most is not None and needed > most
             return Cause("deviations", needed) if capped else Cause("budget")
         logic, unbounded = not satisfiable(task.required), None
-        if front.exact and not logic and task.horizon and task.ending.kind != "survive":
+        beyond = self.past_horizon and task.horizon and task.ending.kind != "survive"
+        if front.exact and not logic and beyond:
             unbounded = self._product(replace(task, horizon=None)).shortest(self.start)
             if unbounded.plans:
                 steps = len(unbounded.plans[0].actions)

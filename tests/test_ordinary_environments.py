@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from cfpdsl import Budget, Error, explore, over_starts, query, repair, verify
+from cfpdsl import Budget, Error, explore, load_model, over_starts, query, repair, verify
 from cfpdsl.spec import loads
 
 BUDGET = Budget(steps=20_000, seconds=None)
@@ -95,6 +95,7 @@ def test_a_table_of_transitions_does_not_vouch_for_the_policy():
     for env, table in (firm, LAKE), (slippery, [3] * 16):
         assert verify(env, table, "G !hole", horizon=10, episodes=5).exact
         assert not verify(env, rarely(table), "G !hole", horizon=10, episodes=5).exact
+    assert not query(slippery, rarely([3] * 16), "G !hole", horizon=10).exact
     corner = "F(col = 3 & row = 0)"
     assert query(firm, LAKE, corner, budget=BUDGET).exact
     assert not query(firm, rarely(LAKE), corner, budget=BUDGET).exact
@@ -169,7 +170,7 @@ def test_a_counter_that_only_truncates_leaves_no_doubt(limit):
     assert (result.exact, [answer.deviations for answer in result]) == (True, [0, 2])
 
 
-def test_a_key_that_holds_within_one_horizon_is_checked_again_for_a_longer_one():
+def test_a_key_that_holds_within_one_horizon_is_checked_again_for_a_longer_one(tmp_path):
     class Gate(Counting):
         def step(self, action):
             if action == STAY and self.at == 0 and self.count >= 20:
@@ -178,8 +179,12 @@ def test_a_key_that_holds_within_one_horizon_is_checked_again_for_a_longer_one()
 
     model = explore(Gate(), right, horizon=10)
     assert model.query("F did(2)", goal="true").exact
-    with pytest.raises(Error, match="hides something"):
-        model.query("F(obs = 19)", goal="true", horizon=30)
+    assert "within 10 steps" in model.query("F(obs = 19)", goal="true").conflicts[0].text
+    model.save(tmp_path / "model.json")
+    loaded = load_model(tmp_path / "model.json", Gate(), right, recheck=False)
+    for each in (model, loaded):
+        with pytest.raises(Error, match="hides something"):
+            each.query("F(obs = 19)", goal="true", horizon=30)
 
 
 def test_a_limit_that_some_run_outlasts_is_no_time_limit():
@@ -209,3 +214,23 @@ def test_repair_keeps_to_a_mask_once_the_environment_rejects_an_action():
 
     result = repair(Strict(), right, "F did(2)", horizon=10, budget=Budget(None, 6_000, None))
     assert result.satisfying(0)[0].probability == 1
+
+
+@pytest.mark.parametrize("name", ["env", "failure"])
+@pytest.mark.parametrize("value", ["out of fuel", "", np.zeros(3)])
+def test_an_attribute_may_have_any_name(name, value):
+    class Locked(Line):
+        def reset(self, **options):
+            self.key = False
+            return super().reset(**options)
+
+        def step(self, action):
+            if action == STAY and self.at == 3 and self.key:
+                return END, -1.0, True, False, {}
+            self.key |= action == STAY and self.at == 0
+            return super().step(action)
+
+    env = Locked()
+    setattr(env, name, value)
+    with pytest.raises(Error, match="hides something"):
+        query(env, right, "F(obs = 19)", goal="true", horizon=12)
