@@ -77,6 +77,10 @@ class Reference(Policy):
             assert len(chosen) == len(observations)
         except Exception:  # one at a time, to name the state at fault
             return list(map(self.act, memories, observations))
+        if self.actions.continuous and not self.actions.values and chosen.dtype.kind == "f":
+            fits = chosen.shape[1:] == self.actions.like.shape
+            if fits and not np.isnan(chosen).any():
+                return list(chosen.copy())
         return list(map(self._legal, chosen.tolist() if chosen.ndim == 1 else chosen, observations))
 
     def _legal(self, action: Any, obs: Any) -> Any:

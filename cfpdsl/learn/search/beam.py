@@ -22,7 +22,7 @@ from cfpdsl.learn.search.player import Node, Override, Player
 from cfpdsl.learn.search.runs import Front, Run, Target
 from cfpdsl.ops import Return
 
-WIDEST = 512
+_WIDEST = 512
 _BYTES = 2e8  # that the nodes may hold
 _BRANCHING = 0.6  # new deviations at each step, for each unit of width
 _REPEATING = 0.55, 0.9  # how likely a deviation is repeated: one alone seldom moves a run far
@@ -76,9 +76,9 @@ class Beam:
         self._real = type(obs) is np.ndarray and obs.dtype.kind == "f"
         self._real &= not (simulator.state or player.reference.stateful)
         size = 3 * (weigh(obs) + weigh(nodes[0].checkpoint.snapshot) + weigh(nodes[0].memory))
-        widest = min(WIDEST, min(_BYTES, player.meter.budget.memory or _BYTES) / size)
-        leader: Node | None = nodes[0]
+        widest = min(_WIDEST, min(_BYTES, player.meter.budget.memory or _BYTES) / size)
         start = nodes[0]
+        leader: Node | None = start  # the node on the centre's run
         while nodes:
             time = nodes[0].time
             ahead = min(max(length - time, length / 5), (player.horizon or FAR) - time)
@@ -173,10 +173,8 @@ class Beam:
             states = list(map(self._state, nodes))
             points = np.column_stack([points, self._variables(anchored)])
         distances = selection.squared_distances(selection.whitened(points))
-        from_start, distances = (
-            distances[-1, : len(nodes)].copy(),
-            distances[: len(nodes), : len(nodes)],
-        )
+        count = len(nodes)
+        from_start, distances = distances[-1, :count].copy(), distances[:count, :count]
         near = next((i for i, node in enumerate(nodes) if node is leader and self.centre), None)
         from_centre = 1.0 if near is None else distances[near].copy()
         ids = {state: i for i, state in enumerate(states)}
@@ -193,14 +191,12 @@ class Beam:
             costs -= sums @ self._prices * (costs.std() + 1)
         least = np.full(groups.max() + 1, math.inf)
         np.minimum.at(least, groups, costs)
-        ties = 1 - 1e-3 * costs.argsort(kind="stable").argsort() / len(nodes)
+        ties = 1 - 1e-3 * costs.argsort(kind="stable").argsort() / count
         kinds = {"spread": 1.0, "cheap": (1 + costs - least[groups]) ** -2}
         kinds["near"] = 1 / (0.05 + from_centre)
         kinds["steady"] = (1 + from_start - from_start.min()) ** -4
         weights = [(kinds[name] * ties).astype(np.float32) for name in self.weights]
-        first = (
-            int((from_start if anchored is not nodes else costs).argmin()) if near is None else near
-        )
+        first = int((costs if anchored is nodes else from_start).argmin()) if near is None else near
         return [nodes[i] for i in selection.farthest(distances, weights, width, first)]
 
     def _state(self, node: Node) -> Any:

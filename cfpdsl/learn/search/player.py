@@ -118,7 +118,9 @@ class Player:
     def deviation(self, node: Node, proposed: Any, override: Override) -> Any:
         """The action that an override makes here; None if that is the proposed one, or masked."""
         if self.actions.bounds is not None:
-            override = np.where(override == override, override, proposed).clip(*self.actions.bounds)
+            low, high = self.actions.bounds
+            override = np.where(override == override, override, proposed)
+            override = np.minimum(np.maximum(override, low), high)
             override = override.astype(self.actions.like.dtype, copy=False)
         elif node.step.mask and not self.simulator.masks.allows(node.step.mask, override):
             return None

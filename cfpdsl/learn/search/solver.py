@@ -40,7 +40,7 @@ class _Progress:
     """The episodes' worth of steps since it last improved."""
     vectors: frozenset[tuple[float, ...]] = frozenset()
     centre: list[Run] = field(default_factory=list)
-    """Runs as good as the best, but other, around which to search next."""
+    """Other runs that are as good as the best, around which to search next."""
     chains: dict[int, Chain | None] = field(default_factory=dict)
 
 
@@ -154,19 +154,16 @@ class _Search:
         if not self.snapshots:
             return local
         horizon = self.task.horizon or FAR
-        episodes = _FIRST * (
-            _GROWTH ** min(progress.rounds, 20) if best else 2 ** min(progress.rounds + 1, 20)
-        )
+        rounds = min(progress.rounds, 20)
+        episodes = _FIRST * (_GROWTH**rounds if best else 2 ** (rounds + 1))
         job = job._replace(steps=int(self.length * min(episodes, _MOST)))
         if not best:  # an answer may take longer than the reference, or need the margins
             length = min(horizon, self.length * (3, 8)[progress.rounds % 3 == 2] // 2)
-            aimed = [pref for i, pref in enumerate(self.task.prefs) if target.mask >> i & 1]
+            # A steady run takes many deviations and is slow to improve, so it is a last resort.
             steady = self.task.ending.kind == "survive" and progress.rounds % 2 == 0
-            steady &= all(pref.kind in ("safe", "soft") for pref in aimed)
-            beam = job._replace(
-                weights=("steady",) if steady else ("spread", "cheap"), length=length
-            )
-            return [beam, *local[: progress.rounds > 2]]
+            steady &= not runs or progress.rounds > 3
+            weights = ("steady",) if steady else ("spread", "cheap")
+            return [job._replace(weights=weights, length=length), *local[: progress.rounds > 2]]
         centre = random.Random(seed).choice(best)
         job = job._replace(length=min(horizon, max(centre.steps, self.length) * 9 // 8))
         near = ("near", "cheap") if progress.rounds % 2 else ("near",)
