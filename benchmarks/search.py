@@ -26,10 +26,10 @@ BURSTS, POPULATION = 6, 16
 
 
 class Timed:
-    """A function that sums its calls and their CPU time. It times one call in `every`."""
+    """A function that counts its calls, and notes the CPU time of one in `every`."""
 
     def __init__(self, function, every=1):
-        self.function, self.every, self.calls, self.seconds = function, every, 0, 0.0
+        self.function, self.every, self.calls, self.times = function, every, 0, []
         self.clock = np.median([-time.thread_time() + time.thread_time() for _ in range(99)])
 
     def __call__(self, argument):
@@ -38,7 +38,7 @@ class Timed:
             return self.function(argument)
         began = time.thread_time()
         result = self.function(argument)
-        self.seconds += (time.thread_time() - began - self.clock) * self.every
+        self.times.append(time.thread_time() - began - self.clock)
         return result
 
 
@@ -58,6 +58,7 @@ def ask(name, task, seed, steps):
     finally:
         kind.step = original
     seconds = time.thread_time() - began
+    theirs = np.median(step.times) * step.calls + sum(act.times)  # a sample may hold a collection
     answer = next(iter(result.satisfying(task.pref)), None)
     if answer:
         check(task, seed, answer)
@@ -68,7 +69,7 @@ def ask(name, task, seed, steps):
         "fewest known": task.fewest[seed] if task.fewest else "",
         "steps": step.calls,
         "CPU s": seconds,
-        "own time %": 100 * (seconds / (step.seconds + act.seconds) - 1),
+        "own time %": 100 * (seconds / theirs - 1),
     }
 
 
