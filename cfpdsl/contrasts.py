@@ -71,7 +71,8 @@ def why_not(
         result = model.answer(once, meter.part(0.7), noisy=forcing(G(~here | WX(taken))))
         if not (result or result.random) and (failure := result.problem.task.ending.avoid):
             # If the step in question is a declared failure, then the question has named that one.
-            only = G(X(parse(failure)).implies(here & X(taken))).named(f"no other {failure}")
+            fails: Any = parse(failure)
+            only = G(X(fails).implies(here & X(taken))).named(f"no other {failure}")
             named = replace(once, required=(to_rm(only), *once.required))
             result = model.answer(named, meter.part(0.5)) or result
         if not (result or result.random):  # then what the action leads to is the thing to show

@@ -102,7 +102,7 @@ def _deterministic(known: Model, saved: Any, table: Table, recheck: bool | None,
         raise StaleModel("the environment is random, and was not")
     proven = not again and _current(known, saved, table)
     try:
-        stale.spot_check(table, simulator, known.seed, thorough=not proven)
+        stale.spot_check(table, simulator, known.seed, saved.horizon, thorough=not proven)
     except Relabelled:
         if not saved.migrated:
             raise

@@ -182,9 +182,9 @@ def test_a_key_that_holds_within_one_horizon_is_checked_again_for_a_longer_one(t
     assert "within 10 steps" in model.query("F(obs = 19)", goal="true").conflicts[0].text
     model.save(tmp_path / "model.json")
     loaded = load_model(tmp_path / "model.json", Gate(), right, recheck=False)
-    for each in (model, loaded):
-        with pytest.raises(Error, match="hides something"):
-            each.query("F(obs = 19)", goal="true", horizon=30)
+    assert not loaded.query("F(obs = 19)", goal="true", horizon=30).exact
+    with pytest.raises(Error, match="hides something"):
+        model.query("F(obs = 19)", goal="true", horizon=30)
 
 
 def test_a_limit_that_some_run_outlasts_is_no_time_limit():

@@ -16,6 +16,7 @@ from itertools import islice
 from typing import Any
 
 from cfpdsl.core.step import Valuation
+from cfpdsl.core.task import FAR
 from cfpdsl.core.values import brief
 from cfpdsl.errors import Error
 from cfpdsl.model.recorder import Recorder
@@ -123,7 +124,9 @@ def _suspects(table: Table, simulator: Simulator, labeller: Labeller) -> list[Su
     return list(map(failing, [acts, labels, keys][: 3 if simulator.state else 2]))
 
 
-def spot_check(table: Table, simulator: Simulator, seed: int, thorough: bool) -> None:
+def spot_check(
+    table: Table, simulator: Simulator, seed: int, horizon: int | None, thorough: bool
+) -> None:
     """Raise if the reference's run or a few walks show a difference. `thorough` visits suspects."""
     recorder, rng, routes = Recorder(simulator, seed), random.Random(0), table.routes(0)
 
@@ -135,7 +138,11 @@ def spot_check(table: Table, simulator: Simulator, seed: int, thorough: bool) ->
         recorder.retrace(way, thorough=False)
         compare(table, recorder.table, simulator)
         for _ in range(steps):
-            index = UNKNOWN if recorder.over else choose(recorder.state)
+            index = (
+                UNKNOWN
+                if recorder.over or recorder.time >= (horizon or FAR)
+                else choose(recorder.state)
+            )
             if (
                 index != UNKNOWN
                 and recorder.table.end[recorder.state * table.width + index] != MASKED
