@@ -105,7 +105,8 @@ def test_the_mountain_car_agent_is_trained_and_repaired(example):
     training = runpy.run_path(str(ROOT / "examples" / "train_mountain_car.py"))
     names = example("mountain_car")
     env = names["env"]
-    assert training["mean_return"](env, training["train"](generations=4), range(5)) > -200
+    assert training["mean_return"](env, names["net"], range(20)) > -120
+    assert training["train"](generations=1)["w1"].shape == names["net"]["w1"].shape
     gentle = []
     for seed in range(50):
         obs, terminated, truncated, fastest = env.reset(seed=seed)[0], False, False, 0

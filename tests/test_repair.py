@@ -181,6 +181,11 @@ def test_an_agent_that_complies_gets_no_rule():
     assert list(result) == [result.reference] == result.satisfying(0)
 
 
+def test_a_label_that_few_episodes_show_is_not_called_unseen():
+    labels = lambda obs: ["goal"] * int(obs[0] >= 10) + ["behind"] * int(obs[0] < 0.2)  # noqa: E731
+    assert not repair(Road(), forward, "G !behind", labels=labels, budget=steps(5000)).warnings
+
+
 def test_required_formulas_alone():
     result = repair(Road(), forward, require=GENTLE, labels=ROAD, budget=steps(20_000))
     assert result.reference not in result and rate(result.satisfying()[0].start, [GENTLE]) >= 0.93
@@ -251,7 +256,8 @@ def test_the_intervals_of_a_result_cover_together():
 
 def test_blackjack_never_busts():
     env = gym.make("Blackjack-v1")
-    result = repair(env, lambda obs: int(obs[0] < 17), "G(player <= 21)", budget=steps(12_000))
+    options = {"goal": "true", "budget": steps(12_000)}
+    result = repair(env, lambda obs: int(obs[0] < 17), "G(player <= 21)", **options)
     answer = result.satisfying(0)[0]
     for player, dealer in itertools.product(range(4, 22), range(1, 11)):
         assert answer.start()((player, dealer, 0)) == (player < 12)

@@ -113,7 +113,8 @@ def _solve(problem: Problem, meter: Meter, max_rules: int) -> Result:
     _measure(problem, reference, patches, meter)
     stop = meter.stopped if meter.interrupted else solution.guarantee.stop
     solution = replace(solution, guarantee=replace(solution.guarantee, stop=stop))
-    return result_of(problem, _listed(problem, solution, reference, patches, optima))
+    played = (episode for _, episode in reference.kept)  # some of each outcome
+    return result_of(problem, _listed(problem, solution, reference, patches, optima), played)
 
 
 def _optima(problem: Problem, targets: set[int], meter: Meter) -> dict[int, float]:

@@ -25,11 +25,15 @@ def run_of(candidate: Candidate) -> Episode:
     return candidate.evaluation.examples[0].episode
 
 
-def result_of(problem: Problem, solution: Solution) -> Result:
-    """The result of a solution whose reference and candidates all have their evaluations."""
+def result_of(problem: Problem, solution: Solution, played: Iterable[Episode] = ()) -> Result:
+    """The result of a solution whose reference and candidates all have their evaluations.
+
+    `played` are further episodes, which may show labels that the examples don't.
+    """
     assert solution.reference is not None
     evaluations = (c.evaluation for c in (solution.reference, *solution.candidates))
     episodes = [example.episode for e in evaluations if e for example in e.examples]
+    episodes += played
     check_first_letter(problem, episodes[0])
     seen = solution.analysis.valuations
     if not solution.analysis.whole:

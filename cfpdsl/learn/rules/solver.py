@@ -144,10 +144,12 @@ def _status(search: Search) -> str:
 
 def _front(search: Search, least: float | None) -> list[Individual]:
     """The best patch, and those that give up some success for fewer rules or deviations."""
-    best, success, deviations = search.best, search.success, search.deviations
+    # A search that was cut short has not simplified its patches.
+    best, *others = map(search.trials.pruned, (search.best, *search.others))
+    success, deviations = search.success, search.deviations
     floor = least or (success(best) + success(search.trials.reference)) / 2
     kept = [best]
-    for other in sorted(search.others, key=lambda individual: -success(individual)):
+    for other in sorted(others, key=lambda individual: -success(individual)):
         tested = 2 * len(other.runs) > search.count
         better = (
             len(other.clauses) < len(one.clauses) or deviations(other) < _LEANER * deviations(one)

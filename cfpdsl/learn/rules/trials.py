@@ -152,6 +152,15 @@ class Trials:
                 individual.runs[start] = self._play(individual, start, known, cut)
         return individual.runs[start]
 
+    def pruned(self, individual: Individual) -> Individual:
+        """Without the rules that made no difference in any of its episodes. It takes no step."""
+        clauses, runs = individual.clauses, individual.runs
+        for clause in individual.clauses:
+            fewer = tuple(other for other in clauses if other != clause)
+            if all(self._same(fewer, individual.clauses, run) for run in runs.values()):
+                clauses = fewer
+        return Individual(clauses, individual.size, runs)
+
     def _same(self, clauses: Clauses, others: Clauses, run: Run) -> bool:
         numbers: dict[Effect, int] = {}
         ours, theirs = (self._overrides(each, run.rows, numbers) for each in (clauses, others))
