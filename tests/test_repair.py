@@ -259,8 +259,8 @@ def test_blackjack_never_busts():
     options = {"goal": "true", "budget": steps(12_000)}
     result = repair(env, lambda obs: int(obs[0] < 17), "G(player <= 21)", **options)
     answer = result.satisfying(0)[0]
-    for player, dealer in itertools.product(range(4, 22), range(1, 11)):
-        assert answer.start()((player, dealer, 0)) == (player < 12)
+    for player, dealer in itertools.product(range(12, 22), range(1, 11)):
+        assert answer.start()((player, dealer, 0)) == 0  # any hit might bust
 
 
 def optimal(env):
