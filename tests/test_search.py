@@ -1,5 +1,7 @@
 """The search solver: against brute force where that is possible, and by replays where it isn't."""
 
+import itertools
+import signal
 import tracemalloc
 
 import gymnasium as gym
@@ -286,3 +288,37 @@ def test_why_not_is_answered_by_search():
 def test_a_reference_that_falls_is_kept_up_to_the_horizon():
     result = query(gym.make("CartPole-v1"), lambda o: int(o[2] > 0), "true", budget=steps(20_000))
     assert result.reference.steps < 100 and [answer.steps for answer in result] == [500]
+
+
+def test_an_interrupt_returns_what_was_found():
+    calls = itertools.count()
+
+    def policy(obs):
+        if next(calls) == 6_000:
+            signal.raise_signal(signal.SIGINT)
+        return push(obs)
+
+    pref = "G(x > 0.9 -> v < 0.05)"
+    result = asked(SavingPuck(), pref, policy=policy, budget=10**8)
+    assert result.guarantee.stop.reason == "interrupt" and result.satisfying(pref)
+
+
+@pytest.mark.parametrize("kind", [SavingPuck, Puck])
+def test_a_reference_with_memory_and_dict_observations(kind):
+    class Named(kind):
+        observation_space = gym.spaces.Dict(at=Puck.observation_space)
+
+        def seen(self):
+            return {"at": super().seen()}
+
+    class Tires:
+        def remember(self, memory, action, obs):
+            return (memory or 0) + 1
+
+        def act(self, memory, obs):
+            return np.array([1 - memory / 50], np.float32)
+
+    result = asked(Named(), 'G(obs["at"][1] < 0.1)', policy=Tires(), labels=None)
+    run = result[-1].evaluation.examples[0].episode
+    assert run.deviating and max(obs["at"][1] for obs in run.observations) < 0.1
+    assert np.allclose(np.ravel(run.proposed), 1 - np.arange(1, len(run) + 1) / 50)
