@@ -322,3 +322,19 @@ def test_a_reference_with_memory_and_dict_observations(kind):
     run = result[-1].evaluation.examples[0].episode
     assert run.deviating and max(obs["at"][1] for obs in run.observations) < 0.1
     assert np.allclose(np.ravel(run.proposed), 1 - np.arange(1, len(run) + 1) / 50)
+
+
+def test_a_walker_replays_in_a_used_environment():
+    pytest.importorskip("Box2D")
+
+    def gait(obs):
+        return np.sin(9 * obs[[9, 11, 4, 6]])
+
+    options = {"goal": SURVIVE, "horizon": 40, "budget": steps(600), "hindsight": True}
+    result = query(gym.make("BipedalWalker-v3"), gait, "F(hull > 0.3)", **options)
+    assert len(result)
+    for answer in result:
+        env = gym.make("BipedalWalker-v3")
+        env.reset(seed=0)
+        last = [env.step(action)[0] for action in answer.actions][-1]
+        assert np.array_equal(last, answer.observations[-1])

@@ -70,6 +70,11 @@ def bipedal_walker(env: Any) -> Profile:
             values += [knee.angle + 1, knee.speed / source.SPEED_KNEE, lower.ground_contact]
         return np.array(values + [ray.fraction for ray in env.lidar], np.float32)
 
+    def renew() -> None:
+        """`reset` reuses the world, with which a seed's episode differs from time to time."""
+        env._destroy()
+        env.world = type(env.world)()
+
     def fallen(_: Any) -> bool:
         return bool(env.game_over or env.hull.position.x < 0)
 
@@ -94,6 +99,7 @@ def bipedal_walker(env: Any) -> Profile:
         profile_with(seen, hidden, "x vx vy hull fallen"),
         observe=observe,
         may_follow=lambda _, obs: obs[8] in (0, 1),
+        renew=renew,
         default_goal="goal",
     )
 

@@ -70,6 +70,8 @@ class Profile:
     grid_walls: Callable[[], Iterable[tuple[Cell, Cell]]] | None = None
     snapshot: Callable[[], object] | None = None
     restore: Callable[[Any], None] | None = None
+    renew: Callable[[], None] | None = None
+    """Called before `reset`, to clear what that would carry over from earlier episodes."""
     redraw: Callable[[], None] | None = None
     """Draws again what `reset` draws and the observation hides, since that too is chance."""
     stepper: Any = None

@@ -180,6 +180,8 @@ class Simulator:
 
     def _begin(self, seed: int) -> Step:
         space = self.env.action_space
+        if self.profile.renew:
+            self.profile.renew()
         try:
             begun = self.env.reset(seed=seed)
         except Exception as error:

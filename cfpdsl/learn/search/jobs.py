@@ -65,7 +65,8 @@ def spread(problem: Problem, jobs: Sequence[Job], meter: Meter, n_jobs: int) -> 
     deadline = time.time() + meter.seconds_left
     calls = (delayed(_remote)(job, meter.budget, deadline, *shared) for job in jobs)
     try:
-        done = Parallel(n_jobs)(calls)
+        with simulator.unwatched():  # workers that are threads seed the same global generators
+            done = Parallel(n_jobs)(calls)
     except MasksNeeded:
         simulator.masks.on = True
         raise
