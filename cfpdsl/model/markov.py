@@ -80,12 +80,13 @@ class MarkovCheck:
         if sum(map(len, self._holders)) != self._count:
             self._collect()
         self._credit += _EACH_STEP
-        if self._credit >= self._large_cost:
+        if self._credit < self._large_cost:
+            self._skipped = self._unread = True
+        elif self._large:
             self._credit -= self._large_cost
             self._find_changes(self._large, self._skipped)
-        else:
-            self._skipped = self._unread = True
-        self._find_changes(self._small, False)
+        if self._small:
+            self._find_changes(self._small, False)
         self._states.add(state)
         for attribute in self._changing:
             code = hash(attribute.read())

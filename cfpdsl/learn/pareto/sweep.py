@@ -114,15 +114,14 @@ class Sweep:
         """Memory that the kernel doesn't reach is never touched."""
         labels, arrivals, joints, answers = (size + self.graph.width + 1 for size in sizes)
         automata, small, large = self.automata, np.int32, np.int64
+        # One block, since the system maps that faster than many arrays.
+        node, *pairs = np.empty((5, labels), large)
+        (steps, arrival), (rival, queue), (action, onward) = (
+            pair.view(small).reshape(2, -1) for pair in pairs[:3]
+        )
         store = Store(
-            Labels(
-                node=np.empty(labels, large),
-                steps=np.empty(labels, small),
-                arrival=np.empty(labels, small),
-                rival=np.empty(labels, small),
-                sums=np.empty(labels * len(automata.ceiling)),
-            ),
-            Arrivals._make(np.empty(arrivals, small) for _ in Arrivals._fields),
+            Labels(node, steps, arrival, rival, np.empty(labels * len(automata.ceiling))),
+            Arrivals._make(np.empty((3, arrivals), small)),
             Joints(
                 np.empty(joints * automata.size, small),
                 np.empty(joints * automata.letters, small),
@@ -135,8 +134,7 @@ class Sweep:
             beam=np.zeros(1 if self.rules.beam == FAR else 1 << 16, small),
             at=np.zeros(kernel.WORK + 1, large),
         )
-        queue, action, onward = (np.empty(labels, small) for _ in range(3))
-        return store, Trail(queue, np.zeros(labels, small), action, onward, np.empty(labels))
+        return store, Trail(queue, np.zeros(labels, small), action, onward, pairs[3].view(float))
 
     def _grow(self) -> bool:
         """Move to a larger store, in proportion to what is used. False if none fits."""
