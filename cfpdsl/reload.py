@@ -119,8 +119,7 @@ def _deterministic(known: Model, saved: Any, table: Table, recheck: bool | None,
     simulator.limit = simulator.limit or saved.limit
     known.model = DeterministicModel(simulator, known.seed, table)
     known.model.explorer.covered, known.stopped = dict(saved.model.covered), saved.model.stop
-    if simulator.unkeyed and saved.horizon:  # the key was checked within that horizon alone
-        known.model.explorer.covered = {saved.horizon: known.model.explorer.known(saved.horizon)}
+    known.varying = saved.varying if simulator.unkeyed else ()
     doubts = [*saved.doubts, *[Doubt("markov")] * (saved.migrated and bool(simulator.unkeyed))]
     doubts += [Doubt("current")] * (recheck is None and not proven)
     vouched = "determinism" if simulator.deterministic else None

@@ -1,7 +1,7 @@
 """Gymnasium's CliffWalking: what if the agent had turned back to the start just short of the goal?
 
 This cliff is no state. A step into it pays -100 and puts the agent back at the start, which makes
-it a shortcut. `require=` forbids it.
+it a shortcut. Answers avoid it, unless the question names `cliff`.
 """
 
 import gymnasium as gym
@@ -21,9 +21,9 @@ def along_the_edge(obs):
 env = gym.make("CliffWalking-v1")
 there_and_back = "F(row == 2 & col == 10 & F(start))"
 
-reckless = query(env, along_the_edge, there_and_back)
+reckless = query(env, along_the_edge, there_and_back, require="at_most(1, cliff)")
 print(reckless)
 
-result = query(env, along_the_edge, there_and_back, require="G(!cliff)")
+result = query(env, along_the_edge, there_and_back)
 print(result)
 print(result[-1].diff())

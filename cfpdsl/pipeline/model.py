@@ -73,6 +73,8 @@ class Model:
         """Why `learn` could not finish."""
         self.doubts: tuple[Doubt, ...] = ()
         """Those of a saved model."""
+        self.varying: tuple[str, ...] = ()
+        """The attributes that a saved model's key leaves out, which holds within its horizon."""
         declared = declares_randomness(simulator) if given is None else given is not False
         self._noisy = declared and not simulator.deterministic
         self._finite = bool(simulator.actions)
@@ -211,10 +213,13 @@ class Model:
                 simulator, task, meter, seed=self.seed, question=self.question, n_jobs=self.n_jobs
             )
         if method == "pareto":
+            longer = bool(self.varying) and (task.horizon or FAR) > (self.horizon or FAR)
+            doubts = (*self.doubts, *[Doubt("markov", self.varying)] * longer)
             result = runs.tabular(
                 self._deterministic_model(), task, meter, question=self.question, learner=learner,
-                explore=explore, doubts=self.doubts, n_jobs=self.n_jobs,
+                explore=explore, doubts=doubts, n_jobs=self.n_jobs,
             )  # fmt: skip
+            result.analysis.past_horizon &= not self.varying
             return self._settled(result, explore)
         from cfpdsl.learn.cmdp.solver import check
 

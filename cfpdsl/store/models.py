@@ -26,8 +26,11 @@ def save_model(known: Model, path: StrPath) -> None:
     with simulator:
         stock = stock_of(simulator, known.seed)
     data: Data
+    varying = known.varying
     if isinstance(model, DeterministicModel):
         table, doubts, covered = model.table, (*doubts, *model.doubts), model.explorer.covered
+        if model.recorder.markov:
+            varying += tuple(attribute.name for attribute in model.recorder.markov.varying)
         data = {"type": "deterministic", "covered": list(covered.items()), "stop": known.stopped}
     elif model is not None and model.mdp is not None:
         table, passed = model.sampler.table, bool(model.given is not None and model.declared)
@@ -55,6 +58,7 @@ def save_model(known: Model, path: StrPath) -> None:
         "keys": encode_column(keys),
         "table": tables.table_data(table),
         "model": data,
+        "varying": varying,
     }
     write_document(path, sealed("model", body))
 

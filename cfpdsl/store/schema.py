@@ -258,5 +258,7 @@ class SavedModel(Struct):
     table: SavedTable
     """Of a stochastic model, only the states."""
     model: SavedExplored | SavedEstimated
+    varying: tuple[str, ...] = ()
+    """The attributes that vary within a state, and were checked within `horizon` alone."""
     migrated: bool = False
     """Whether an earlier release, whose ready labels and keys may differ, explored it."""
