@@ -1,9 +1,12 @@
 """`repair`: its patches are judged here without the package, and so are its intervals."""
 
 import itertools
+import os
 import pickle
 import random
 import signal
+import subprocess
+import sys
 
 import gymnasium as gym
 import numpy as np
@@ -270,6 +273,22 @@ def optimal(env):
               for outcomes in row.values()] for row in model.values()]  # fmt: skip
         values = np.max(q, axis=1)
     return np.argmax(q, axis=1).tolist()
+
+
+def test_a_seed_gives_the_same_patch_in_any_process():
+    script = """
+import gymnasium, cfpdsl
+budget = cfpdsl.Budget(steps=10_000, seconds=None)
+env = gymnasium.make("Taxi-v4", max_episode_steps=20)
+print(cfpdsl.repair(env, lambda obs: 1, "F(row = 4)", goal=cfpdsl.SURVIVE, budget=budget))
+"""
+    printed = {
+        subprocess.check_output(
+            [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": n}
+        )
+        for n in "123"
+    }
+    assert len(printed) == 1 and b"when" in printed.pop()
 
 
 def test_taxi_over_all_starts_beside_the_optimum():

@@ -39,7 +39,7 @@ def _numbers(labels: Letter) -> tuple[tuple[str, float], ...]:
                 found.append((name, float(value)))
             except ValueError:
                 continue
-    return tuple(found)
+    return tuple(sorted(found))  # a set's order differs between processes
 
 
 @dataclass(slots=True)

@@ -108,7 +108,7 @@ class Observed(NamedTuple):
             needs.update(name for name, _ in then.items() ^ now.items())
         if not callable(labeller.given):
             own = {*labeller.names, *(name for row in rows for name in row)}
-            for name in own - {*(labeller.given or ())}:
+            for name in sorted(own - {*(labeller.given or ())}):
                 if variable_path(name)[0] == "obs":
                     continue
                 if declared is None or name not in declared:
