@@ -264,7 +264,12 @@ def test_a_loaded_sb3_model_needs_its_statistics(algorithm, space, actions, tmp_
 def test_a_loaded_sb3_model_that_needs_nothing(algorithm, space, tmp_path):
     model, env, _ = build(algorithm, space, "")
     model.learn(8).save(tmp_path / "model.zip")
-    policy = adapted(type(model).load(tmp_path / "model.zip"), env)
+    loaded = type(model).load(tmp_path / "model.zip")
+    if algorithm == "DQN" and space.dtype == np.float32:  # its file can't show that
+        with pytest.raises(Error, match="give None"):
+            adapted(loaded, env)
+        loaded = normalized(loaded, None)
+    policy = adapted(loaded, env)
     for _, obs, _, _ in env.log:
         assert policy.act(None, obs) == model.predict(obs, deterministic=True)[0]
 

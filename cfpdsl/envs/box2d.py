@@ -51,6 +51,7 @@ def lunar_lander(env: Any) -> Profile:
         profile_with(seen, hidden, "x y vx vy angle landed crashed"),
         observe=observe,
         default_goal="landed",
+        may_follow=lambda _, obs: obs[6] in (0, 1) and obs[7] in (0, 1),  # the legs
         action_names=None if env.continuous else ("idle", "left", "main", "right"),
     )
 

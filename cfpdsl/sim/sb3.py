@@ -140,7 +140,7 @@ def _needs_statistics(model: Any, may_follow: Any) -> bool:
     An on-policy algorithm notes an original observation only under VecNormalize. An off-policy one
     always does: under VecNormalize the last one, and otherwise the one before. There the signs are
     in its last observation, which VecNormalize casts to 32 bits, and turns into one that the
-    environment can't have given.
+    environment can't have given. Lying within the bounds shows nothing; only a ready profile knows.
     """
     from gymnasium.spaces import Box
     from stable_baselines3.common.preprocessing import is_image_space
@@ -159,7 +159,7 @@ def _needs_statistics(model: Any, may_follow: Any) -> bool:
     return any(
         last[name].dtype != original[name].dtype
         or ((last[name] < box.low) | (last[name] > box.high)).any()
-        or (box.dtype == np.float32 and not (box.bounded_below | box.bounded_above).any())
+        or (box.dtype == np.float32 and not may_follow)
         for name, box in boxes.items()
     )
 
