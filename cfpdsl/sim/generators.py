@@ -73,13 +73,16 @@ class Generators:
         """Put each generator in a state that depends on these numbers alone."""
         source = random.Random(repr(entropy))
         self.preserve()
-        for generator in (*self._fixed, *self._held):
+        # PyTorch's comes last, so that importing it changes no other generator's draws.
+        for generator in sorted((*self._fixed, *self._held), key=_is_torch):
             seed = source.getrandbits(32)
             if isinstance(generator, np.random.Generator):
                 bits = generator.bit_generator
                 bits.state = type(bits)([seed, source.getrandbits(64)]).state
+            elif _is_torch(generator):
+                generator.manual_seed(seed)
             else:
-                (getattr(generator, "manual_seed", None) or generator.seed)(seed)
+                generator.seed(seed)
 
     def advance(self) -> None:
         """Draw a number from each of the environment's generators."""
@@ -99,6 +102,10 @@ class Generators:
             else:
                 (getattr(generator, "setstate", None) or generator.set_state)(state)
         self._originals = {}
+
+
+def _is_torch(generator: Any) -> bool:
+    return hasattr(generator, "manual_seed")
 
 
 def _state(generator: Any) -> Any:
