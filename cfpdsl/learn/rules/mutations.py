@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cfpdsl.learn.rules.features import MAX_TESTS, Clause, Clauses, Effect, Features, Test, rounded
-from cfpdsl.learn.rules.trials import Run
+from cfpdsl.learn.rules.trials import ScoredRun
 
 _OPPOSITE = {"<": ">", ">": "<", "=": "!=", "!=": "="}
 _SIGN = {">": 1, "<": -1}
@@ -40,7 +40,7 @@ class Mutations:
             for root, c in zip(roots, self.columns)
         ]
 
-    def mutate(self, clauses: Clauses, runs: Sequence[Run], add: bool = False) -> Clauses:
+    def mutate(self, clauses: Clauses, runs: Sequence[ScoredRun], add: bool = False) -> Clauses:
         """One change, which may turn out to be none. With `add`, it is a new rule."""
         rng, failed = self.rng, [run for run in runs if not run.succeeds]
         run = rng.choice(failed if failed and rng.random() < 0.8 else runs)
@@ -89,7 +89,7 @@ class Mutations:
 
     # New rules
 
-    def _rule(self, run: Run, runs: Sequence[Run]) -> Clause:
+    def _rule(self, run: ScoredRun, runs: Sequence[ScoredRun]) -> Clause:
         """A rule that changes a step before the blamed one, most often shortly before it."""
         rng, rows, last = self.rng, run.rows, min(max(run.blame, 1), len(run.rows))
         lag = rng.randint(1, last) if rng.random() < 0.5 else int((last + 1) ** rng.random())
@@ -106,7 +106,7 @@ class Mutations:
         asking = 0.7 if all(test.past for test in tests) else 0.35
         return _clause(tests[-MAX_TESTS:], self._effect(rows[step], asking))
 
-    def _from_target(self, run: Run, row: Any) -> list[Test]:
+    def _from_target(self, run: ScoredRun, row: Any) -> list[Test]:
         """Near the violation; or, where something was still to happen, until it has."""
         rng, tests = self.rng, []
         for test in rng.sample(self.literals, min(len(self.literals), rng.randint(2, MAX_TESTS))):
@@ -130,7 +130,7 @@ class Mutations:
             return [self._moved(Test(*first[:2], value, second.column, weight), 0)]
         return tests
 
-    def _separating(self, run: Run, step: int, runs: Sequence[Run]) -> list[Test]:
+    def _separating(self, run: ScoredRun, step: int, runs: Sequence[ScoredRun]) -> list[Test]:
         """Tests that hold at this step, often as long before other failures, and seldom else."""
         others, lag = self.rng.sample(runs, min(len(runs), 30)), run.blame - step
         bad = [r.rows[r.blame - lag] for r in others if not r.succeeds and r.blame >= lag > 0]

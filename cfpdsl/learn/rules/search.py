@@ -26,7 +26,7 @@ _MUTATION = 10  # the work of making a mutant, in steps
 _PATIENCE = 3_000  # mutants without an improvement
 
 
-class Search:
+class Evolution:
     """`progress` tells the share of the budget that some work has used."""
 
     def __init__(

@@ -19,7 +19,7 @@ from cfpdsl.core.task import strict
 from cfpdsl.core.values import identity
 from cfpdsl.learn.rules.features import Clauses, Features
 from cfpdsl.learn.rules.mutations import Mutations
-from cfpdsl.learn.rules.search import Search
+from cfpdsl.learn.rules.search import Evolution
 from cfpdsl.learn.rules.trials import Individual, Trials
 from cfpdsl.sim.rollout import Start, rollout
 
@@ -72,7 +72,7 @@ class RuleSearch:
             atoms = {atom: None for _, machine in trials.machines for atom in machine.atoms}
             literals = [features.literals[atom] for atom in atoms if atom in features.literals]
             mutations = Mutations(features, literals, self.max_rules, rng)
-            search = Search(trials, mutations, _progress(part))
+            search = Evolution(trials, mutations, _progress(part))
             search.most = 1 if alike else search.most
             part.status = lambda search=search: _status(search)  # type: ignore[misc]
             with part.spending():
@@ -134,7 +134,7 @@ def _progress(meter: Meter) -> Callable[[float], float]:
     return lambda work: max(work / planned, (meter.elapsed / seconds - lead) / (1 - lead))
 
 
-def _status(search: Search) -> str:
+def _status(search: Evolution) -> str:
     best = search.best
     return (
         f"best patch: {search.success(best):.0%} of {len(best.runs)} starts, "
@@ -142,7 +142,7 @@ def _status(search: Search) -> str:
     )
 
 
-def _front(search: Search, least: float | None) -> list[Individual]:
+def _front(search: Evolution, least: float | None) -> list[Individual]:
     """The best patch, and those that give up some success for fewer rules or deviations."""
     # A search that was cut short has not simplified its patches.
     best, *others = map(search.trials.pruned, (search.best, *search.others))

@@ -30,7 +30,7 @@ _RESET = 5  # the work of starting an episode, in steps
 
 
 @dataclass(slots=True)
-class Run:
+class ScoredRun:
     """What the search keeps of an episode."""
 
     rows: Any
@@ -54,7 +54,7 @@ class Individual:
     clauses: Clauses
     size: float
     """What its rules, conditions and digits add to its loss."""
-    runs: dict[int, Run] = field(default_factory=dict)
+    runs: dict[int, ScoredRun] = field(default_factory=dict)
     patch: Patch | None = None
 
 
@@ -117,7 +117,7 @@ class Trials:
             size += _DIGIT * sum(len(f"{abs(x):g}".replace(".", "").strip("0")) for x in numbers)
         return Individual(clauses, size)
 
-    def loss(self, run: Run) -> float:
+    def loss(self, run: ScoredRun) -> float:
         """A narrow success counts as part of a failure, so that few starts stand for many."""
         effort = self.weight * run.deviations / (run.deviations + max(self.length, _SHORTEST))
         if run.succeeds:
@@ -138,7 +138,7 @@ class Trials:
         start: int,
         parent: Individual | None = None,
         cut: bool = False,
-    ) -> Run:
+    ) -> ScoredRun:
         """The episode from a start. It is the parent's, if the change makes no difference there.
 
         With `cut`, one that the parent passes ends as soon as it is clearly worse.
@@ -161,7 +161,7 @@ class Trials:
                 clauses = fewer
         return Individual(clauses, individual.size, runs)
 
-    def _same(self, clauses: Clauses, others: Clauses, run: Run) -> bool:
+    def _same(self, clauses: Clauses, others: Clauses, run: ScoredRun) -> bool:
         numbers: dict[Effect, int] = {}
         ours, theirs = (self._overrides(each, run.rows, numbers) for each in (clauses, others))
         return bool(((ours == theirs) | ((ours < 0) & ~run.deviating)).all())
@@ -179,7 +179,9 @@ class Trials:
             found = np.where(self.features.holds(tests, rows), number, found)
         return found
 
-    def _play(self, individual: Individual, start: int, known: Run | None, cut: bool) -> Run:
+    def _play(
+        self, individual: Individual, start: int, known: ScoredRun | None, cut: bool
+    ) -> ScoredRun:
         monitor, wanted = self.monitor, self.target | REQUIRED
         individual.patch = individual.patch or self.features.patch(individual.clauses)
         longest = 2 * max(self.length, len(known.rows)) + 20 if known else math.inf
@@ -227,7 +229,7 @@ class Trials:
         if blame is None:
             blame = len(episode) if lost or not closest else min(closest)[-1]
         finishes = outcome.finishes or (cut and lost and episode.end != "terminated")
-        return Run(
+        return ScoredRun(
             *(self.features.rows(episode), deviating, len(episode.deviating), succeeds, finishes),
             *(violations, slacks, blame, lost),
         )

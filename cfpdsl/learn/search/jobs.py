@@ -32,27 +32,27 @@ class Job(NamedTuple):
     chain: Chain | None = None
 
 
-class Report(NamedTuple):
+class JobResult(NamedTuple):
     runs: list[Run]
     centre: Run | None = None
     chain: Chain | None = None
 
 
-def work(problem: Problem, job: Job, meter: Meter) -> Report:
+def work(problem: Problem, job: Job, meter: Meter) -> JobResult:
     """What a job has found when its steps, or the meter's, run out."""
     player, rng = Player(problem, meter, bool(job.weights)), random.Random(job.seed)
     if job.weights:
         beam = Beam(player, job.target, job.known, rng, job.weights, job.centre)
         with meter.spending():
             beam.search(0.95 * job.steps, job.length)
-        return Report(beam.found.runs, centre=beam.last)
+        return JobResult(beam.found.runs, centre=beam.last)
     local = LocalSearch(player, job.target, job.known, rng)
     with meter.spending():
         local.search(job.steps, job.chain)
-    return Report(local.found.runs, chain=local.chain)
+    return JobResult(local.found.runs, chain=local.chain)
 
 
-def spread(problem: Problem, jobs: Sequence[Job], meter: Meter, n_jobs: int) -> list[Report]:
+def spread(problem: Problem, jobs: Sequence[Job], meter: Meter, n_jobs: int) -> list[JobResult]:
     """Do the jobs here, or on copies of the environment, whose steps count as well."""
     simulator = problem.live
     if n_jobs == 1 or simulator.make_env is None:
@@ -86,7 +86,7 @@ def _remote(
     arguments: dict[str, Any],
     limit: int | None,
     masked: bool,
-) -> tuple[Report, int, float, float]:
+) -> tuple[JobResult, int, float, float]:
     simulator = Simulator(make_env, **arguments)
     simulator.limit, simulator.masks.on = limit, masked
     simulator.labeller.prepare(problem.task.atoms, simulator.actions)

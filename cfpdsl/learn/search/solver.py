@@ -17,7 +17,7 @@ from cfpdsl.core.problem import Candidate, Problem, Solution
 from cfpdsl.core.subsets import satisfiable
 from cfpdsl.core.task import FAR, strict
 from cfpdsl.errors import counted
-from cfpdsl.learn.search.jobs import Job, Report, spread
+from cfpdsl.learn.search.jobs import Job, JobResult, spread
 from cfpdsl.learn.search.local import Chain
 from cfpdsl.learn.search.player import Player
 from cfpdsl.learn.search.pruning import pruned, shortened
@@ -172,7 +172,7 @@ class _Search:
             job._replace(weights=near, centre=centre, seed=f"{seed} near"),
         ]
 
-    def _absorb(self, target: Target, done: list[tuple[Job, Report]]) -> None:
+    def _absorb(self, target: Target, done: list[tuple[Job, JobResult]]) -> None:
         """Take in what the jobs found, as it replays here: a batch or a copy may differ."""
         progress, player = self.progress[target], Player(self.problem, self.meter, False)
         runs = Front(run for _, report in done for run in report.runs).runs
