@@ -55,6 +55,11 @@ class Atom:
         """The names of the numbers that a comparison reads."""
         return self.term.variables
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The variables of a comparison, or the one name of any other atom."""
+        return self.variables or (self.name,)
+
     @cached_property
     def of_step(self) -> bool:
         """Whether the atom speaks of the step just taken, and so is false in the first letter."""

@@ -61,7 +61,7 @@ class DFA(Machine):
     @cached_property
     def subjects(self) -> frozenset[object]:
         """The names of the propositions and variables that it speaks of; "did" for the action."""
-        return frozenset(name for atom in self.atoms for name in atom.variables or (atom.name,))
+        return frozenset(name for atom in self.atoms for name in atom.names)
 
     def step(self, state: int, letter: Container[str]) -> int:
         """The state after reading one letter."""

@@ -115,7 +115,7 @@ def _meanings(problem: Problem) -> str:
     if problem.simulator is None or callable(given := problem.simulator.labeller.given):
         return ""
     known = problem.simulator.profile.meanings or {}
-    names = dict.fromkeys(name for a in problem.task.atoms for name in a.variables or [a.name])
+    names = dict.fromkeys(name for a in problem.task.atoms for name in a.names)
     return " ".join(f"{n}: {known[n]}." for n in names if n in known and n not in (given or ()))
 
 

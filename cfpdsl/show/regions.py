@@ -69,7 +69,7 @@ def _plots(answer: Answer, shade: str, fires: Sequence[Any]) -> Iterator[Drawing
     joined = {name: np.concatenate([each[name] for each in values]) for name in shared}
     varying = [name for name in shared if np.ptp(joined[name]) != 0]
     for rule, here in zip(answer.rules if varying[1:] else (), fires):
-        own = [name for atom in rule.guard.atoms for name in atom.variables or [atom.name]]
+        own = [name for atom in rule.guard.atoms for name in atom.names]
         names = [n for n in dict.fromkeys([*own, *mentioned(problem), *varying]) if n in varying]
         x, y = sorted(names[:2], key=lambda name: (name != "step", varying.index(name)))
         bounds = [atom for atom in rule.guard.atoms if atom.variables]

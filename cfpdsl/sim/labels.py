@@ -101,7 +101,7 @@ class Labeller:
     def only(self, atoms: Iterable[Atom]) -> Labeller:
         """A labeller that leaves out what these atoms and the declared task don't read."""
         atoms = [*atoms, *(self._mark_atoms if self._own is self else ())]
-        read = {name for atom in atoms for name in atom.variables or [atom.name]}
+        read = {name for atom in atoms for name in atom.names}
         read |= {variable_path(name)[0] for atom in atoms for name in atom.variables}
         other = copy.copy(self)
         other.state_tests = [test for test in self.state_tests if test[0] in read]

@@ -58,7 +58,7 @@ class _Memory(NamedTuple):
 
 def names_of(atom: Atom) -> tuple[str, ...]:
     """The labels and variables that an atom reads."""
-    return atom.variables or (() if atom.kind == "did" else (atom.name,))
+    return () if atom.kind == "did" else atom.names
 
 
 def is_proposed(atom: Atom) -> bool:

@@ -196,7 +196,7 @@ def _without(profile: Profile, gone: Callable[[str], bool]) -> Profile:
         from cfpdsl.spec import parse
 
         atoms = parse(text).atoms
-        names = {name for atom in atoms for name in atom.variables or [atom.name]}
+        names = {name for atom in atoms for name in atom.names}
         return None if any(map(gone, names)) else text
 
     return replace(profile, default_goal=kept(profile.default_goal), failure=kept(profile.failure))
