@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -88,7 +89,8 @@ class Actions:
             value = np.array(action).reshape(self.like.shape)
         except (TypeError, ValueError, RuntimeError):
             return None
-        return value if value.dtype.kind in "fiu" and not np.isnan(value).any() else None
+        numeric = value.dtype.kind in "fiu"
+        return value if numeric and not any(map(math.isnan, value.ravel().tolist())) else None
 
     def best(self, scores: Any) -> Any:
         """The first action with the highest score, from a score for each."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from cfpdsl.core.actions import Actions
 from cfpdsl.core.episode import Episode
 from cfpdsl.core.step import FAILURE, GOAL, Letter, Valuation
 from cfpdsl.errors import Error
-from cfpdsl.ops import Atom, variable_path
+from cfpdsl.ops import COMPARISONS, Atom, Term, variable_path
 
 
 class Position(frozenset[str]):
@@ -27,7 +28,11 @@ class Reader:
     def __init__(self, atoms: Iterable[Atom], actions: Actions) -> None:
         self.atoms, self.actions = tuple(atoms), actions
         self._labels = frozenset(atom.label for atom in self.atoms) | {GOAL, FAILURE}
-        self._compared = [(a.label, a.holds) for a in self.atoms if a.variables]
+        self._compared = [
+            (a.label, COMPARISONS[a.relation], _reading(a.term), a.value)
+            for a in self.atoms
+            if a.variables
+        ]
         self._equal = [a for a in self.atoms if a.kind == "value" and type(a.value) in (int, float)]
         self._did = [(a.label, self._key(a.value)) for a in self.atoms if a.kind == "did"]
         self.variables = tuple(dict.fromkeys(v for atom in self.atoms for v in atom.variables))
@@ -67,9 +72,9 @@ class Reader:
         letter, holding = self._labels & valuation.labels, []
         if self._compared or (self._equal and valuation.values):
             numbers = self.numbers(valuation, action, reward)
-            for label, holds in self._compared:
+            for label, compare, read, threshold in self._compared:
                 try:
-                    if holds(numbers):
+                    if compare(read(numbers), threshold):
                         holding.append(label)
                 except KeyError:
                     continue
@@ -128,6 +133,10 @@ class Reader:
         )
         found = [numbers.setdefault(letter, len(numbers)) for letter in letters]
         return list(numbers), np.array(found, np.int32)[kind]
+
+
+def _reading(term: Term) -> Callable[[dict[str, float]], Any]:
+    return itemgetter(term.variable) if term.variable else term.at
 
 
 def _columns(episode: Episode) -> tuple[Sequence[Valuation], Sequence[Any], Sequence[Any]]:

@@ -69,6 +69,8 @@ def amount(reward: Any) -> Any:
     """A reward as a float, or as a vector of its own."""
     if type(reward) in (int, float):
         return reward
+    if isinstance(reward, np.floating):
+        return float(reward)
     try:
         vector = np.array(reward, float).ravel()
     except (TypeError, ValueError):
@@ -81,10 +83,10 @@ def amount(reward: Any) -> Any:
 def keep(obs: Any) -> Any:
     """A copy that the environment can't overwrite."""
     kind = type(obs)
-    if kind in _PLAIN or (kind is tuple and _PLAIN.issuperset(map(type, obs))):
-        return obs
     if kind is np.ndarray:
         return obs.copy()
+    if kind in _PLAIN or (kind is tuple and _PLAIN.issuperset(map(type, obs))):
+        return obs
     if kind is dict:
         return {name: keep(value) for name, value in obs.items()}
     return copy.deepcopy(obs)
@@ -92,7 +94,7 @@ def keep(obs: Any) -> Any:
 
 def stacked(observations: Sequence[Any]) -> Any:
     """Observations as one array with a new first axis, or as a dict of such arrays."""
-    if isinstance(observations[0], Mapping):
+    if type(observations[0]) is not np.ndarray and isinstance(observations[0], Mapping):
         return {name: stacked([obs[name] for obs in observations]) for name in observations[0]}
     return np.array(observations)
 

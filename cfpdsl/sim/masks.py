@@ -22,11 +22,11 @@ class Masks:
     the environment rejects a masked action: Taxi has one, and takes any action all the same.
     """
 
-    def __init__(self, layers: Sequence[Any], actions: Actions, needed: bool) -> None:
+    def __init__(self, layers: Sequence[Any], actions: Actions) -> None:
         methods = (getattr(layer, "action_masks", None) for layer in layers)
         self._method = next(filter(callable, methods), None)
         self._space, self._actions = layers[0].action_space, actions
-        self.on = needed or self._method is not None
+        self.on = self._method is not None
         self._allowed: dict[Mask | None, Sequence[int]] = {None: range(len(actions))}
 
     def read(self, info: Mapping[str, Any]) -> Mask | None:

@@ -64,8 +64,8 @@ class Reference(Policy):
             action = self._choose(memory, obs)
         except Exception as error:
             raise Error(f"The policy failed in state {self.name(obs)}: {said(error)}") from error
-        listed = type(action) is int and action in self._integers
-        return action if listed else self._legal(action, obs)
+        listed = type(action) in (int, np.int64) and action in self._integers
+        return int(action) if listed else self._legal(action, obs)
 
     @cached_property
     def _integers(self) -> set[int]:
@@ -77,7 +77,10 @@ class Reference(Policy):
             assert len(chosen) == len(observations)
         except Exception:  # one at a time, to name the state at fault
             return list(map(self.act, memories, observations))
-        if self.actions.continuous and not self.actions.values and chosen.dtype.kind == "f":
+        if chosen.ndim == 1 and chosen.dtype.kind == "i":
+            if self._integers.issuperset(listed := chosen.tolist()):
+                return list(listed)
+        elif self.actions.continuous and not self.actions.values and chosen.dtype.kind == "f":
             fits = chosen.shape[1:] == self.actions.like.shape
             if fits and not np.isnan(chosen).any():
                 return list(chosen.copy())
@@ -142,7 +145,8 @@ def _adapted(policy: Any, actions: Actions, space: Any, may_follow: Any) -> Refe
         remember = policy.remember if policy.stateful else None
         return Reference(policy.act, remember, policy.batch, policy.masked)
     if isinstance(policy, vectorized):
-        return Reference(lambda _, obs: policy(obs), None, lambda _, x: policy.function(stacked(x)))
+        act = policy.function
+        return Reference(lambda _, obs: act(stacked([obs]))[0], None, lambda _, x: act(stacked(x)))
     if isinstance(policy, Mapping | Sequence | np.ndarray) and not isinstance(policy, str | bytes):
         policy = _Lookup(policy, actions, space)
     if callable(policy):
