@@ -6,6 +6,8 @@ from contextlib import suppress
 from heapq import heappop, heappush
 from typing import Any
 
+import numpy as np
+
 from cfpdsl.core.budget import Meter
 from cfpdsl.core.task import FAR
 from cfpdsl.core.values import weigh
@@ -89,7 +91,7 @@ class Explorer:
 
     def _pad(self) -> None:
         for column in (self._cost, self._depth, self._via):
-            column += [FAR] * (len(self.table) - len(column))
+            column += [FAR] * (len(self.table) + 256 - len(column))
 
     def _survey(self) -> tuple[list[int], int, bool]:
         """Work out each state's depth and cost.
@@ -99,7 +101,7 @@ class Explorer:
         """
         table, start = self.table, self.recorder.start
         width, policy = table.width, table.policy
-        onward = [UNKNOWN - 1 if end else to for to, end in zip(table.next, table.end)]
+        onward = np.where(table.end, UNKNOWN - 1, table.next).tolist()
         self._depth = depth = [FAR] * len(table)
         self._via = via = [FAR] * len(table)
         depth[start], via[start] = 0, UNKNOWN
@@ -126,7 +128,7 @@ class Explorer:
         nearest = min(
             (cost[s] + (onward[s * width + policy[s]] != UNKNOWN) for s in within), default=FAR
         )
-        targets = [state for state in within if self._untried(state) != UNKNOWN]
+        targets = [s for s in within if cost[s] <= self._bound and self._untried(s) != UNKNOWN]
         return targets, nearest, len(within) < len(unfinished)
 
     def _untried(self, state: int) -> int:

@@ -88,7 +88,7 @@ def _play(
         bonuses[list(known)] = list(map(bonus, known))
         if not bonuses.any():
             return
-        ahead = _prospects(known, bonuses, width, horizon)
+        prospects = _prospects(known, bonuses, width, horizon)
         until = simulator.steps + max(100, sum(map(len, known.values())))
         while simulator.steps < until:
             if simulator.steps >= meter.due:
@@ -96,8 +96,11 @@ def _play(
             if sampler.over or simulator.time >= horizon:
                 sampler.restart()
             pairs = sampler.pairs(sampler.state)
+            ahead = prospects[min(horizon - simulator.time, len(prospects)) - 1]
             # An untried pair comes first, or there would always be a better one further on.
-            worth = [bonus(p) + (ahead.get(p, 0) if tries[p] else 1) for p in pairs]
+            worth = [
+                bonus(p) + (1 if not tries[p] else ahead[p] if p < len(ahead) else 0) for p in pairs
+            ]
             if max(worth) > 0 or not simulator.time:
                 sampler.draw(pairs[worth.index(max(worth))] % width)
             else:
@@ -106,8 +109,8 @@ def _play(
 
 def _prospects(
     known: dict[int, Distribution], bonuses: np.ndarray, width: int, horizon: int
-) -> dict[int, float]:
-    """For each pair, the discounted exploration bonus of the best pair that it can lead to."""
+) -> list[Any]:
+    """By the steps left after it, the discounted bonus of the best pair that each can lead to."""
     rows = [
         (pair, p, after)
         for pair, distribution in known.items()
@@ -117,7 +120,9 @@ def _prospects(
     pairs, probabilities, afters = np.array(rows).reshape(-1, 3).T
     pairs, afters = pairs.astype(int), afters.astype(int)
     ahead: Any = np.zeros(len(bonuses))
-    for _ in range(min(horizon, len(bonuses) // width, _FORESIGHT)):
+    prospects = [ahead.data]
+    for _ in range(min(horizon - 1, len(bonuses) // width, _FORESIGHT)):
         values = np.maximum(bonuses, ahead).reshape(-1, width).max(axis=1)
         ahead = _DISCOUNT * np.bincount(pairs, probabilities * values[afters], len(bonuses))
-    return dict(enumerate(ahead.tolist()))
+        prospects.append(ahead.data)
+    return prospects

@@ -79,12 +79,13 @@ class MarkovCheck:
         """Read the attributes in a state that the episode goes on from."""
         if sum(map(len, self._holders)) != self._count:
             self._collect()
-        self._credit += _EACH_STEP
-        if self._credit < self._large_cost:
-            self._skipped = self._unread = True
-        elif self._large:
-            self._credit -= self._large_cost
-            self._find_changes(self._large, self._skipped)
+        if self._large:
+            self._credit += _EACH_STEP
+            if self._credit < self._large_cost:
+                self._skipped = self._unread = True
+            else:
+                self._credit -= self._large_cost
+                self._find_changes(self._large, self._skipped)
         if self._small:
             self._find_changes(self._small, False)
         self._states.add(state)

@@ -101,22 +101,6 @@ class Recorder:
         self._log.append(-2 - saved[1])
         self.state, self.over, self.real, self._info = state, False, False, saved[2]
 
-    def advance(self, index: int) -> tuple[Any, Any, Any, bool, bool]:
-        """Step the environment. Gives the action, observation, reward and the two flags."""
-        simulator = self.simulator
-        action = simulator.actions.values[index]
-        try:
-            obs, reward, terminated, truncated, info = simulator.advance(action)
-            terminated, truncated = bool(terminated), bool(truncated)
-        except Exception as error:
-            simulator.last = Step(None, info=self._info)
-            raise simulator.step_failure(self.table.obs[self.state], action, error) from error
-        simulator.steps += 1
-        self.time += 1
-        self.obs, self._info = obs, info
-        self.reward = reward = reward if type(reward) in (int, float) else amount(reward)
-        return action, obs, reward, terminated, truncated
-
     def last_step(self, index: int, terminated: bool) -> Step:
         """The step just taken, for the code that needs all of it."""
         simulator, info = self.simulator, self._info
@@ -128,7 +112,20 @@ class Recorder:
         """Take an action and return its edge. `thorough` checks known labels and the policy too."""
         simulator, table, state = self.simulator, self.table, self.state
         edge = state * table.width + index
-        _, obs, reward, terminated, truncated = self.advance(index)
+        action = simulator.actions.values[index]
+        try:
+            obs, reward, terminated, truncated, info = simulator.advance(action)
+            terminated, truncated = bool(terminated), bool(truncated)
+        except Exception as error:
+            simulator.last = Step(None, info=self._info)
+            raise simulator.step_failure(table.obs[state], action, error) from error
+        vector = False
+        if type(reward) is not int and type(reward) is not float:
+            reward = amount(reward)
+            vector = type(reward) is np.ndarray
+        simulator.steps += 1
+        self.time += 1
+        self.obs, self.reward, self._info = obs, reward, info
         self._log.append(index)
         key: Hashable
         if simulator.reference.stateful:
@@ -137,8 +134,8 @@ class Recorder:
             key, memory = obs, None
         else:
             key, memory = simulator.full_key(obs, None), None
-        after, known, vector = table.index.get(key), table.next[edge], type(reward) is np.ndarray
-        if known != UNKNOWN and (after != known or terminated != (table.end[edge] == TERMINATED)):
+        after, known, end = table.index.get(key), table.next[edge], table.end[edge]
+        if known != UNKNOWN and (after != known or terminated != (end == TERMINATED)):
             self._contradiction(edge)
         if known == UNKNOWN or thorough:
             valuation = own = self.label(obs)
@@ -184,7 +181,7 @@ class Recorder:
                 self.clock.truncated(edge, known != UNKNOWN)
             else:
                 self.clock.jumped.add(edge)
-        elif table.end[edge] == TRUNCATED and self.real and not self.clock.excuses(edge):
+        elif end == TRUNCATED and self.real and not self.clock.excuses(edge):
             self._contradiction(edge)
         elif self.time == simulator.limit and self.real and not terminated:
             simulator.check_limit()
