@@ -25,8 +25,9 @@ class ChoiceGraph(NamedTuple):
     first_near: Any
     near: Any
     """From `first_near[node]`: all that a deviation in the node can lead to."""
+    depth: Any
+    """By live node, rising: the earliest time at which a run is there."""
     width: int
-    live: int
 
 
 def backward(
@@ -37,13 +38,15 @@ def backward(
     `values` has a half for even times and one for odd. Each has three blocks, by node: that
     objective, the probability, and the deviations.
     """
-    first, after, weight, _, first_near, near, width, live = graph
-    size, nodes = len(values) // 6, len(first_near) - 1
+    first, after, weight, _, first_near, near, depth, width = graph
+    size, nodes, live = len(values) // 6, len(first_near) - 1, len(depth)
     for time in range(end - 1, begin - 1, -1):
         now, later = values[time % 2 * 3 * size :], values[(time + 1) % 2 * 3 * size :]
         now_wins, now_costs = now[size:], now[2 * size :]
         wins, costs, row = later[size:], later[2 * size :], table[time * live :]
         for node in range(live):
+            if depth[node] > time:
+                break
             chosen = 0
             probability = deviations = highest = 0.0
             for edge in range(first[node], first[node + 1]):
@@ -52,8 +55,7 @@ def backward(
             best = multiplier * probability - deviations + 1 + 1e-9
             if best < multiplier:  # or else even certain success would not pay for a deviation
                 for edge in range(first_near[node], first_near[node + 1]):
-                    if later[near[edge]] > highest:
-                        highest = later[near[edge]]
+                    highest = max(highest, later[near[edge]])
             if highest > best:
                 for choice in range(1, width):
                     value, pair = 0.0, choice * nodes + node
@@ -80,8 +82,8 @@ def forward(
     states, by node. `delta` gives the next block's offset, by state and letter. `visits` gains the
     expected count of each node's choices.
     """
-    first, after, weight, letter, _, _, width, live = graph
-    half, nodes = len(masses) // 2, len(visits) // width
+    first, after, weight, letter, _, _, depth, width = graph
+    half, nodes, live = len(masses) // 2, len(visits) // width, len(depth)
     states = half // (nodes + SINKS)
     for time in range(begin, end):
         now, later, moving = masses[time % 2 * half :], masses[(time + 1) % 2 * half :], False

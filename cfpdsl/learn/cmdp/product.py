@@ -149,7 +149,8 @@ class ProductMdp:
             ring = (joint * len(mdp) + mdp.next[transition])[labelled.goes_on[transition]]
             ring = np.unique(ring[~reached[ring]])
         nodes = np.concatenate(layers)
-        nodes = nodes[np.argsort((nodes // len(mdp) - 1) % len(follows), kind="stable")]
+        order = np.argsort(nodes < len(mdp), kind="stable")
+        nodes, depth = nodes[order], np.repeat(range(len(layers)), list(map(len, layers)))[order]
         self.live, size = int((nodes >= len(mdp)).sum()), len(nodes)
         self._entry = np.dtype(np.int8 if mdp.width < 127 else np.int32)
         tables = self._entry.itemsize * _KEPT_TABLES * self.live * labelled.horizon
@@ -172,8 +173,8 @@ class ProductMdp:
             letter=labelled.letter[transition].astype(np.uint32),
             first_near=np.searchsorted(node, np.arange(size + 1)).astype(np.uint32),
             near=near.astype(np.uint32),
+            depth=depth[: self.live].astype(np.int32),
             width=mdp.width,
-            live=self.live,
         )
         self._tables: dict[float, tuple[Vertex, Any]] = {}
         self._wins = np.append(good[nodes // len(mdp)] & labelled.survives, [True, False, False])
