@@ -9,8 +9,9 @@ from __future__ import annotations
 import json
 import random
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import version
 from itertools import islice
 from typing import Any
@@ -105,9 +106,14 @@ def _suspects(table: Table, simulator: Simulator, labeller: Labeller) -> list[Su
 
     def labels(state: int) -> bool:
         stored = table.valuations[table.bare.get(state, table.state_valuation[state])]
-        gap = _difference(labeller.of_state(obs[state]), stored)
-        names = (label.partition("=")[0].partition("[")[0] for label in gap)
-        return not any(labeller.declares(n) or (labeller.open and n != "obs") for n in names)
+        now = labeller.of_state(obs[state])
+        numbers = (name for name, _ in set(now.values).symmetric_difference(stored.values))
+        return now == stored or not any(map(defines, (*(now.labels ^ stored.labels), *numbers)))
+
+    @cache
+    def defines(label: str) -> bool:
+        name = label.partition("=")[0].partition("[")[0]
+        return labeller.declares(name) or (labeller.open and name != "obs")
 
     def keys(state: int) -> bool:
         return table.index.get(simulator.full_key(obs[state], memory[state])) == state
@@ -121,47 +127,39 @@ def _suspects(table: Table, simulator: Simulator, labeller: Labeller) -> list[Su
             if not same:
                 yield state, same
 
-    return list(map(failing, [acts, labels, keys][: 3 if simulator.state else 2]))
+    labelled = labeller is simulator.labeller or labeller.given is not None
+    return list(map(failing, [acts, *[labels] * bool(labelled), *[keys] * bool(simulator.state)]))
 
 
 def spot_check(
     table: Table, simulator: Simulator, seed: int, horizon: int | None, thorough: bool
 ) -> None:
     """Raise if the reference's run or a few walks show a difference. `thorough` visits suspects."""
-    recorder, rng, routes = Recorder(simulator, seed), random.Random(0), table.routes(0)
+    recorder, rng, width = Recorder(simulator, seed), random.Random(0), table.width
 
-    def walk(edge: int | None, steps: int, choose: Callable[[int], int]) -> None:
-        """Take a known edge, and go on from there."""
-        way = (
-            [] if edge is None else [*table.route(routes, edge // table.width), edge % table.width]
-        )
-        recorder.retrace(way, thorough=False)
-        compare(table, recorder.table, simulator)
-        for _ in range(steps):
-            index = (
-                UNKNOWN
-                if recorder.over or recorder.time >= (horizon or FAR)
-                else choose(recorder.state)
-            )
-            if (
-                index != UNKNOWN
-                and recorder.table.end[recorder.state * table.width + index] != MASKED
-            ):
-                recorder.take(index)
-        compare(table, recorder.table, simulator)
+    def walk(indices: Iterable[int]) -> None:
+        recorder.restart()
+        try:
+            for index in indices:
+                if recorder.over or recorder.time >= (horizon or FAR):
+                    break
+                if recorder.table.end[recorder.state * width + index] != MASKED:
+                    recorder.take(index)
+        finally:  # a difference says more than a failure that comes of it
+            compare(table, recorder.table, simulator)
 
-    walk(
-        None,
-        min(len(table), simulator.limit or len(table), 10_000),
-        recorder.table.policy.__getitem__,
-    )
-    for states in _suspects(table, simulator, simulator.labeller) if thorough else ():
-        for state, _ in islice(states, _SUSPECTS):
-            edges = (s * table.width + index for s in routes for index in range(table.width))
-            last = routes.get(state) or next((e for e in edges if table.next[e] == state), None)
-            walk(None if last == UNKNOWN else last, 0, int)
+    steps = min(len(table), simulator.limit or FAR, 10_000)
+    walk(recorder.table.policy[recorder.state] for _ in range(steps))
+    each = _suspects(table, simulator, simulator.labeller) if thorough else ()
+    suspects = [state for states in each for state, _ in islice(states, _SUSPECTS) if state]
+    routes = table.routes(0) if suspects else {}
+    for state in suspects:
+        edges = (s * width + index for s in routes for index in range(width))
+        if (last := next((e for e in edges if table.next[e] == state), None)) is not None:
+            recorder.retrace([*table.route(routes, last // width), last % width], thorough=False)
+            compare(table, recorder.table, simulator)
     for _ in range(_WALKS):
-        walk(None, _WALK_STEPS, lambda _: rng.randrange(table.width))
+        walk(rng.randrange(width) for _ in range(_WALK_STEPS))
 
 
 def _difference(ours: Valuation, theirs: Valuation) -> list[str]:
