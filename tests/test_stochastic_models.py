@@ -216,6 +216,26 @@ def test_an_ending_that_may_or_may_not_finish_is_refused_only_where_an_answer_ha
         ask(True)
 
 
+def test_the_best_probability_counts_no_ambiguous_ending():
+    go = [(0.5, 1, -1.0, True), (0.5, 0, -1.0, False)]
+    table = {0: {0: go, 1: [(1.0, 2, -1.0, True)]}, 1: {}, 2: {}}
+    with pytest.raises(Error, match="goal='obs = 1'"):  # the reference itself reaches the bound
+        query(Saving(table, table), [0], horizon=3, min_probability=0.5)
+
+
+def test_episodes_head_for_a_state_by_a_way_that_the_horizon_allows():
+    def to(state, share=1.0):
+        return [(share, state, 0.0, False), (1 - share, 3, 0.0, True)]
+
+    rare = [(0.98, 3, 0.0, True), (0.02, 4, 1.0, True)]
+    table = {0: {0: to(1), 1: to(2, 0.3)}, 1: {0: to(2), 1: to(2)}, 2: {0: rare, 1: rare}}
+    table |= {3: {}, 4: {}}
+    asked = {"goal": "reward > 0", "horizon": 2, "min_probability": 0.001}
+    result = query(TableWorld(table, table), [0] * 5, **asked, budget=Budget(steps=8_000))
+    assert result.guarantee.stop.reason == "untested"  # and not "unreached"
+    assert result.curve().points[-1] == pytest.approx((1, 0.3 * 0.02))
+
+
 def test_truncation_by_a_state_is_no_time_limit():
     class Cutting(TableWorld):
         def step(self, action):

@@ -107,7 +107,7 @@ class Cmdp:
     ) -> Iterator[Candidate]:
         """The model's own figures. Episodes test it where the answers go, and give examples."""
         problem, declared = labelled.problem, self.model.declared
-        taken = sum((proposal.visits for proposal in found), 0 * reference.visits)
+        taken = sum((each.visits + each.best_visits for each in found), 0 * reference.visits)
         if doubtful := _endings(labelled, Verdict.AMBIGUOUS, taken[labelled.mdp.pair] > 0):
             raise _ambiguous(labelled, doubtful)
         paired = PairedSamples(problem, self.model.sampler, [proposal.policy for proposal in found])

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cfpdsl.core.ending import Verdict
 from cfpdsl.core.evaluation import Figures
 from cfpdsl.core.policy import FOLLOW, Policy
 from cfpdsl.core.task import SLACK
@@ -33,6 +34,8 @@ class Proposal:
     """By the model's pair: how often it is taken, on average."""
     best: float
     reference_probability: float
+    best_visits: Any = 0
+    """The visits of the likeliest policy, where an ambiguous ending may count towards `best`."""
 
 
 @dataclass
@@ -100,9 +103,12 @@ class Targets:
         # The reference may break what the answer gets for free.
         if broken := free & ~_still_free(product, 0, free):
             lagrangian = Lagrangian(ProductMdp(self.labelled, target | broken))
+        likeliest = 0
+        if Verdict.AMBIGUOUS in self.labelled.verdict:
+            likeliest = product.occupancy(product.solve(best.multiplier)[1], ()).visits
         product.forget()
-        own = lagrangian.reference.probability
-        return Proposal(target | free, target, policy, figures, visits, best.probability, own)
+        rest = best.probability, lagrangian.reference.probability, likeliest
+        return Proposal(target | free, target, policy, figures, visits, *rest)
 
     def _measure(self, product: ProductMdp, mixture: Mixture) -> tuple[Figures, Any, int]:
         """A mixture's figures, its visits, and the preferences that hold whenever it succeeds."""
