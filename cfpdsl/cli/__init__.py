@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import sys
@@ -42,6 +43,7 @@ def _root(
 
 def main(args: list[str] | None = None) -> None:
     """Run a command. It exits with 0, with 1 for an error in the input, or with 2 for misuse."""
+    gc.set_threshold(20_000)  # at the default, a sixth of a short command goes to collections
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     token = SPELLING.set(options.spelling)

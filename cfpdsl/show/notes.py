@@ -149,7 +149,7 @@ def _costly_steps(result: Result, forbiddable: bool) -> Iterator[str]:
     Where most steps pay differently, as under reward shaping, a new low says nothing.
     """
     usual = np.asarray(result.reference.run.rewards, float)
-    if len(np.unique(usual, axis=0)) > max(8, len(usual) / 2):
+    if len({paid.tobytes() for paid in usual}) > max(8, len(usual) / 2):
         return
     worst, costly = usual.min(axis=0), {}
     for number, answer in enumerate(result):
