@@ -79,12 +79,12 @@ def _rows(path: str, actions: Actions) -> list[TextRow]:
     except csv.Error as error:
         raise Error(f"{path}:{reader.line_num}: {error}.") from None
     margin = min((next(n for n, c in enumerate(row.cells) if c) for row in rows), default=0)
-    return [TextRow(line, cells[margin:]) for line, cells in rows]
+    return [TextRow(line, cells[margin:]) for line, cells in rows] if margin else rows
 
 
 def _uncommented(line: str, actions: Actions) -> str:
     """A comment counts only if it names the actions, as a header by `numpy.savetxt` does."""
-    if not re.match(r"#(\s|$)", line):
+    if line[:2].rstrip() != "#":
         return line
     names = (rf"(?<![^\W_]){re.escape(name)}\b" for name in actions.names)
     return line[2:] if all(re.search(name, line, re.IGNORECASE) for name in names) else ""

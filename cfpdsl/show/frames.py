@@ -6,7 +6,7 @@ import base64
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from cfpdsl.sim.simulator import Simulator
 
 MAX_BYTES, MAX_RENDERS = 6_000_000, 2_000
+MAX_RENDERS_BESIDE_A_MAP = 400
 _MODES = ("rgb_array", "ansi")
 # These draw off screen, and nothing but `render` depends on their mode.
 _HARMLESS = (
@@ -41,8 +42,12 @@ class Frames:
         """For each run that has frames, its frame in each state."""
         self.note = ""
         self._numbers: dict[Any, int] = {}
-        self._bytes = self._renders = 0
-        simulator = problem.simulator
+        self._scenes: dict[Hashable, int] = {}
+        self._bytes = 0
+        simulator, most = (
+            problem.simulator,
+            MAX_RENDERS_BESIDE_A_MAP if problem.grid else MAX_RENDERS,
+        )
         if simulator is None or (render := _renderer(simulator.env)) is None:
             return
         with simulator, ExitStack() as stack:
@@ -50,8 +55,9 @@ class Frames:
                 stack.enter_context(_off_screen())
             try:
                 for run in runs:
-                    if self._renders + len(run) < MAX_RENDERS and self._bytes <= MAX_BYTES:
-                        self._film(simulator, run, render)
+                    scenes = _scenes(simulator, run)
+                    if len({*self._scenes, *scenes}) <= most and self._bytes <= MAX_BYTES:
+                        self._film(simulator, run, scenes, render)
             except Exception as error:  # the page is still worth having
                 self.note = f"The environment gave no frames: {shorten(str(error), 200)}"
         if not self.note and (bare := len(runs) - len(self.of_run)):
@@ -59,21 +65,22 @@ class Frames:
             self.note = f"To keep the page small, {runs_have} no frames."
         del self.images[1 + max(map(max, self.of_run.values()), default=-1) :]
 
-    def _film(self, simulator: Simulator, run: Episode, render: Callable[[], Any]) -> None:
-        frames = []
-        for action, obs in zip((None, *run.actions), run.observations):
+    def _film(
+        self, simulator: Simulator, run: Episode, scenes: list[Hashable], render: Callable[[], Any]
+    ) -> None:
+        for action, obs, scene in zip((None, *run.actions), run.observations, scenes):
             step = (
                 simulator.reset(run.seed, run.noise) if action is None else simulator.step(action)
             )
             if not same(obs, step.obs):
                 raise ValueError("the same actions no longer give the same run.")
-            frames.append(self._keep(render()))
+            if scene not in self._scenes:
+                self._scenes[scene] = self._keep(render())
             if self._bytes > MAX_BYTES:
                 return
-        self.of_run[run] = frames
+        self.of_run[run] = [self._scenes[scene] for scene in scenes]
 
     def _keep(self, frame: Any) -> int:
-        self._renders += 1
         if isinstance(frame, list):  # the modes that end in _list
             frame = frame[-1]
         shown = frame if isinstance(frame, str) else png(frame)
@@ -83,6 +90,13 @@ class Frames:
             self.images.append(f"data:image/png;base64,{url}" if url else _marked(frame))
             self._bytes += len(url or shown)
         return self._numbers[shown]
+
+
+def _scenes(simulator: Simulator, run: Episode) -> list[Hashable]:
+    """What decides each frame: in a stock tabular environment, the state and the last action."""
+    if simulator.stock and simulator.own_key and type(run.observations[0]) is int:
+        return list(zip(run.observations, (None, *run.actions)))
+    return [(run, step) for step in range(len(run) + 1)]
 
 
 def _renderer(env: Any) -> Callable[[], Any] | None:
