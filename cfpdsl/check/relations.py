@@ -16,7 +16,8 @@ from cfpdsl.errors import Finding
 from cfpdsl.ops import LAST, TRUE, F, Formula, G
 from cfpdsl.rm import DFA, witness
 from cfpdsl.rm.letters import constraints
-from cfpdsl.rm.search import Letters, WitnessSearch, independent
+from cfpdsl.rm.product import independent
+from cfpdsl.rm.search import Letters, WitnessSearch
 from cfpdsl.spec import Entry
 
 MAX_PARTNERS = 3  # conflicts reported for one preference
@@ -140,7 +141,7 @@ class Relations:
                     left.remove(core[0])
         # Small groups come first, in case the limit ends the search. Groups that share no name
         # can still disagree about the run's length.
-        for group in [*map(set, independent(left, lambda member: member.dfa)), set(left)]:
+        for group in [*map(set, independent(left, lambda member: member.subjects)), set(left)]:
             while core := _minimal_conflict([one for one in left if one in group], search):
                 yield _conflict(core[0], core[:0:-1])
                 left.remove(core[0])

@@ -22,17 +22,12 @@ PARENTHESES = 'Put each comparison in parentheses: (left == "dirty") & (reward >
 T = TypeVar("T")
 
 
-class Formula:
-    """An LTLf formula: immutable, and equal to another of the same structure, whatever its name.
-
-    `depth` and `size` measure the tree. `future` is whether it looks at later letters, `past`
-    whether at earlier ones, and `temporal` whether at either.
-    """
+class _Fields:
+    """A formula while it is made. Setting these is far quicker than `object.__setattr__`."""
 
     __slots__ = (
         "_atoms", "_hash", "args", "atom", "bound", "depth", "future", "name", "op", "past", "size",
     )  # fmt: skip
-    __array_ufunc__ = None  # so that `numpy_value & formula` reaches `__rand__`
 
     op: str
     args: tuple[Formula, ...]
@@ -46,40 +41,46 @@ class Formula:
     _hash: int
     _atoms: tuple[Atom, ...] | None
 
-    def __init__(
-        self,
+
+class Formula(_Fields):
+    """An LTLf formula: immutable, and equal to another of the same structure, whatever its name.
+
+    `depth` and `size` measure the tree. `future` is whether it looks at later letters, `past`
+    whether at earlier ones, and `temporal` whether at either.
+    """
+
+    __slots__ = ()
+    __array_ufunc__ = None  # so that `numpy_value & formula` reaches `__rand__`
+
+    def __new__(
+        cls,
         op: str,
         args: Iterable[Formula] = (),
         atom: Atom | None = None,
         bound: int | None = None,
         name: str | None = None,
-    ) -> None:
+    ) -> Formula:
         args = tuple(args)
         if op in ("and", "or") and args[0].op == op:
             args = args[0].args + args[1:]
         depth, size, future, past = 0, 1, op not in _NOT_FUTURE, op in PAST
+        digest = hash((op, atom and atom.label, bound))
         for arg in args:
             if arg.depth > depth:
                 depth = arg.depth
             size += arg.size
-            future |= arg.future
-            past |= arg.past
+            future, past, digest = future or arg.future, past or arg.past, hash((digest, arg._hash))
         if depth >= MAX_DEPTH:
             raise LimitError(f"The formula nests deeper than the limit of {MAX_DEPTH:,} operators.")
         if size > MAX_SIZE:
             raise LimitError(f"The formula is larger than the limit of {MAX_SIZE:,} operators.")
-        put = object.__setattr__
-        put(self, "op", op)
-        put(self, "args", args)
-        put(self, "atom", atom)
-        put(self, "bound", bound)
-        put(self, "name", name)
-        put(self, "depth", depth + 1)
-        put(self, "size", size)
-        put(self, "future", future)
-        put(self, "past", past)
-        put(self, "_hash", hash((op, atom, bound, *[arg._hash for arg in args])))
-        put(self, "_atoms", None)
+        made: Any = _Fields()
+        made.op, made.args, made.name = op, args, name
+        made.atom, made.bound, made._atoms = atom, bound, None
+        made.depth, made.size, made._hash = depth + 1, size, digest
+        made.future, made.past = future, past
+        made.__class__ = cls
+        return made  # type: ignore[no-any-return]
 
     # Structure
 

@@ -9,9 +9,9 @@ from functools import cached_property, reduce
 from cfpdsl.errors import counted
 from cfpdsl.ops import Atom, Formula, Trace, as_trace
 from cfpdsl.ops.atoms import plain_name
+from cfpdsl.rm.automaton import Automaton
 from cfpdsl.rm.base import Machine
 from cfpdsl.rm.limits import bounded_depth
-from cfpdsl.rm.minimise import Automaton
 from cfpdsl.rm.progression import Compiler
 from cfpdsl.rm.table import TransitionTable
 
@@ -31,10 +31,10 @@ class DFA(Machine):
         """The DFA of a minimal automaton whose levels test `atoms`."""
         nodes, roots, accepting = minimal
         final = frozenset(state for state, yes in enumerate(accepting) if yes)
-        if ~0 not in roots and not any(low == ~0 or high == ~0 for _, low, high in nodes):
+        if accepting[0] is None:
             # Only the empty trace ends in state 0. A safe formula reads best if that is accepted.
             undecided = [accepting[s] for s in range(1, len(roots)) if roots[s] != ~s]
-            final = final | {0} if undecided and all(undecided) else final - {0}
+            final = final | {0} if undecided and all(undecided) else final
         return cls(TransitionTable(atoms, nodes, roots), final, formula)
 
     @property
@@ -93,5 +93,7 @@ class DFA(Machine):
 
 def compile_formula(formula: Formula) -> DFA:
     """The minimal DFA, with no cache."""
+    compiler = Compiler()
     with bounded_depth():
-        return DFA.of(formula.atoms, Compiler(formula.atoms).automaton(formula), formula)
+        minimal = compiler.automaton(formula)
+    return DFA.of(tuple(compiler.atoms), minimal, formula)

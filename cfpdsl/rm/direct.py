@@ -21,7 +21,7 @@ def tabulate(atoms: tuple[Atom, ...], choices: Sequence[Choice]) -> TransitionTa
         raise too_many_states()
     compiler = Compiler(atoms)
     bdd, depth = compiler.bdd, len(atoms)
-    nodes: list[Node] = []
+    nodes: dict[Node, int] = {}
     cut = cutter(bdd, depth, lambda f: bdd.nodes[f][0] - depth, nodes)
     roots = []
     with bounded_depth():
@@ -30,7 +30,7 @@ def tabulate(atoms: tuple[Atom, ...], choices: Sequence[Choice]) -> TransitionTa
             for guard, leaf in reversed(list(guarded)):
                 choice = bdd.ite(compiler.condition(guard), bdd.node(depth + leaf), choice)
             roots.append(cut(choice))
-    return TransitionTable(atoms, nodes, roots)
+    return TransitionTable(atoms, list(nodes), roots)
 
 
 def direct_machine(spec: MachineSpec) -> RewardMachine:

@@ -13,11 +13,12 @@ from typing import Any
 
 from cfpdsl.errors import Error, printable, shorten
 from cfpdsl.ops import MachineSpec
+from cfpdsl.rm.automaton import Automaton, reachable
 from cfpdsl.rm.coverage import overlapping_guards
 from cfpdsl.rm.dfa import DFA
 from cfpdsl.rm.direct import tabulate
 from cfpdsl.rm.dotgraph import Attributes, Graph, read_graph
-from cfpdsl.rm.minimise import Automaton, minimise, reachable
+from cfpdsl.rm.minimise import minimise
 from cfpdsl.rm.textformat import read_guard
 
 

@@ -28,10 +28,12 @@ from cfpdsl.ops import (
     since,
 )
 from cfpdsl.ops.formula import PAST
+from cfpdsl.rm.automaton import Automaton, reachable
 from cfpdsl.rm.build import to_dfa
 from cfpdsl.rm.dfa import DFA
 from cfpdsl.rm.limits import bounded_depth
-from cfpdsl.rm.minimise import Automaton, minimise, product, reachable
+from cfpdsl.rm.minimise import minimise
+from cfpdsl.rm.product import product
 from cfpdsl.rm.search import Letters, witness
 
 MAX_SIZE = 20_000

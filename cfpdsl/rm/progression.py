@@ -12,14 +12,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from cfpdsl.ops.formula import PAST
-from cfpdsl.rm.bdd import BOTTOM, CONNECTIVES, Bdd, Node
+from cfpdsl.ops.formula import BOOLEAN, PAST
+from cfpdsl.rm.automaton import Automaton, States
+from cfpdsl.rm.bdd import CONNECTIVES, Bdd, Node
 from cfpdsl.rm.limits import MAX_NODES, MAX_STATES, too_many_nodes, too_many_states
-from cfpdsl.rm.minimise import Automaton, intersection, minimise, product
+from cfpdsl.rm.minimise import minimise
+from cfpdsl.rm.product import intersection, product
 from cfpdsl.rm.table import cutter
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable
 
     from cfpdsl.ops import Atom, Formula
 
@@ -34,12 +36,13 @@ _ATOMS = 1 << 20
 
 
 class Compiler:
-    """Compiles formulas over the given atoms."""
+    """Compiles formulas. Level i tests `atoms[i]`: those given, then others as they appear."""
 
-    def __init__(self, atoms: Sequence[Atom]) -> None:
+    def __init__(self, atoms: Iterable[Atom] = ()) -> None:
         self.bdd = Bdd()
-        self.levels = {atom.label: level for level, atom in enumerate(atoms)}
-        self.more = len(atoms)
+        self.atoms = {atom: level for level, atom in enumerate(atoms)}
+        self.more = 0
+        self._levels: dict[str, int] = {}
         self._terms: list[Term] = []
         self._temporal: list[bool] = []
         self._numbers: dict[Term, int] = {}
@@ -48,32 +51,41 @@ class Compiler:
         self._families: dict[object, int] = {}
         self._meaning: dict[int, int] = {}
         self._advanced = {0: 0, 1: 1}
-        self._tidied: dict[int, int] = {}
+        self._tidied = {0: 0, 1: 1}
         self._before: dict[int, int] = {}
         self._looks_back = False
 
     def automaton(self, formula: Formula) -> Automaton:
-        self._looks_back = formula.past
-        return self._compose(formula.fold(self._read))
+        term = self._read(formula, {})
+        self.more, self._looks_back = len(self.atoms), formula.past
+        return self._compose(term)
 
     def condition(self, guard: Formula) -> int:
         """The BDD of a formula with no temporal operator."""
-        return self._unfold(guard.fold(self._read))
+        return self._unfold(self._read(guard, {}))
 
     def _term(self, op: str, args: tuple[int, ...] = (), bound: int = 0) -> int:
-        key = (op, args, bound)
-        found = self._numbers.get(key)
-        if found is None:
-            found = self._numbers[key] = len(self._terms)
-            self._terms.append(key)
+        key, terms = (op, args, bound), self._terms
+        found = self._numbers.setdefault(key, len(terms))
+        if found == len(terms):
+            terms.append(key)
             temporal = self._temporal
-            temporal.append(any(temporal[a] for a in args) if op in CONNECTIVES else op != "atom")
+            temporal.append(any(map(temporal.__getitem__, args)) if op in BOOLEAN else True)
         return found
 
-    def _read(self, formula: Formula, operands: list[int]) -> int:
-        op, args, bound = formula.op, tuple(operands), formula.bound
-        if formula.atom is not None:
-            return self._term(op, args, self.levels[formula.atom.label])
+    def _read(self, formula: Formula, done: dict[int, int]) -> int:
+        """The formula's term. `done` has those of its parts, by `id`, since they may be shared."""
+        if atom := formula.atom:
+            level = self.atoms.setdefault(atom, len(self.atoms))
+            return self._term("atom", (), self._levels.setdefault(atom.label, level))
+        found = done.get(id(formula))
+        if found is None:
+            args = tuple([self._read(arg, done) for arg in formula.args])
+            found = done[id(formula)] = self._rewrite(formula.op, args, formula.bound)
+        return found
+
+    def _rewrite(self, op: str, args: tuple[int, ...], bound: int | None) -> int:
+        """The term of an operator, in those that `_unfold` knows."""
         if op == "once":
             return self._term("since", (self._term("true"), *args))
         if op == "historically":
@@ -120,27 +132,18 @@ class Compiler:
     def _progress(self, term: int) -> Automaton:
         if self._looks_back and (past := self._past(term)):
             return self._progress_with_past(term, past)
-        source = self.bdd.nodes
-        nodes: list[Node] = []
-        unfolded, accepting = [self._unfold(term)], [False]
-        states: dict[tuple[int, bool], int] = {}
+        source, more, states = self.bdd.nodes, self.more, States(self._unfold(term))
+        nodes: dict[Node, int] = {}
 
         def state(f: int) -> int:
             level, ending, going = source[f]
-            if level != self.more:
+            if level != more:
                 ending = going = f
-            key = (self._advance(self._tidy(going)), ending == 1)
-            if key not in states:
-                if len(unfolded) > MAX_STATES:
-                    raise too_many_states()
-                states[key] = len(unfolded)
-                unfolded.append(key[0])
-                accepting.append(key[1])
-            return states[key]
+            return states.number(self._advance(self._tidy(going)), ending == 1)
 
-        cut = cutter(self.bdd, self.more, state, nodes)
-        roots = [cut(f) for f in unfolded]  # `unfolded` grows meanwhile
-        return minimise(Automaton(nodes, roots, accepting))
+        cut = cutter(self.bdd, more, state, nodes)
+        roots = [cut(f) for f in states.keys]  # which grows meanwhile
+        return minimise(Automaton(list(nodes), roots, states.accepting))
 
     def _past(self, term: int) -> list[int]:
         """The past operators in a term."""
@@ -154,9 +157,8 @@ class Compiler:
         """As `_progress`, where what is to be remembered reads the letter along with the term."""
         source, more = self.bdd.nodes, self.more
         kept = [self._terms[p][1][0] if self._terms[p][0] == "previously" else p for p in past]
-        nodes: list[Node] = []
-        states = [(self._postpone(term), *(0 for _ in past), 0)]
-        numbers: dict[tuple[int, ...], int] = {}
+        nodes: dict[Node, int] = {}
+        states = States((self._postpone(term), *(0 for _ in past)))
         done: dict[tuple[int, ...], int] = {}
 
         def split(functions: tuple[int, ...], level: int, side: int) -> tuple[int, ...]:
@@ -169,26 +171,22 @@ class Compiler:
                 level = min(source[f][0] for f in functions)
                 if level < more:
                     low, high = cut(split(functions, level, 1)), cut(split(functions, level, 2))
-                    nodes.append((level, low, high))
-                    done[functions] = len(nodes) - 1
+                    done[functions] = (
+                        low if low == high else nodes.setdefault((level, low, high), len(nodes))
+                    )
                 else:
-                    ending = split(functions[:1], more, 1)
-                    state = (*map(self._tidy, split(functions, more, 2)), *ending)
-                    if numbers.setdefault(state, len(states)) == len(states):
-                        states.append(state)
-                    done[functions] = ~numbers[state]
-                if len(states) > MAX_STATES:
-                    raise too_many_states()
+                    key = tuple(map(self._tidy, split(functions, more, 2)))
+                    done[functions] = ~states.number(key, split(functions[:1], more, 1) == (1,))
                 if len(done) > MAX_NODES:
                     raise too_many_nodes()
             return done[functions]
 
         roots = []
-        for asked, *before, _ in states:  # grows meanwhile
+        for asked, *before in states.keys:  # which grows meanwhile
             self._now, self._advanced, self._before = {}, {0: 0, 1: 1}, dict(zip(past, before))
             ahead = map(self._unfold, kept if asked > 1 else ())
             roots.append(cut((self._advance(asked), *ahead)))
-        return minimise(Automaton(nodes, roots, [state[-1] == 1 for state in states]))
+        return minimise(Automaton(list(nodes), roots, states.accepting))
 
     def _unfold(self, term: int) -> int:
         """What the term asks of this letter and of the next position."""
@@ -271,12 +269,10 @@ class Compiler:
 
     def _tidy(self, f: int) -> int:
         """Drop the tests that another of their family decides: of two deadlines, the later one."""
-        nodes = self.bdd.nodes
-        level, low, high = nodes[f]
-        if level == BOTTOM:
-            return f
         found = self._tidied.get(f)
         if found is None:
+            nodes = self.bdd.nodes
+            level, low, high = nodes[f]
             family = level >> _FAMILY
             while nodes[high][0] >> _FAMILY == family:
                 high = nodes[high][2]

@@ -6,12 +6,12 @@ goes. The estimate is the largest distance to acceptance of any one automaton.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from heapq import heappop, heappush
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
 from cfpdsl.errors import LimitError
 from cfpdsl.ops import Atom, Formula, Soft, all_of
@@ -19,6 +19,7 @@ from cfpdsl.rm.build import to_dfa, to_rm
 from cfpdsl.rm.dfa import DFA
 from cfpdsl.rm.letters import constraints
 from cfpdsl.rm.machine import RewardMachine
+from cfpdsl.rm.product import independent
 from cfpdsl.rm.table import TransitionTable
 
 MAX_SEARCH = 1_000_000
@@ -26,7 +27,6 @@ MAX_SEARCH = 1_000_000
 
 Letters = list[frozenset[str]]
 Goal = tuple[DFA, bool]
-T = TypeVar("T")
 _NEVER = 1 << 40
 _FIRST_TRY = 30  # steps for each goal
 _SMALL_PRODUCT = 10_000  # states
@@ -67,7 +67,7 @@ class WitnessSearch:
     def witness(self, *holding: Any, failing: Iterable[Any] = ()) -> Letters | None:
         wanted = [*((f, True) for f in holding), *((f, False) for f in failing)]
         goals = tuple(dict.fromkeys(g for f, verdict in wanted for g in _goals(f, verdict)))
-        parts = [tuple(part) for part in independent(goals, lambda goal: goal[0])]
+        parts = [tuple(part) for part in independent(goals, lambda goal: goal[0].subjects)]
         traces: list[Letters] = [[] for _ in parts]
         length = 1
         for _ in range(8):  # independent parts need only agree on a length
@@ -143,18 +143,6 @@ def _goals(given: Any, verdict: bool) -> Iterator[Goal]:
             pending += [(f.args[1], False), (f.args[0], True)]
         else:
             yield to_dfa(f), verdict
-
-
-def independent(items: Iterable[T], dfa: Callable[[T], DFA]) -> list[list[T]]:
-    """The items in groups whose automata share no subject, smallest group first."""
-    parts: list[tuple[frozenset[object], list[T]]] = []
-    for item in items:
-        about = dfa(item).subjects
-        linked = [part for part in parts if not about.isdisjoint(part[0])]
-        parts = [part for part in parts if about.isdisjoint(part[0])]
-        members = [member for part in linked for member in part[1]]
-        parts.append((about.union(*(part[0] for part in linked)), [*members, item]))
-    return sorted((members for _, members in parts), key=len)
 
 
 @lru_cache(maxsize=2048)

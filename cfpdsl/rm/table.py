@@ -58,7 +58,7 @@ class TransitionTable:
 
 
 def cutter(
-    bdd: Bdd, depth: int, leaf: Callable[[int], int], nodes: list[Node]
+    bdd: Bdd, depth: int, leaf: Callable[[int], int], nodes: dict[Node, int]
 ) -> Callable[[int], int]:
     """A function that copies the top `depth` levels of a BDD into `nodes`, and gives a reference.
 
@@ -74,8 +74,8 @@ def cutter(
             if level >= depth:
                 found = ~leaf(f)
             else:
-                nodes.append((level, cut(low), cut(high)))
-                found = len(nodes) - 1
+                low, high = cut(low), cut(high)
+                found = low if low == high else nodes.setdefault((level, low, high), len(nodes))
                 if found > MAX_NODES:
                     raise too_many_nodes()
             copied[f] = found

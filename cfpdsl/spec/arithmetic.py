@@ -109,7 +109,7 @@ class Arithmetic(Cursor):
                 product = self.make(operation, where, item.value)
             else:
                 total, product = self.make(total.plus, where, product), item.value
-        return where._replace(value=self.make(total.plus, where, product))
+        return Item(self.make(total.plus, where, product), where.start, where.end)
 
     def fixed(self) -> float:
         """A sum that reads no variable."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from cfpdsl import ops
 from cfpdsl.spec.arithmetic import Arithmetic
+from cfpdsl.spec.syntax import Item
 
 
 def read_effect(reader: Arithmetic) -> ops.Effect:
@@ -33,13 +34,9 @@ def _clamp(reader: Arithmetic) -> ops.Clamp:
     if root != "action" or deeper or isinstance(index, str):
         reader.fail("E103", "expected `action`, or one part such as `action[0]`", target)
     reader.take("NAME", text="to")
-    opening, low, _, high = (
-        reader.take("LSQB"),
-        reader.fixed(),
-        reader.take("_COMMA"),
-        reader.fixed(),
-    )
-    return reader.make(ops.Clamp, opening._replace(end=reader.take("RSQB").end), index, low, high)
+    start, low, _ = reader.take("LSQB").start, reader.fixed(), reader.take("_COMMA")
+    high, end = reader.fixed(), reader.take("RSQB").end
+    return reader.make(ops.Clamp, Item(None, start, end), index, low, high)
 
 
 def _change(reader: Arithmetic) -> tuple[str, ops.Term]:

@@ -11,6 +11,7 @@ The past operators are keywords only where a name can't stand, so that they can 
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from functools import lru_cache, reduce
 from typing import Any
 
@@ -69,25 +70,25 @@ class Parser(Arithmetic):
 
     def chain(self) -> Item:
         """Terms with binary operators between them, grouped as the dialect says."""
-        terms, signs = [self.term()], []
-        while True:
-            sign = self.line[self.at]
-            if sign.type == "NAME" and sign.value in self._infixes:
-                sign = sign._replace(value=self._infixes[sign.value])
-            elif sign.type != "BINARY":
-                break
+        first, line = self.term(), self.line
+        terms, signs = [first], []
+        while (sign := line[self.at]).type == "BINARY" or (
+            sign.type == "NAME" and sign.value in self._infixes
+        ):
             self.at += 1
-            signs.append(sign)
+            named = sign.type == "NAME"
+            signs.append(replace(sign, value=self._infixes[sign.value]) if named else sign)
             terms.append(self.term())
-        return self._grouped(terms, signs) if signs else terms[0]
+        return self._grouped(terms, signs) if signs else first
 
     def _grouped(self, terms: list[Item], signs: list[Token]) -> Item:
         """Split at the loosest of the operators, and group what lies between them."""
         if len(signs) < 2:
             return self._join(signs[0], *terms) if signs else terms[0]
-        levels = DIALECTS[self.dialect or "cfpdsl"]
-        loosest = min(levels[sign.value] for sign in signs)
-        cuts = [i for i, sign in enumerate(signs) if levels[sign.value] == loosest]
+        table = DIALECTS[self.dialect or "cfpdsl"]
+        levels = [table[sign.value] for sign in signs]
+        loosest = min(levels)
+        cuts = [i for i, level in enumerate(levels) if level == loosest]
         if len(cuts) < len(signs):
             bounds = zip([0, *(cut + 1 for cut in cuts)], [*cuts, len(signs)])
             terms = [self._grouped(terms[a : b + 1], signs[a:b]) for a, b in bounds]
@@ -101,7 +102,7 @@ class Parser(Arithmetic):
                 )
                 self.fail("E101", "a chain of `<->` needs parentheses", signs[1], hint)
             links = map(self._join, signs, terms, terms[1:])
-            return self._join(signs[0]._replace(value="and"), *links)
+            return self._join(replace(signs[0], value="and"), *links)
         if loosest[1] == "left":
             pairs = zip(signs, terms[1:])
             return reduce(lambda left, pair: self._join(pair[0], left, pair[1]), pairs, terms[0])
@@ -117,19 +118,27 @@ class Parser(Arithmetic):
         return self.located(made, min(sign.start, items[0].start), items[-1].end)
 
     def term(self) -> Item:
-        line, prefixes = self.line, list[tuple[Token, int | None]]()
+        line = self.line
+        prefixes: list[tuple[Token, int | None]] = []
         while True:
             token, after = line[self.at], line[self.at + 1]
             if token.type == "PREFIX":
                 self.at += 1
                 prefixes.append((token, self._bound(token) if after.type == "LSQB" else None))
-            elif after.type in _STARTS and (past := self._past(token, after)):
+            elif (
+                token.type == "NAME"
+                and after.type in _STARTS
+                and (past := self._past(token, after))
+            ):
                 self.at += 1
                 prefixes += [(op, None) for op in past]
             else:
                 break
             self.within_limit(len(prefixes), "operators in a row")
-        if token.type == "LPAR" and not self._is_number(self.closers.get(self.at)):
+        if token.type == "NAME" and after.type in _AFTER_FORMULA:  # by far the commonest
+            self.at += 1
+            item = self.located(self._name(token), token.start, token.end)
+        elif token.type == "LPAR" and not self._is_number(self.closers.get(self.at)):
             self.at += 1
             inner = self.chain()
             if line[self.at].type == "_COMMA" and prefixes and prefixes[-1][1] is None:
@@ -137,7 +146,8 @@ class Parser(Arithmetic):
             item = Item(inner.value, token.start, self.close().end)
         else:
             item = self._operand(token, after)
-        for op, bound in reversed(prefixes):
+        while prefixes:
+            op, bound = prefixes.pop()
             item = self.located(self._prefixed(op.value, bound, item), op.start, item.end)
         return item
 
@@ -151,7 +161,7 @@ class Parser(Arithmetic):
 
     def _past(self, token: Token, after: Token) -> list[Token]:
         """The past operators that a name stands for, given that an operand follows it."""
-        if token.type != "NAME" or after.value in self._infixes or is_signed(after):
+        if after.value in self._infixes or is_signed(after):
             return []
         if self.dialect != "ltlf2dfa" or not _GLUED.fullmatch(token.value):
             return [token] if token.value in _PAST else []
@@ -186,9 +196,6 @@ class Parser(Arithmetic):
     def _operand(self, token: Token, after: Token) -> Item:
         kind = token.type
         made: Any
-        if kind == "NAME" and after.type in _AFTER_FORMULA:  # by far the commonest
-            self.at += 1
-            return self.located(self._name(token), token.start, token.end)
         if kind == "NAME" and after.type in ("EQUALS", "_IN"):
             self.at += 2
             made = self._equals(token, after) if after.type == "EQUALS" else self._member(token)

@@ -110,7 +110,7 @@ class _File:
         with self.reader.reading(tokens, whole):
             if head.type in _IN_MACHINE and not self.machine:
                 hint = "Put it right under a line such as `machine coffee:`."
-                where = head._replace(end=tokens[-1].end)
+                where = Item(None, head.start, tokens[-1].end)
                 self.reader.fail("E101", "this line belongs in a machine", where, hint)
             getattr(self, f"_{head.type.lower()}")(head)
 
@@ -302,4 +302,4 @@ def _is_name(word: str, dialect: str | None) -> bool:
 def _otherwise(position: int, token: Token) -> Token:
     """An edge's guard may be the word `otherwise`: true, since the first matching guard wins."""
     default = position == 5 and token.value in ("otherwise", "else")
-    return token._replace(type="CONSTANT", value="true") if default else token
+    return Token("CONSTANT", "true", token.start, token.end) if default else token

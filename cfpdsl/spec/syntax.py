@@ -6,7 +6,8 @@ import json
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeVar
 
 from cfpdsl.errors import Error, Finding, Source, Span, SpecError, did_you_mean, shorten
 from cfpdsl.ops import MAX_DEPTH, MAX_SIZE, Formula
@@ -43,7 +44,8 @@ _STRAY_HINTS |= dict.fromkeys("\u2212\u2013", "Write - for minus, ! for not, and
 QUOTE_IT = 'If {0} is a name, put it in double quotes: "{0}".'
 
 
-class Item(NamedTuple):
+@dataclass(slots=True)
+class Item:
     """What some tokens stand for, and where they are."""
 
     value: Any
@@ -160,10 +162,11 @@ class Cursor:
             values, comma = [item.value for item in self.values()], self.skip("_COMMA")
             where = Item(None, token.start, self.take("RPAR").end)
             written = values if comma or len(values) > 1 else values[0]
-            return where._replace(value=self.make(plain_value, where, written))
+            return Item(self.make(plain_value, where, written), where.start, where.end)
         if token.type not in ("NAME", "NUMBER") and not (text := self.span(token).text).isalpha():
             self.fail("E101", f"expected a name or a number, found `{text}`", token)
-        return Item(self.number(token) if token.type == "NUMBER" else self.text(token), *token[2:])
+        value = self.number(token) if token.type == "NUMBER" else self.text(token)
+        return Item(value, token.start, token.end)
 
     def values(self) -> list[Item]:
         """One or more values, with commas or spaces between them."""
@@ -193,20 +196,21 @@ def _brackets(source: Source, tokens: list[Token], whole: bool) -> dict[int, int
     def at(i: int) -> Span:
         return Span(source, tokens[i].start, tokens[i].end)
 
-    for i, (kind, text, _, _) in enumerate(tokens):
+    for i, token in enumerate(tokens):
+        kind = token.type
         if kind in OPENERS:
             opened.append(i)
             if len(opened) > MAX_DEPTH:
                 fail("E104", f"this nests deeper than the limit of {MAX_DEPTH:,} levels", at(i))
         elif kind in CLOSERS:
             if not opened:
-                fail("E101", f"this `{text}` closes nothing", at(i))
+                fail("E101", f"this `{token.value}` closes nothing", at(i))
             if OPENERS[tokens[opened[-1]].type] != kind:
                 break
             closers[opened.pop()] = i
         elif kind == "BAD":
             _stray(at(i))
-        elif kind != "NAME" and (operators := operators + (kind in _OPERATORS)) > MAX_SIZE:
+        elif kind in _OPERATORS and (operators := operators + 1) > MAX_SIZE:
             fail("E104", f"this is larger than the limit of {MAX_SIZE:,} operators", at(i))
     if opened and whole:
         fail("E101", f"this `{tokens[opened[-1]].value}` is never closed", at(opened[-1]))

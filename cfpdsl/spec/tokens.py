@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from cfpdsl.errors import Finding, Source, Span, SpecError, SpecLimitError
 
@@ -62,8 +63,11 @@ _SPELLINGS = {
 _MEANING = {text: meaning for meaning, texts in _SPELLINGS.items() for text in texts.split()}
 _SIGNS = sorted((text for text in _MEANING if not text.isalpha()), key=len, reverse=True)
 _MEANING |= {op: ("PREFIX" if op in "FGX" else "BINARY", op) for op in "FGXURW"}
+_MEANING["WX"] = "PREFIX", "WX"
+_SPOT_MEANING = {text: meaning for text, meaning in _MEANING.items() if text != "last"}
+_SPOT_MEANING |= {text: ("BINARY", op) for text, op in zip("MV+*", ("M", "R", "or", "and"))}
 _REST = r"[\w\u0300-\u036f]"
-_TOKEN = rf"""(?:\s+|\#.*COMMENT)*+
+_TOKEN = rf"""\s*+(?:(?:\#.*COMMENT)\s*+)*+
     (?:(?P<open>OPEN)
     |(?P<sign>[()]|{"|".join(map(re.escape, _SIGNS))})
     |(?P<chain>(?:WX|[FGX])+?(?=X\[!\]|(?!{_REST}|[JOINER]\w)))
@@ -75,7 +79,6 @@ _TOKEN = rf"""(?:\s+|\#.*COMMENT)*+
     |\Z)"""
 _OPERATORS = re.compile(r"WX|[FGX]")
 _SPOT_GLUED = re.compile(r"(?:(?!(?i:false)$)[FGX])+(?=[^\W\d])")  # Spot reads GFa as G(F(a))
-_SPOT_WORDS = {"M": "M", "V": "R", "+": "or", "*": "and"}
 # Words that are keywords only before this kind of token, and names anywhere else.
 _BEFORE = {
     ("did", "LPAR"): "DID",
@@ -97,7 +100,8 @@ _UNFINISHED = _JOINING | {"PREFIX", "SIGN", "_COLON"}
 _CONTINUING = _JOINING | CLOSERS | {"_IN", "_PAYS", "LSQB", "LBRACE"}
 
 
-class Token(NamedTuple):
+@dataclass(slots=True)
+class Token:
     type: str
     value: str  # its meaning: "and" for each of &, && and ∧
     start: int
@@ -127,33 +131,31 @@ def tokenize(source: Source, spot: bool, most: int = MAX_TEXT) -> list[Token]:
     if len(source.text) > MAX_TEXT:
         fail("E104", f"the text is longer than the limit of {MAX_TEXT:,} characters", Span(source))
     tokens: list[Token] = []
-    before = ""
+    meanings, before = _SPOT_MEANING if spot else _MEANING, ""
     for match in islice(_pattern(spot).finditer(source.text), most):
-        kind = match.lastgroup
-        if kind is None:
+        group = match.lastindex
+        if group is None:
             break
-        text = match[kind]
-        start, end = match.span(kind)
-        glued = _SPOT_GLUED.match(text) if spot and kind == "word" else None
-        if chain := text if kind == "chain" and len(text) > 1 else glued and glued[0]:
-            for op in islice(_OPERATORS.finditer(chain), most):
-                tokens.append(Token("PREFIX", op[0], start + op.start(), start + op.end()))
-            text, start, before = text[len(chain) :], start + len(chain), ""
-            if not text:
-                continue
-        if spot and text in _SPOT_WORDS and not (text == "*" and before == "}"):
-            kind, text = "BINARY", _SPOT_WORDS[text]
-        elif text in _MEANING and not (spot and text == "last"):
-            kind, text = _MEANING[text]
+        text, end = match[group], match.end()
+        start = end - len(text)
+        if text not in meanings:
+            kind = match.lastgroup or ""
+            glued = _SPOT_GLUED.match(text) if spot and kind == "word" else None
+            if chain := text if kind == "chain" else glued and glued[0]:
+                for op in islice(_OPERATORS.finditer(chain), most):
+                    tokens.append(Token("PREFIX", op[0], start + op.start(), start + op.end()))
+                text, start, before = text[len(chain) :], start + len(chain), ""
+                if not text:
+                    continue
+        if text in meanings:
+            kind, text = _MEANING[text] if before == "}" and text == "*" else meanings[text]
         elif kind == "word":
-            word = text.lower()
-            named = word not in _MEANING or (spot and word == "last")
-            kind, text = ("NAME", text) if named else _MEANING[word]
+            kind, text = meanings.get(text.lower()) or ("NAME", text)
         elif kind == "open":
             kind, end = "BAD", start + 2
-        if before in _KEYWORDS and (keyword := _BEFORE.get((before, kind))):
-            tokens[-1] = tokens[-1]._replace(type=keyword)
-        tokens.append(Token._make((kind, text, start, end)))
+        if before in _KEYWORDS:
+            tokens[-1].type = _BEFORE.get((before, kind), tokens[-1].type)
+        tokens.append(Token(kind, text, start, end))
         before = text
     return tokens
 
@@ -205,7 +207,7 @@ def statements(source: Source, tokens: list[Token]) -> Iterator[list[Token]]:
                 yield current
             depth, indent = 0, column
             if head and head != "EDGE":
-                current = [first._replace(type=head), *line[1:]]
+                current = [Token(head, first.value, first.start, first.end), *line[1:]]
             else:
                 current = [Token(head or "FORMULA", "", first.start, first.start), *line]
         depth += sum((t.type in OPENERS) - (t.type in CLOSERS) for t in line)

@@ -35,7 +35,7 @@ def read_trace(reader: Parser) -> Item:
     if early := [atom for atom in letters[0].value if atom.of_step]:
         hint = "It is the reset observation, before any step. Put {} before it."
         reader.fail("E103", f"`{early[0]}` can't hold in the first letter", letters[0], hint)
-    return where._replace(value=tuple(letter.value for letter in letters))
+    return Item(tuple(letter.value for letter in letters), where.start, where.end)
 
 
 def _letter(reader: Parser) -> tuple[Item, int]:
