@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from cfpdsl.rm.limits import MAX_NODES, too_many_nodes
 
 Node = tuple[int, int, int]
 """A test: (the variable's level, where to go if it is false, where to go if it is true)."""
 
-BOTTOM = 1 << 60
+_BOTTOM = 1 << 60
 CONNECTIVES = frozenset({"true", "false", "not", "and", "or", "xor", "implies", "iff"})
 
 
@@ -17,7 +17,7 @@ class Bdd:
     """A store of functions, in which equal functions are the same int. One thread uses it."""
 
     def __init__(self) -> None:
-        self.nodes: list[Node] = [(BOTTOM, 0, 0), (BOTTOM, 1, 1)]
+        self.nodes: list[Node] = [(_BOTTOM, 0, 0), (_BOTTOM, 1, 1)]
         self._unique: dict[Node, int] = {}
         self._done: dict[tuple[int, int, int], int] = {}
 
@@ -25,11 +25,10 @@ class Bdd:
         """The function that tests `level`, which lies above all that `low` and `high` test."""
         if low == high:
             return low
-        key = (level, low, high)
-        found = self._unique.get(key)
-        if found is None:
-            found = self._unique[key] = len(self.nodes)
-            self.nodes.append(key)
+        key, nodes = (level, low, high), self.nodes
+        found = self._unique.setdefault(key, len(nodes))
+        if found == len(nodes):
+            nodes.append(key)
             if len(self._done) > MAX_NODES:
                 raise too_many_nodes()
         return found
@@ -49,6 +48,8 @@ class Bdd:
             fv, f0, f1 = nodes[f]
             gv, g0, g1 = nodes[g]
             hv, h0, h1 = nodes[h]
+            if fv < gv and fv < hv and f0 + f1 == 1:  # a literal, above all else
+                return self.node(fv, g, h) if f0 else self.node(fv, h, g)
             top = fv if fv < gv else gv
             if hv < top:
                 top = hv
@@ -72,19 +73,14 @@ class Bdd:
 
     def connect(self, op: str, args: Sequence[int]) -> int:
         """Apply one of the `CONNECTIVES`."""
-        if op == "and" or op == "true":
-            return self._fold(self.both, 1, args)
-        if op == "or" or op == "false":
-            return self._fold(self.either, 0, args)
+        if op in ("and", "true", "or", "false"):
+            result = every = int(op in ("and", "true"))
+            for f in reversed(args):  # later operands tend to lie lower, so each join is short
+                result = self.ite(f, result, 0) if every else self.ite(f, 1, result)
+            return result
         if op == "not":
             return self.negate(args[0])
         f, g = args
         if op == "implies":
             return self.ite(f, g, 1)
         return self.ite(f, g, self.negate(g)) if op == "iff" else self.ite(f, self.negate(g), g)
-
-    @staticmethod
-    def _fold(join: Callable[[int, int], int], result: int, args: Sequence[int]) -> int:
-        for f in reversed(args):  # later operands tend to lie lower, so each join is short
-            result = join(f, result)
-        return result

@@ -25,10 +25,10 @@ def minimise(raw: Automaton) -> Automaton:
         keys = list(zip(moves, accepting))
         if accepting[0] is None and moves.count(moves[0]) > 1:
             keys[0] = keys[moves.index(moves[0], 1)]
-        split = dict(zip(dict.fromkeys(keys), count()))
+        split: dict[tuple[int, bool | None], int] = {}
+        finer = [split.setdefault(key, len(split)) for key in keys]
         if len(split) == len(roots):
             return raw
-        finer = [split[key] for key in keys]
         if finer == blocks:
             break
         blocks = finer

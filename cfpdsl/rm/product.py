@@ -58,18 +58,18 @@ def product(a: Automaton, b: Automaton, differ: bool = False) -> Automaton:
 
 def _operand(a: Automaton, differ: bool) -> tuple[list[Node], int]:
     """The nodes, with one for each leaf, and the leaf that decides the product alone, if any."""
-    nodes, dead = list(a.nodes), len(a.nodes)
-    nodes += [(_LEAF, 0, 0)] * len(a.roots)
-    for state, root in enumerate(a.roots):
-        if root == ~state and not a.accepting[state] and not differ:
+    nodes, roots, accepting = a
+    dead = len(nodes)
+    for state, root in enumerate(() if differ else roots):
+        if root == ~state and not accepting[state]:
             dead = root
-    return nodes, dead
+    return [*nodes, *[(_LEAF, 0, 0)] * len(roots)], dead
 
 
 def intersection(parts: Sequence[Automaton]) -> Automaton:
     """The minimal automaton of the traces that all accept, given minimal ones."""
     groups = independent(parts, lambda part: {level for level, _, _ in part.nodes})
-    factors = [_multiply(group, False) for group in groups]
+    factors = [_multiply(group, False) if len(group) > 1 else group[0] for group in groups]
     return _multiply(factors, len(factors) > 1 and all(map(_keeps_minimal, factors)))
 
 

@@ -69,8 +69,10 @@ class Compiler:
         found = self._numbers.setdefault(key, len(terms))
         if found == len(terms):
             terms.append(key)
-            temporal = self._temporal
-            temporal.append(any(map(temporal.__getitem__, args)) if op in BOOLEAN else True)
+            temporal = op not in BOOLEAN
+            for arg in args:
+                temporal |= self._temporal[arg]
+            self._temporal.append(temporal)
         return found
 
     def _read(self, formula: Formula, done: dict[int, int]) -> int:
@@ -80,8 +82,10 @@ class Compiler:
             return self._term("atom", (), self._levels.setdefault(atom.label, level))
         found = done.get(id(formula))
         if found is None:
-            args = tuple([self._read(arg, done) for arg in formula.args])
-            found = done[id(formula)] = self._rewrite(formula.op, args, formula.bound)
+            args = []
+            for arg in formula.args:
+                args.append(self._read(arg, done))
+            found = done[id(formula)] = self._rewrite(formula.op, tuple(args), formula.bound)
         return found
 
     def _rewrite(self, op: str, args: tuple[int, ...], bound: int | None) -> int:
@@ -119,7 +123,7 @@ class Compiler:
 
     def _compose(self, term: int) -> Automaton:
         op, args, _ = self._terms[term]
-        if op not in CONNECTIVES or sum(self._temporal[arg] for arg in args) < 2:
+        if op not in CONNECTIVES or sum(map(self._temporal.__getitem__, args)) < 2:
             return self._compose(args[0]).negated() if op == "not" else self._progress(term)
         parts = [self._compose(arg) for arg in args]
         if op in ("xor", "iff"):
@@ -196,36 +200,37 @@ class Compiler:
         bdd, (op, args, bound) = self.bdd, self._terms[term]
         if op == "atom":
             found = bdd.node(bound)
-        elif op == "last":
-            found = bdd.node(self.more, 1, 0)
-        elif op in ("X", "WX"):
-            found = self._next(args[0], op == "WX")
-        elif op == "previously":
-            found = self._advance(self._before[term])
-        else:
+        elif op in CONNECTIVES:
             now = [self._unfold(arg) for arg in args]
-            if op in ("and", "or") and len(args) > 3:
+            if len(args) > 3:
                 # Joined last to first: what constrains this letter alone keeps the rest small.
                 keys = ((not self._temporal[arg], bdd.nodes[f][0], f) for arg, f in zip(args, now))
                 now = [f for _, _, f in sorted(keys)]
-            if op in CONNECTIVES:
-                found = bdd.connect(op, now)
-            elif op == "F":
-                found = bdd.either(now[0], self._next(term, False))
+            found = bdd.connect(op, now)
+        elif op in ("X", "WX"):
+            found = self._next(args[0], op == "WX")
+        elif op == "last":
+            found = bdd.node(self.more, 1, 0)
+        elif op == "previously":
+            found = self._advance(self._before[term])
+        else:
+            f, g = self._unfold(args[0]), self._unfold(args[-1])
+            if op == "F":
+                found = bdd.either(f, self._next(term, False))
             elif op == "G":
-                found = bdd.both(now[0], self._next(term, True))
+                found = bdd.both(f, self._next(term, True))
+            elif op in ("U", "W"):
+                found = bdd.either(g, bdd.both(f, self._next(term, op == "W")))
             elif op == "R":
-                found = bdd.both(now[1], bdd.either(now[0], self._next(term, True)))
+                found = bdd.both(g, bdd.either(f, self._next(term, True)))
             elif op == "since":
-                found = bdd.either(now[1], bdd.both(now[0], self._advance(self._before[term])))
+                found = bdd.either(g, bdd.both(f, self._advance(self._before[term])))
             elif op == "within":
                 rest = self._next(self._term(op, args, bound - 1), False) if bound else 0
-                found = bdd.either(now[0], rest)
-            elif op == "at_least":
-                rest = self._next(self._term(op, args, bound - 1), False) if bound > 1 else 1
-                found = bdd.ite(now[0], rest, self._next(term, False))
+                found = bdd.either(f, rest)
             else:
-                found = bdd.either(now[1], bdd.both(now[0], self._next(term, op == "W")))
+                rest = self._next(self._term(op, args, bound - 1), False) if bound > 1 else 1
+                found = bdd.ite(f, rest, self._next(term, False))
         self._now[term] = found
         return found
 
