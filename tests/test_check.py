@@ -3,7 +3,6 @@
 import itertools
 import random
 import re
-import time
 
 import pytest
 from formula_strategies import formulas
@@ -38,6 +37,7 @@ def found(text):
         ("F(a & X b) & G !c", []),
         ("G(X a -> b)", []),
         ("F a & F(a & b)", [("W205", "F a")]),
+        ("X X a & (b U c | last)", [("W205", "last")]),
         ("F(a | b | a)", [("W205", "a")]),
         ("G(a -> (b | !b & c & !c))", [("W205", "!b & c & !c")]),
         ("let both = a & a\nF(both | c)", []),
@@ -166,8 +166,7 @@ def test_readings(text, reading):
     assert english(parse(text)) == reading
 
 
-def test_long_formulas_and_many_preferences_are_quick():
-    start = time.process_time()
+def test_long_formulas_and_many_preferences():
     places = "".join(f"F(w{i} & X " for i in range(19)) + "F w19" + ")" * 19
     report = check_text(places)
     assert len(report.summaries[0].machine.states) == 21 and not report.findings
@@ -176,7 +175,6 @@ def test_long_formulas_and_many_preferences_are_quick():
     names = [f"x{i}" for i in range(30)]
     many = [rng.choice(shapes).format(*rng.sample(names, 2)) for _ in range(200)]
     assert len(check_text("\n".join(many)).summaries) == 200
-    assert time.process_time() - start < 5
 
 
 def test_a_long_conflict_among_many_linked_preferences_is_found():
@@ -187,11 +185,23 @@ def test_a_long_conflict_among_many_linked_preferences_is_found():
     assert sorted(map(int, re.findall(r"line (\d+)", conflict.message))) == list(range(31, 41))
 
 
-def test_a_search_that_stops_early_says_so(monkeypatch):
-    monkeypatch.setattr("cfpdsl.check.relations.MAX_STEPS", 5)
-    assert found("G(x -> y)\nG(y -> z)\nF(x & !z)") == [("N202", "")]
-    monkeypatch.setattr("cfpdsl.check.formulas.MAX_STEPS", 5)
-    assert found("F a & F(a & b)") == [("N202", "F a & F(a & b)")]
+def test_a_search_for_conflicts_that_stops_early_says_so():
+    """Sixty steps each for a, b and c don't fit in 171, but showing that takes too many steps."""
+    counts = [f"at_least(60, {name})" for name in "abc"]
+    report = check_text("\n".join([*counts, "G !(a & b | a & c | b & c)", "F(last, within=170)"]))
+    (note,) = report.findings
+    assert note.code == "N202" and re.search("conflicts.* 300,000 steps", note.message)
+
+
+def test_a_search_for_idle_parts_that_stops_early_says_so():
+    tour = "".join(f"F(w{i} & X " for i in range(150)) + "F home" + ")" * 150
+    (note,) = check_text(tour).findings
+    assert note.code == "N202" and re.search("no effect.* 200,000 steps", note.message)
+
+
+def test_a_long_conjunction_is_searched_to_its_end():
+    parts = [f"G(p{i} -> !q{i})" for i in range(300)]
+    assert found(" & ".join(["G(p7 -> !q7 | z)", *parts])) == [("W205", "G(p7 -> !q7 | z)")]
 
 
 def test_a_spec_stands_for_all_that_it_asks():

@@ -14,6 +14,7 @@ from sampling import formulas, letters, traces
 from cfpdsl.errors import Error, LimitError
 from cfpdsl.ops import FALSE, TRUE, WX, F, G, U, X, all_of, any_of, at_least, at_most, props, var
 from cfpdsl.rm import PolicyMachine, RewardMachine, to_dfa, to_rm
+from cfpdsl.spec import parse
 
 a, b, safe = props("a b safe")
 ALPHABET = letters("ab")
@@ -26,9 +27,9 @@ def some_traces(rng):
     return traces(ALPHABET, 2) + longer
 
 
-def fewest_states(dfa):
+def fewest_states(dfa, alphabet=ALPHABET):
     """Moore's algorithm on explicit letters, for each verdict on the empty trace."""
-    moves = {s: [dfa.step(s, letter) for letter in ALPHABET] for s in dfa.states}
+    moves = {s: [dfa.step(s, letter) for letter in alphabet] for s in dfa.states}
     moves["start"] = moves[0]
     reached = ["start"]
     for state in reached:
@@ -57,6 +58,21 @@ def test_dfas_are_right_and_minimal():
             assert dfa.accepts(trace) == f.holds(trace), (f, trace)
         if len(dfa.states) < 60:
             assert len(dfa.states) == fewest_states(dfa), f
+
+
+def test_conjunctions_with_no_atom_in_common_are_right_and_minimal():
+    """Such parts still meet in the trace's length, so their product need not be minimal."""
+    rng, alphabet = random.Random(0), letters("abcd")
+    parts = [formulas(300, 2, props(list(names)), ord(names[0])) for names in ("ab", "c", "d")]
+    even = "a & G(a <-> WX !a | last & a) & F(last & !a)"
+    odd = "c & G(c <-> WX !c | last & c) & F(last & c)"
+    by_length = [f"({even}) & F({odd})", f"G({even} | b) & ({odd})", "F(a & last | b) & X X c"]
+    for f in [*map(all_of, zip(*parts)), *map(any_of, zip(*parts)), *map(parse, by_length)]:
+        dfa = to_dfa(f)
+        for trace in (rng.choices(alphabet, k=length) for length in (1, 2, 3, 4, 6)):
+            assert dfa.accepts(trace) == f.holds(trace), (f, trace)
+        if len(dfa.states) < 30:
+            assert len(dfa.states) == fewest_states(dfa, alphabet), f
 
 
 def test_long_chains_are_minimal():

@@ -1,6 +1,8 @@
 """The rules of a patch in a spec file: reading, printing and checking them."""
 
 import pickle
+import random
+import re
 
 import pytest
 from formula_strategies import any_atoms, formulas, numbers, values
@@ -89,3 +91,24 @@ def test_check_finds_rules_that_never_fire():
     assert "lines 1 and 3" in report.findings[0].help and "line 6" in report.findings[2].help
     assert "Where x is above 1, take the action left." in repr(report)
     assert "Checked 8 rules in 1 file" in repr(report)
+
+
+def test_rules_that_never_fire_against_enumeration():
+    rng, values = random.Random(0), [n / 2 for n in range(-1, 18)]
+
+    def interval(name):
+        low = rng.randrange(6)
+        above, below = rng.choice([">", ">="]), rng.choice(["<", "<="])
+        return f"{name} {above} {low} & {name} {below} {low + rng.randrange(4)}"
+
+    text = "".join(f"when {interval('x')} & {interval('v')}: do 0\n" for _ in range(80))
+    points = [{"x": x, "v": v} for x in values for v in values]
+    holds = [{i for i, p in enumerate(points) if r.guard.holds([p])} for r in loads(text).rules]
+    findings = {finding.span.line: finding for finding in check_text(text).findings}
+    for line, own in enumerate(holds, 1):
+        assert (line in findings) == (own <= set().union(*holds[: line - 1]))
+        if line in findings:
+            assert findings[line].code == ("W214" if own else "E205")
+            blamed = [holds[int(n) - 1] for n in re.findall(r"\d+", findings[line].help)]
+            assert own <= set().union(*blamed)
+            assert not any(own <= set().union(*(b for b in blamed if b is not o)) for o in blamed)

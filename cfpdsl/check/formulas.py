@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 
 from cfpdsl import ops
 from cfpdsl.errors import Finding, Span, shorten
-from cfpdsl.ops import FALSE, TRUE, WX, F, Formula, G, Soft, X, polarities, weaken
+from cfpdsl.ops import FALSE, LAST, TRUE, WX, F, Formula, G, Soft, X, polarities, weaken
 from cfpdsl.rm import to_dfa, witness
+from cfpdsl.rm.product import independent
 from cfpdsl.rm.search import WitnessSearch
 from cfpdsl.spec import Entry, format_trace
 
@@ -28,6 +30,12 @@ def mention(entry: Entry) -> str:
 
 def conjuncts(formula: Formula) -> tuple[Formula, ...]:
     return formula.args if formula.op == "and" else (formula,)
+
+
+def lasting(length: int) -> Formula:
+    """That the trace has exactly so many letters."""
+    long_enough = G(~LAST, within=length - 2) if length > 1 else TRUE
+    return long_enough & F(LAST, within=length - 1)
 
 
 def unsatisfiable(entry: Entry, formula: Formula | None) -> Finding:
@@ -99,10 +107,26 @@ def strong_next(entry: Entry, formula: Formula) -> Iterator[Finding]:
 def idle_parts(entry: Entry, formula: Formula) -> Iterator[Finding]:
     """Operands that a constant can replace with no change of meaning, the largest ones only."""
     parts, search = list(conjuncts(formula)), WitnessSearch(MAX_STEPS)
-    apart = sum(len(part.atoms) for part in parts) == len(formula.atoms)  # then each is tried alone
+    groups = independent(range(len(parts)), lambda i: to_dfa(parts[i]).subjects)
+    linked = {i: group for group in groups for i in group}
+    can_last = cache(lambda length: search.witness(formula, lasting(length)))
+
+    def escapes(i: int, holding: Formula, failing: Formula) -> bool:
+        """Whether a trace tells the two apart while the other parts hold.
+
+        Those that share no name with this one can only object to the trace's length.
+        """
+        for others in (linked[i], range(len(parts))):
+            search.spend(len(others))
+            given = (parts[j] for j in others if j != i)
+            trace = search.witness(holding, *given, failing=[failing])
+            if not trace or len(others) == len(parts) or can_last(len(trace)):
+                break
+        return bool(trace)
+
     for i in reversed(range(len(parts))):
-        others, idle = parts[:i] + parts[i + 1 :], set[Path]()
-        cost = len(to_dfa(parts[i] if apart else formula).table.nodes) + parts[i].size
+        idle = set[Path]()
+        cost = len(to_dfa(parts[i]).table.nodes) + parts[i].size
         cost += parts[i].size * parts[i].depth // 10  # each level may rework all those below it
         for path, node, sign in _occurrences(parts[i]):
             if path[:-1] in idle or (path and id(node) not in entry.parts):
@@ -112,11 +136,11 @@ def idle_parts(entry: Entry, formula: Formula) -> Iterator[Finding]:
             if len(parent.args) < 2 or node is formula or node.op in ("true", "false"):
                 continue
             for constant in {"and": [TRUE], "or": [FALSE]}.get(parent.op, [TRUE, FALSE]):
-                search.spend(cost + len(others))
+                search.spend(cost)
                 changed = _replace(parts[i], path, constant)
                 looser = sign * (1 if constant is TRUE else -1)  # 0 if it may go either way
-                if (looser >= 0 and search.witness(changed, *others, failing=[parts[i]])) or (
-                    looser <= 0 and search.witness(parts[i], *others, failing=[changed])
+                if (looser >= 0 and escapes(i, changed, parts[i])) or (
+                    looser <= 0 and escapes(i, parts[i], changed)
                 ):
                     continue
                 hint = f"It means the same with `{constant}` in its place."

@@ -72,16 +72,12 @@ def _check(spec: Spec, findings: list[Finding], verify: bool) -> Report:
     if not spec.entries and not findings:
         hint = "Write one, such as `pref loot: F treasure`."
         findings.append(Finding("W208", "the file has no preference", Span(spec.source), hint))
-    members, machines, rules = [], {}, list[Entry]()
+    members, machines, whole = [], {}, Span(spec.source)
     for entry in spec.entries:
         summary = Summary(entry)
         if entry.role != "goal":
             report.summaries.append(summary)
-        if entry.role == "rule":
-            findings += _attempt(rule_findings(entry, rules), entry.span, "rules that never fire")
-            rules.append(entry)
-            continue
-        if isinstance(entry.value, Return):
+        if entry.role == "rule" or isinstance(entry.value, Return):
             continue
         try:
             value = F(LAST & entry.value) if entry.role == "goal" else entry.value
@@ -100,8 +96,10 @@ def _check(spec: Spec, findings: list[Finding], verify: bool) -> Report:
             findings += _verify(summary, machine.formula)
     for expectation in spec.expectations:
         findings += _test(expectation, machines.get(expectation.entry))
+    if rules := [entry for entry in spec.entries if entry.role == "rule"]:
+        findings += _attempt(rule_findings(rules), whole, "rules that never fire")
     if len(members) > 1:
-        relations, whole = Relations(members), Span(spec.source)
+        relations = Relations(members)
         findings += _attempt(relations.redundancies(), whole, "redundant preferences")
         findings += _attempt(relations.conflicts(), whole, "conflicts")
     findings.sort(key=lambda finding: (finding.span.start, finding.code))

@@ -6,16 +6,17 @@ A pool of sample traces settles most pairs with a bit operation; only the rest n
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
+from operator import attrgetter
 from random import Random
 
-from cfpdsl.check.formulas import mention
+from cfpdsl.check.formulas import lasting, mention
 from cfpdsl.errors import Finding
-from cfpdsl.ops import LAST, TRUE, F, Formula, G
+from cfpdsl.ops import Formula
 from cfpdsl.rm import DFA, witness
-from cfpdsl.rm.letters import constraints
+from cfpdsl.rm.letters import Alphabet
 from cfpdsl.rm.product import independent
 from cfpdsl.rm.search import Letters, WitnessSearch
 from cfpdsl.spec import Entry
@@ -24,17 +25,22 @@ MAX_PARTNERS = 3  # conflicts reported for one preference
 MAX_STEPS = 300_000  # of the search for conflicts among three or more
 MAX_NEARBY = 6
 MAX_POOL = 2_000
+_rank = attrgetter("rank")
 
 
 @dataclass(eq=False)
 class Member:
-    """A formula that some traces satisfy and others don't. `samples` has a bit for each pooled."""
+    """A formula that some traces satisfy and others don't.
+
+    `samples` has a bit for each pooled trace that does. Hard members have the lowest `rank`.
+    """
 
     entry: Entry
     formula: Formula | DFA
     dfa: DFA
     example: Letters
     samples: int = 0
+    rank: int = 0
 
     @property
     def hard(self) -> bool:
@@ -51,16 +57,24 @@ class Member:
 class Relations:
     def __init__(self, members: Sequence[Member]) -> None:
         self.members = sorted(members, key=lambda member: not member.hard)
-        atoms = list(dict.fromkeys(atom for member in members for atom in member.dfa.atoms))
-        self.free = [atom.label for atom in atoms if atom.kind == "prop"]
-        self.groups = constraints(atoms, first=True), constraints(atoms)
-        self.tied = {a.label: 1 << i for i, a in enumerate(atoms) if a.kind != "prop"}
+        self.about: dict[object, list[Member]] = {}
+        for rank, member in enumerate(self.members):
+            member.rank = rank
+            for subject in member.subjects:
+                self.about.setdefault(subject, []).append(member)
+        self.alphabet = Alphabet(atom for member in members for atom in member.dfa.atoms)
+        self.free = [atom.label for atom in self.alphabet.atoms if atom.kind == "prop"]
+        self.tied = {a.label: bit for g in self.alphabet.groups[1] for bit, a in g.atoms.items()}
         self.random, self.pooled = Random(0), 0
-        self.can_fail_at = cache(self._can_fail_at)
+        self.can_fail_at = cache(lambda member, n: witness(lasting(n), failing=[member.dfa]))
         for _ in range(min(len(members), 200)):
             rate, length = self.random.random() ** 2, self.random.randint(1, 8)
             self.pool([self._letter(rate) for _ in range(length)])
         self.pool([letter for member in members for letter in member.example])  # each task in turn
+
+    def near(self, subjects: Iterable[object]) -> list[Member]:
+        """The members that speak of any of these, in order."""
+        return sorted({one for subject in subjects for one in self.about[subject]}, key=_rank)
 
     def _letter(self, rate: float) -> frozenset[str]:
         return frozenset(label for label in self.free if self.random.random() < rate)
@@ -77,18 +91,13 @@ class Relations:
 
     def _fill(self, letter: frozenset[str], later: bool) -> frozenset[str]:
         asked, true = sum(self.tied.get(label, 0) for label in letter), 0
-        for group in self.groups[later]:
+        for group in self.alphabet.groups[later]:
             fitting = [option for option in group.options if not asked & group.mask & ~option]
             if group.options:
                 true |= self.random.choice(fitting or group.options)
             else:
                 true |= group.option(asked, 0) or group.option(0, 0) or 0
-        return letter.difference(self.tied) | {k for k, bit in self.tied.items() if true & bit}
-
-    @staticmethod
-    def _can_fail_at(member: Member, length: int) -> bool:
-        long_enough = G(~LAST, within=length - 2) if length > 1 else TRUE
-        return bool(witness(long_enough & F(LAST, within=length - 1), failing=[member.dfa]))
+        return frozenset([*(x for x in letter if x not in self.tied), *self.alphabet.labels(true)])
 
     def implies(self, f: Member, g: Member) -> bool:
         if f.samples & ~g.samples:
@@ -99,12 +108,13 @@ class Relations:
 
     def redundancies(self) -> Iterator[Finding]:
         """For each formula, one other that makes it say nothing new."""
-        for i, member in enumerate(self.members):
+        for member in self.members:
             if member.entry.role == "goal":
                 continue
             finding, name, span = None, mention(member.entry), member.entry.span
-            for j, other in enumerate(self.members):
-                if i == j or member.hard > other.hard or not self.implies(other, member):
+            samples = member.samples
+            for other in [one for one in self.members if one.samples & samples == one.samples]:
+                if other is member or member.hard > other.hard or not self.implies(other, member):
                     continue
                 if not self.implies(member, other):
                     hint = "Every run that counts satisfies it." * other.hard
@@ -112,7 +122,7 @@ class Relations:
                     finding = finding or Finding(
                         "W203", f"{name} is implied by {other}", span, hint
                     )
-                elif j < i:
+                elif other.rank < member.rank:
                     hint = "The same traces satisfy both. Remove one."
                     finding = Finding("W202", f"{name} is equivalent to {other}", span, hint)
                     break
@@ -121,50 +131,52 @@ class Relations:
 
     def conflicts(self) -> Iterator[Finding]:
         """Minimal sets that can't hold together, until what is left of the file can."""
-        left = []
-        for i, member in enumerate(self.members):
+        fitting = []
+        for member in self.members:
             partners = 0
-            for other in self.members[:i]:
-                if member.samples & other.samples or member.subjects.isdisjoint(other.subjects):
+            for other in self.near(member.subjects):
+                if other.rank >= member.rank or member.samples & other.samples:
                     continue
                 if not self.pool(witness(other.dfa, member.dfa)):
                     yield _conflict(member, [other])
                     if (partners := partners + 1) == MAX_PARTNERS:
                         break
             if not partners:
-                left.append(member)
-        search = WitnessSearch(MAX_STEPS)
-        if len(left) > 2 * MAX_NEARBY and not _easy(left):
-            for member in list(left):
-                if core := _nearby_conflict(member, left, search):
+                fitting.append(member)
+        search, left = WitnessSearch(MAX_STEPS), set(fitting)
+        if len(left) > 2 * MAX_NEARBY and not _easy(fitting):
+            for member in fitting:
+                if member in left and (core := self._nearby_conflict(member, left, search)):
                     yield _conflict(core[0], core[:0:-1])
                     left.remove(core[0])
         # Small groups come first, in case the limit ends the search. Groups that share no name
         # can still disagree about the run's length.
-        for group in [*map(set, independent(left, lambda member: member.subjects)), set(left)]:
-            while core := _minimal_conflict([one for one in left if one in group], search):
+        fitting = sorted(left, key=_rank)
+        for group in [*independent(fitting, lambda member: member.subjects), fitting]:
+            while core := _minimal_conflict([one for one in group if one in left], search):
                 yield _conflict(core[0], core[:0:-1])
                 left.remove(core[0])
+
+    def _nearby_conflict(
+        self, member: Member, left: set[Member], search: WitnessSearch
+    ) -> list[Member]:
+        """A small conflict, found by adding one at a time the members that the last trace broke."""
+        chosen, trace = [member], member.example
+        for _ in range(MAX_NEARBY):
+            about = frozenset[object]().union(*(one.subjects for one in chosen))
+            idle = [frozenset[str]()] * len(trace)
+            near = (one for one in self.near(about) if one in left)
+            broken = [one for one in near if not one.dfa.reads(trace) and one.dfa.reads(idle)]
+            if not broken:
+                break
+            chosen.append(min(broken, key=lambda other: len(other.subjects - about)))
+            if not (trace := search.witness(*(one.formula for one in chosen)) or []):
+                return _minimal_conflict(sorted(chosen, key=_rank), search)
+        return []
 
 
 def _easy(members: list[Member]) -> bool:
     return bool(reduce(int.__and__, (member.samples for member in members), -1))
-
-
-def _nearby_conflict(member: Member, members: list[Member], search: WitnessSearch) -> list[Member]:
-    """A small conflict, found by adding one at a time the members that the last trace broke."""
-    chosen, trace = [member], member.example
-    for _ in range(MAX_NEARBY):
-        about = frozenset[object]().union(*(one.subjects for one in chosen))
-        idle = [frozenset[str]()] * len(trace)
-        near = (other for other in members if not about.isdisjoint(other.subjects))
-        broken = [other for other in near if not other.dfa.reads(trace) and other.dfa.reads(idle)]
-        if not broken:
-            break
-        chosen.append(min(broken, key=lambda other: len(other.subjects - about)))
-        if not (trace := search.witness(*(one.formula for one in chosen)) or []):
-            return _minimal_conflict(sorted(chosen, key=members.index), search)
-    return []
 
 
 def _minimal_conflict(members: list[Member], search: WitnessSearch) -> list[Member]:

@@ -77,8 +77,8 @@ def _multiply(parts: Sequence[Automaton], stays_minimal: bool) -> Automaton:
     """The smallest two go first. Minimising waits until the size has doubled since it was done."""
     heap = [(len(part.roots), i, part, len(part.roots)) for i, part in enumerate(parts)]
     heapify(heap)
-    while len(heap) > 1:
-        (_, i, a, m), (_, _, b, n) = heappop(heap), heappop(heap)
+    for i in range(len(parts), 2 * len(parts) - 1):  # of equal sizes, the oldest go first
+        (_, _, a, m), (_, _, b, n) = heappop(heap), heappop(heap)
         both, minimal = product(a, b), max(m, n, 8)
         if not stays_minimal and (not heap or len(both.roots) > 2 * minimal):
             both = minimise(both)

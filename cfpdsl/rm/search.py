@@ -14,10 +14,10 @@ from math import prod
 from typing import Any
 
 from cfpdsl.errors import LimitError
-from cfpdsl.ops import Atom, Formula, Soft, all_of
+from cfpdsl.ops import Formula, Soft, all_of
 from cfpdsl.rm.build import to_dfa, to_rm
 from cfpdsl.rm.dfa import DFA
-from cfpdsl.rm.letters import constraints
+from cfpdsl.rm.letters import Alphabet
 from cfpdsl.rm.machine import RewardMachine
 from cfpdsl.rm.product import independent
 from cfpdsl.rm.table import TransitionTable
@@ -79,17 +79,22 @@ class WitnessSearch:
                     traces[i], length = found, len(found)
             if all(len(trace) == length for trace in traces):
                 return [frozenset().union(*(trace[i] for trace in traces)) for i in range(length)]
-        return self._solve(goals, length)
+        return self.solve(goals, length)
 
     def _recall(self, goals: tuple[Goal, ...], shortest: int) -> Letters | None:
         if (goals, shortest) not in self._solved:
-            self._solved[goals, shortest] = self._solve(goals, shortest)
+            self._solved[goals, shortest] = self.solve(goals, shortest)
         return self._solved[goals, shortest]
 
-    def _solve(self, goals: tuple[Goal, ...], shortest: int) -> Letters | None:
-        """A shortest trace of at least `shortest` letters that meets the goals."""
+    def solve(
+        self, goals: tuple[Goal, ...], shortest: int = 1, alphabet: Alphabet | None = None
+    ) -> Letters | None:
+        """A shortest trace of at least `shortest` letters that meets the goals.
+
+        Its letters can occur over all of the alphabet, which by default has the goals' atoms.
+        """
         steps = _FIRST_TRY * len(goals) if len(goals) > 2 else _NEVER
-        alphabet = _Alphabet(dfa for dfa, _ in goals)  # whole, so that every goal can read a trace
+        alphabet = alphabet or Alphabet(atom for dfa, _ in goals for atom in dfa.atoms)
         with suppress(_Hard):
             return _search(goals, alphabet, shortest, steps, self)
         # A conflict is usually among a few. Add the goals that the last trace missed, one at a
@@ -109,7 +114,7 @@ class WitnessSearch:
             chosen, shortest = (missed, *chosen), len(trace)
 
     def _attempt(
-        self, goals: tuple[Goal, ...], alphabet: _Alphabet, shortest: int, steps: int
+        self, goals: tuple[Goal, ...], alphabet: Alphabet, shortest: int, steps: int
     ) -> Letters | None:
         """Where the search is hard and the product is small, the product is the quicker way."""
         try:
@@ -169,53 +174,22 @@ def _distances(dfa: DFA, verdict: bool) -> list[int]:
     return distance
 
 
-class _Alphabet:
-    """The atoms of several automata, numbered together."""
-
-    def __init__(self, dfas: Iterable[DFA]) -> None:
-        known: dict[str, Atom] = {}
-        for atom in (atom for dfa in dfas for atom in dfa.atoms):
-            if atom.domain or atom.term.domains or atom.label not in known:
-                known[atom.label] = atom
-        self.atoms = list(known.values())
-        self.bit = bit = {label: 1 << i for i, label in enumerate(known)}
-        self.groups = constraints(self.atoms, first=True), constraints(self.atoms)
-        self.tied = [
-            {b: g for g in found for b in bit.values() if g.mask & b} for found in self.groups
-        ]
-
-    def levels(self, tables: Sequence[TransitionTable]) -> tuple[list[list[int]], list[list[int]]]:
-        """For each table and level: the atom's bit, and the bits that still matter from there."""
-        bits = [[self.bit[label] for label in table.labels] for table in tables]
-        matter: list[list[int]] = []
-        mask = 0
-        for row in reversed(bits):
-            matter.insert(0, [mask := mask | self._with_group(b) for b in reversed(row)][::-1])
-        return bits, matter
-
-    def _with_group(self, bit: int) -> int:
-        return self.tied[1][bit].mask if bit in self.tied[1] else bit
-
-    def letter(self, later: bool, true: int, false: int) -> frozenset[str]:
-        """A letter that can occur with these atoms true and false, and little else."""
-        unnamed = set()
-        for group in self.groups[later]:
-            option = group.option(true, false)
-            assert option is not None
-            true |= option
-            members = [a for i, a in enumerate(self.atoms) if group.mask >> i & 1]
-            values = [str(value) for atom in members for value in atom.domain]
-            if values and not option and all(atom.kind == "value" for atom in members):
-                named = {str(atom.value) for atom in members}
-                unnamed.add(f"{members[0].name}={next(v for v in values if v not in named)}")
-        return frozenset(unnamed | {a.label for i, a in enumerate(self.atoms) if true >> i & 1})
+def _levels(
+    alphabet: Alphabet, tables: Sequence[TransitionTable]
+) -> tuple[list[list[int]], list[list[int]]]:
+    """For each table and level: the atom's bit, and the bits that still matter from there."""
+    bits = [[alphabet.bit[label] for label in table.labels] for table in tables]
+    matter, tied, mask = [], alphabet.tied[1], 0
+    for row in reversed(bits):
+        matter.append([mask := mask | (tied[b].mask if b in tied else b) for b in row[::-1]][::-1])
+    return bits, matter[::-1]
 
 
 def _search(
-    goals: tuple[Goal, ...], alphabet: _Alphabet, shortest: int, steps: int, search: WitnessSearch
+    goals: tuple[Goal, ...], alphabet: Alphabet, shortest: int, steps: int, search: WitnessSearch
 ) -> Letters | None:
     tables = [dfa.table for dfa, _ in goals]
-    bits, matters = alphabet.levels(tables)
+    bits, matters = _levels(alphabet, tables)
     distances = [_distances(*goal) for goal in goals]
     last = len(goals) - 1
     search.spend(len(goals))
@@ -249,7 +223,7 @@ def _search(
             moves = [
                 (distances[i][child], i, child, yes, no)
                 for child, yes, no in ((high, true | bit, false), (low, true, false | bit))
-                if not yes & no and (group is None or group.option(yes, no) is not None)
+                if not yes & no and (group is None or group.allows(yes, no))
             ]
         if key in seen:
             continue
@@ -265,7 +239,7 @@ def _search(
     return None
 
 
-def _spell(alphabet: _Alphabet, path: Any) -> Letters:
+def _spell(alphabet: Alphabet, path: Any) -> Letters:
     letters = []
     while path:
         path, true, false = path
