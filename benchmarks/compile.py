@@ -29,7 +29,7 @@ from grids import best_of, main, table
 from cfpdsl import spec
 from cfpdsl.errors import LimitError
 from cfpdsl.ops.printing import ASCII, Notation
-from cfpdsl.rm import edges, guards, mona
+from cfpdsl.rm import edges, mona
 from cfpdsl.rm.dfa import compile_formula
 
 CASES = Path(__file__).parent.parent / "tests" / "cases" / "formulas.tsv"
@@ -91,7 +91,7 @@ def cases(quick, folder, seed):
 
 def uncached(work, text, dialect):
     def fresh():
-        for cached in (spec._parse, spec.formulas._proposition, guards._sympy_cover):
+        for cached in (spec._parse, spec.formulas._proposition):
             cached.cache_clear()
         return ()
 

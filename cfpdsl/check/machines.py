@@ -23,20 +23,18 @@ def guard_findings(entry: Entry, machine: MachineSpec) -> Iterator[Finding]:
     def edge(i: int) -> str:
         return f"`{edges[i][0]} -> {edges[i][1]}: {shorten(str(edges[i][2]))}`"
 
-    leaving: dict[int | str, list[int]] = {}
-    for i, (source, _, _, _) in enumerate(edges):
-        leaving.setdefault(source, []).append(i)
+    leaving = machine.leaving()
     entered: dict[int | str, Span] = {machine.initial: entry.span}
     queue = [machine.initial]
     for state in queue:
-        for i in () if state in machine.terminal else leaving.get(state, ()):
+        for i in () if state in machine.terminal else leaving[state]:
             if edges[i][1] not in entered:
                 entered[edges[i][1]] = spans[i]
                 queue.append(edges[i][1])
 
     for state, found in leaving.items():
         idle = all(edges[i][1::2] == (state, 0) for i in found)  # a sink's loop, spelt out
-        if state not in entered or (state in machine.terminal and not idle):
+        if found and (state not in entered or (state in machine.terminal and not idle)):
             why = "terminal" if state in entered else "never reached"
             yield Finding("W213", f"`{state}` is {why}, so it takes no edge", spans[found[0]])
     for overlap in overlapping_guards(machine):
@@ -56,5 +54,5 @@ def guard_findings(entry: Entry, machine: MachineSpec) -> Iterator[Finding]:
         # Only the initial state reads the first letter, in which no action or reward holds.
         if state == machine.initial or (state in entered and witness(X(letters))):
             when = "" if letters.op == "true" else f" on `{shorten(str(letters))}`"
-            span = spans[leaving[state][0]] if state in leaving else entered[state]
+            span = spans[leaving[state][0]] if leaving[state] else entered[state]
             yield Finding("W212", f"no edge leaves `{state}`{when}", span, _ENDS)

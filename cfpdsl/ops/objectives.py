@@ -93,6 +93,14 @@ class MachineSpec(_Objective):
     def atoms(self) -> tuple[Atom, ...]:
         return tuple(dict.fromkeys(atom for edge in self.edges for atom in edge[2].atoms))
 
+    def leaving(self) -> dict[State, list[int]]:
+        """The indices of each state's edges. The initial state is first."""
+        leaving: dict[State, list[int]] = {self.initial: []}
+        for i, (source, target, _, _) in enumerate(self.edges):
+            leaving.setdefault(source, []).append(i)
+            leaving.setdefault(target, [])
+        return leaving
+
     def __str__(self) -> str:
         return self.name or "machine"
 

@@ -10,7 +10,6 @@ Node = tuple[int, int, int]
 """A test: (the variable's level, where to go if it is false, where to go if it is true)."""
 
 _BOTTOM = 1 << 60
-CONNECTIVES = frozenset({"true", "false", "not", "and", "or", "xor", "implies", "iff"})
 
 
 class Bdd:
@@ -72,7 +71,7 @@ class Bdd:
         return self.ite(f, 1, g)
 
     def connect(self, op: str, args: Sequence[int]) -> int:
-        """Apply one of the `CONNECTIVES`."""
+        """Apply a Boolean operator, or give a constant."""
         if op in ("and", "true", "or", "false"):
             result = every = int(op in ("and", "true"))
             for f in reversed(args):  # later operands tend to lie lower, so each join is short

@@ -32,12 +32,8 @@ class Gap(NamedTuple):
 
 def _leaving(spec: MachineSpec) -> dict[int | str, list[int]]:
     """The edges of each state that is not terminal."""
-    leaving: dict[int | str, list[int]] = {spec.initial: []}
-    for i, (source, target, _, _) in enumerate(spec.edges):
-        leaving.setdefault(source, []).append(i)
-        leaving.setdefault(target, [])
     terminal = set(spec.terminal)
-    return {state: found for state, found in leaving.items() if state not in terminal}
+    return {state: found for state, found in spec.leaving().items() if state not in terminal}
 
 
 @bounded_depth()

@@ -9,14 +9,13 @@ from __future__ import annotations
 import re
 import unicodedata
 from functools import cache
-from typing import Any
 
 from cfpdsl.errors import Error, printable, shorten
 from cfpdsl.ops import MachineSpec
 from cfpdsl.rm.automaton import Automaton, reachable
 from cfpdsl.rm.coverage import overlapping_guards
 from cfpdsl.rm.dfa import DFA
-from cfpdsl.rm.direct import tabulate
+from cfpdsl.rm.direct import direct_machine
 from cfpdsl.rm.dotgraph import Attributes, Graph, read_graph
 from cfpdsl.rm.minimise import minimise
 from cfpdsl.rm.textformat import read_guard
@@ -60,14 +59,8 @@ def _automaton(graph: Graph, missing: str) -> DFA:
             f"the automaton is not deterministic: on {shorten(str(letters))}, state {state!r} goes "
             f"to both {edges[winner][1]!r} and {edges[loser][1]!r}."
         )
-    names = [name for name in nodes if name in used]
-    number = {name: i for i, name in enumerate(names, 1)}  # 0 is the start, and the last rejects
-    leaving: list[list[Any]] = [[] for _ in range(len(names) + 2)]
-    for source, target, formula, _ in edges:
-        leaving[number[source]].append((formula, number[target]))
-    choices = [(e, s if missing == "stay" else len(names) + 1) for s, e in enumerate(leaving)]
-    table = tabulate(spec.atoms, [choices[number[str(spec.initial)]], *choices[1:]])
-    accepting = [False, *(_accepts(nodes[name]) for name in names), False]
+    names, table = list(map(str, spec.leaving())), direct_machine(spec).table
+    accepting = [*(_accepts(nodes[name]) for name in names), False]  # the machine's end rejects
     # ltlf2dfa and our own diagrams mark acceptance as we read it, even where no state accepts.
     drawn = "doublecircle" in graph.shapes or all(nodes[n].get("class") == "state" for n in names)
     if not any(accepting) and not drawn:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import product
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cfpdsl.errors import LimitError
@@ -16,7 +14,6 @@ from cfpdsl.rm.limits import bounded_depth
 from cfpdsl.rm.machine import RewardMachine
 
 MAX_TERMS = 1024
-_FEW_ATOMS = 5  # up to here sympy's exact method is quick
 
 Cube = tuple[tuple[int, bool], ...]
 """A conjunction of (level, truth value)."""
@@ -82,9 +79,8 @@ class Guards:
         self.bdd = bdd or Bdd()
         self._possible = {} if every else possible(atoms, self.bdd)
         self._care = self.bdd.connect("and", list(self._possible.values()))
-        valued = sum(1 << i for i, atom in enumerate(atoms) if atom.kind == "value")
-        variables = [] if every else [g for g in groups(atoms) if not g.mask & ~valued]
-        self._one_of = [g for g in variables if 0 not in g.options]
+        full = [] if every else [g for g in groups(atoms) if 0 not in g.options]
+        self._one_of = [g for g in full if all(a.kind == "value" for a in g.atoms.values())]
         self._related = [  # for any later letter, and for the first
             [g for g in constraints(atoms, first) if isinstance(g, Related) and not every]
             for first in (False, True)
@@ -118,8 +114,6 @@ class Guards:
                     cubes = self._cover(lower, bdd.negate(excluded), longest)[0]
                 except _TooLong:
                     continue
-                if len(cubes) > 1:
-                    cubes = self._improve(cubes, lower, excluded)
                 found.append(self._write(cubes, positive))
             if found:
                 return min(found, key=_length)
@@ -160,23 +154,6 @@ class Guards:
             raise _TooLong
         return self._covers[lower, upper]
 
-    def _improve(self, cubes: list[Cube], yes: int, no: int) -> list[Cube]:
-        """sympy's cover, if there are few atoms and it is shorter."""
-        mask, used = self._support(yes) | self._support(no), [lit for c in cubes for lit in c]
-        if mask.bit_count() > _FEW_ATOMS or len({level for level, _ in used}) == len(used):
-            return cubes
-        levels = [level for level in range(mask.bit_length()) if mask >> level & 1]
-        rows = [dict(zip(levels, row)) for row in product((0, 1), repeat=len(levels))]
-        table = tuple(1 if self._at(yes, row) else 0 if self._at(no, row) else None for row in rows)
-        other = [tuple((levels[i], truth) for i, truth in cube) for cube in _sympy_cover(table)]
-        return other if sum(map(len, other)) < len(used) else cubes
-
-    def _at(self, f: int, row: dict[int, int]) -> int:
-        while f > 1:
-            level, low, high = self.bdd.nodes[f]
-            f = high if row[level] else low
-        return f
-
     def _write(self, cubes: list[Cube], positive: bool) -> Formula:
         """The cubes' disjunction, or its negation, with the literals common to all pulled out."""
         inner, outer = (all_of, any_of) if positive else (any_of, all_of)
@@ -202,25 +179,4 @@ class Guards:
 
 def _length(formula: Formula) -> tuple[int, int]:
     """Fewer atoms are better, then fewer negations."""
-    return formula.fold(_count_atoms), formula.size
-
-
-def _count_atoms(node: Formula, counts: list[int]) -> int:
-    return sum(counts) + (node.op == "atom")
-
-
-@lru_cache(maxsize=4096)
-def _sympy_cover(table: tuple[int | None, ...]) -> list[Cube]:
-    """A smallest cover of a truth table in which None is a don't-care."""
-    import sympy
-
-    symbols = sympy.symbols(f"x:{len(table).bit_length() - 1}")
-    rows = ([i for i, value in enumerate(table) if value == wanted] for wanted in (1, None))
-
-    def cube(term: Any) -> Iterator[tuple[int, bool]]:
-        for literal in sympy.And.make_args(term):
-            (symbol,) = literal.free_symbols
-            yield symbols.index(symbol), literal == symbol
-
-    terms = sympy.Or.make_args(sympy.SOPform(symbols, *rows))
-    return sorted(tuple(sorted(cube(term))) for term in terms)
+    return formula.fold(lambda node, counts: sum(counts) + (node.op == "atom")), formula.size

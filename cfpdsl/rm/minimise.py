@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import count
 
 from cfpdsl.rm.automaton import Automaton
 from cfpdsl.rm.bdd import Node
+from cfpdsl.rm.table import predecessors
 
 
 def minimise(raw: Automaton) -> Automaton:
@@ -52,15 +54,8 @@ def _refine_locally(raw: Automaton, blocks: list[int]) -> None:
     """
     nodes, roots, _ = raw
     renamed, unique = relabel(nodes, blocks)
-    parents: list[list[int]] = [[] for _ in renamed]
-    owners: dict[int, list[int]] = {}
-    for at, (_, low, high) in enumerate(nodes):
-        parents[low].append(at)
-        parents[high].append(at)
-    sizes = [0] * (max(blocks) + 1)
-    for state, root in enumerate(roots):
-        owners.setdefault(root, []).append(state)
-        sizes[blocks[state]] += 1
+    parents, owners = predecessors(nodes, roots)
+    sizes = Counter(blocks)
     touched: Sequence[int] = range(len(roots))
     while touched:
         splits: dict[int, dict[int, list[int]]] = {}
@@ -72,12 +67,11 @@ def _refine_locally(raw: Automaton, blocks: list[int]) -> None:
             if sum(map(len, parts)) == sizes[block]:
                 parts.pop()  # the largest part keeps the block, unless untouched states do
             for part in parts:
+                new = len(sizes)
+                sizes[block], sizes[new] = sizes[block] - len(part), len(part)
                 for state in part:
-                    blocks[state] = len(sizes)
-                    renamed[~state] = ~len(sizes)
+                    blocks[state], renamed[~state] = new, ~new
                     stale.append(~state)
-                sizes[block] -= len(part)
-                sizes.append(len(part))
         above: set[int] = set()
         for at in stale:  # grows meanwhile
             for parent in parents[at]:
@@ -88,4 +82,4 @@ def _refine_locally(raw: Automaton, blocks: list[int]) -> None:
             level, low, high = nodes[at]
             low, high = renamed[low], renamed[high]
             renamed[at] = low if low == high else unique.setdefault((level, low, high), len(unique))
-        touched = [state for at in stale for state in owners.get(at, ())]
+        touched = [state for at in stale for state in owners[at]]

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from cfpdsl.ops.formula import BOOLEAN, PAST
 from cfpdsl.rm.automaton import Automaton, States
-from cfpdsl.rm.bdd import CONNECTIVES, Bdd, Node
+from cfpdsl.rm.bdd import Bdd, Node
 from cfpdsl.rm.limits import MAX_NODES, MAX_STATES, too_many_nodes, too_many_states
 from cfpdsl.rm.minimise import minimise
 from cfpdsl.rm.product import intersection, product
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 Term = tuple[str, tuple[int, ...], int]
 """A subformula: its operator, its operands' numbers, and its bound or its atom's level."""
 
+_CONNECTIVES = BOOLEAN - {"atom"}
 # "within" and "at_least" come in families that differ only in their bound. A family's variables
 # lie next to each other, each implying those below it, and share their level's high bits.
 _FAMILY = 20
@@ -123,7 +124,7 @@ class Compiler:
 
     def _compose(self, term: int) -> Automaton:
         op, args, _ = self._terms[term]
-        if op not in CONNECTIVES or sum(map(self._temporal.__getitem__, args)) < 2:
+        if op not in _CONNECTIVES or sum(map(self._temporal.__getitem__, args)) < 2:
             return self._compose(args[0]).negated() if op == "not" else self._progress(term)
         parts = [self._compose(arg) for arg in args]
         if op in ("xor", "iff"):
@@ -200,7 +201,7 @@ class Compiler:
         bdd, (op, args, bound) = self.bdd, self._terms[term]
         if op == "atom":
             found = bdd.node(bound)
-        elif op in CONNECTIVES:
+        elif op in _CONNECTIVES:
             now = [self._unfold(arg) for arg in args]
             if len(args) > 3:
                 # Joined last to first: what constrains this letter alone keeps the rest small.
@@ -243,7 +244,7 @@ class Compiler:
         if found is not None:
             return found
         bdd, (op, args, bound) = self.bdd, self._terms[term]
-        if op in CONNECTIVES:
+        if op in _CONNECTIVES:
             found = bdd.connect(op, [self._postpone(arg) for arg in args])
         else:
             counted = op in ("within", "at_least")

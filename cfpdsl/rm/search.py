@@ -10,17 +10,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from heapq import heappop, heappush
-from math import prod
 from typing import Any
 
 from cfpdsl.errors import LimitError
-from cfpdsl.ops import Formula, Soft, all_of
+from cfpdsl.ops import Formula, Soft
 from cfpdsl.rm.build import to_dfa, to_rm
 from cfpdsl.rm.dfa import DFA
 from cfpdsl.rm.letters import Alphabet
 from cfpdsl.rm.machine import RewardMachine
 from cfpdsl.rm.product import independent
-from cfpdsl.rm.table import TransitionTable
+from cfpdsl.rm.table import TransitionTable, predecessors
 
 MAX_SEARCH = 1_000_000
 """How many partial letters `witness` may try."""
@@ -29,7 +28,6 @@ Letters = list[frozenset[str]]
 Goal = tuple[DFA, bool]
 _NEVER = 1 << 40
 _FIRST_TRY = 30  # steps for each goal
-_SMALL_PRODUCT = 10_000  # states
 
 
 def witness(*holding: Any, failing: Iterable[Any] = ()) -> Letters | None:
@@ -103,7 +101,7 @@ class WitnessSearch:
         chosen = goals[:1]
         while True:
             try:
-                trace = self._attempt(chosen, alphabet, shortest, steps)
+                trace = _search(chosen, alphabet, shortest, steps, self)
             except _Hard:
                 chosen = hard = tuple(dict.fromkeys((chosen[0], *hard)))
                 steps *= 3
@@ -112,21 +110,6 @@ class WitnessSearch:
             if not trace or not missed:
                 return trace
             chosen, shortest = (missed, *chosen), len(trace)
-
-    def _attempt(
-        self, goals: tuple[Goal, ...], alphabet: Alphabet, shortest: int, steps: int
-    ) -> Letters | None:
-        """Where the search is hard and the product is small, the product is the quicker way."""
-        try:
-            return _search(goals, alphabet, shortest, steps, self)
-        except _Hard:
-            parts = [d.formula if yes else ~d.formula for d, yes in goals if d.formula is not None]
-            live = [sum(far < _NEVER for far in _distances(*g)[-len(g[0].states) :]) for g in goals]
-            if len(parts) < len(goals) or prod(live) > _SMALL_PRODUCT:
-                raise
-        whole = to_dfa(all_of(parts))
-        self.spend(prod(live) + len(whole.table.nodes) // 4)
-        return _search(((whole, True),), alphabet, shortest, _NEVER, self)
 
 
 def _goals(given: Any, verdict: bool) -> Iterator[Goal]:
@@ -155,21 +138,15 @@ def _distances(dfa: DFA, verdict: bool) -> list[int]:
     """For each reference of the table, the fewest further letters to a state with this verdict."""
     nodes, roots = dfa.table.nodes, dfa.table.roots
     distance = [_NEVER] * (len(nodes) + len(roots))
-    parents: list[list[int]] = [[] for _ in distance]
-    owners: list[list[int]] = [[] for _ in distance]
-    for at, (_, low, high) in enumerate(nodes):
-        parents[low].append(at)
-        parents[high].append(at)
-    for state, root in enumerate(roots):
-        owners[root].append(~state)
+    parents, owners = predecessors(nodes, roots)
     layer, steps = [~s for s in dfa.states if (s in dfa.accepting) == verdict], 0
     while layer:
-        following = []
+        following: list[int] = []
         for at in layer:  # grows meanwhile
             if distance[at] == _NEVER:
                 distance[at] = steps
                 layer += parents[at]
-                following += owners[at]
+                following += [~state for state in owners[at]]
         layer, steps = following, steps + 1
     return distance
 
@@ -231,6 +208,8 @@ def _search(
         search.spend(1)
         if len(seen) > steps:
             raise _Hard
+        if len(moves) == 2 and moves[0][0] < moves[1][0]:
+            moves.reverse()  # the last is tried first: the nearer to its goal, else the false side
         for ahead, i, at, true, false in moves:
             if ahead < _NEVER:
                 order -= 1

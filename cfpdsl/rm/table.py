@@ -57,6 +57,20 @@ class TransitionTable:
         return visit(self.roots[state])
 
 
+def predecessors(
+    nodes: Sequence[Node], roots: Sequence[int]
+) -> tuple[list[list[int]], list[list[int]]]:
+    """For each reference of an automaton: the nodes above it, and the states whose root it is."""
+    parents: list[list[int]] = [[] for _ in range(len(nodes) + len(roots))]
+    owners: list[list[int]] = [[] for _ in parents]
+    for at, (_, low, high) in enumerate(nodes):
+        parents[low].append(at)
+        parents[high].append(at)
+    for state, root in enumerate(roots):
+        owners[root].append(state)
+    return parents, owners
+
+
 def cutter(
     bdd: Bdd, depth: int, leaf: Callable[[int], int], nodes: dict[Node, int]
 ) -> Callable[[int], int]:
