@@ -8,6 +8,7 @@ from functools import cache
 from cfpdsl import ops
 from cfpdsl.errors import Finding, Span, shorten
 from cfpdsl.ops import FALSE, LAST, TRUE, WX, F, Formula, G, Soft, X, polarities, weaken
+from cfpdsl.ops.linear import OPPOSITE
 from cfpdsl.rm import to_dfa, witness
 from cfpdsl.rm.product import independent
 from cfpdsl.rm.search import WitnessSearch
@@ -17,7 +18,6 @@ MAX_STEPS = 200_000
 """Of the search for parts with no effect. Each trial also counts the size of its machine."""
 
 Path = tuple[int, ...]
-_OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _NO_STEP = (
     "No step leads to the first letter, so did(), `action` and `reward` atoms are false there."
 )
@@ -187,11 +187,10 @@ def _of_steps(formula: Formula) -> bool:
 def _opposite(formula: Formula) -> Formula | None:
     """For `reward > n`, the form that also holds in the first letter: `!(reward <= n)`."""
     atom = formula.atom
-    if atom is None or not atom.of_step or atom.relation not in _OPPOSITE:
+    if atom is None or not atom.of_step or atom.relation == "=":
         return None
-    return ~Formula(
-        "atom", atom=ops.Atom.comparison(atom.term, _OPPOSITE[atom.relation], atom.value)
-    )
+    opposite = ops.Atom.comparison(atom.term, OPPOSITE[atom.relation], atom.value)
+    return ~Formula("atom", atom=opposite)
 
 
 def _first_letter_fix(formula: Formula) -> str:

@@ -6,7 +6,7 @@ A pool of sample traces settles most pairs with a bit operation; only the rest n
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cache, reduce
 from operator import attrgetter
@@ -46,10 +46,6 @@ class Member:
     def hard(self) -> bool:
         return self.entry.role != "pref"
 
-    @property
-    def subjects(self) -> frozenset[object]:
-        return self.dfa.subjects
-
     def __str__(self) -> str:
         return f"{mention(self.entry)} (line {self.entry.span.line})"
 
@@ -60,26 +56,23 @@ class Relations:
         self.about: dict[object, list[Member]] = {}
         for rank, member in enumerate(self.members):
             member.rank = rank
-            for subject in member.subjects:
+            for subject in member.dfa.subjects:
                 self.about.setdefault(subject, []).append(member)
         self.alphabet = Alphabet(atom for member in members for atom in member.dfa.atoms)
-        self.free = [atom.label for atom in self.alphabet.atoms if atom.kind == "prop"]
+        free = [atom.label for atom in self.alphabet.atoms if atom.kind == "prop"]
         self.tied = {a.label: bit for g in self.alphabet.groups[1] for bit, a in g.atoms.items()}
         self.random, self.pooled = Random(0), 0
         self.can_fail_at = cache(lambda member, n: witness(lasting(n), failing=[member.dfa]))
         for _ in range(min(len(members), 200)):
             rate, length = self.random.random() ** 2, self.random.randint(1, 8)
-            self.pool([self._letter(rate) for _ in range(length)])
+            self.pool([{p for p in free if self.random.random() < rate} for _ in range(length)])
         self.pool([letter for member in members for letter in member.example])  # each task in turn
 
     def near(self, subjects: Iterable[object]) -> list[Member]:
         """The members that speak of any of these, in order."""
         return sorted({one for subject in subjects for one in self.about[subject]}, key=_rank)
 
-    def _letter(self, rate: float) -> frozenset[str]:
-        return frozenset(label for label in self.free if self.random.random() < rate)
-
-    def pool(self, trace: Letters | None) -> bool:
+    def pool(self, trace: Sequence[Set[str]] | None) -> bool:
         """Keep the trace, if any, filled in so that it can occur over all of the file's atoms."""
         if trace and self.pooled < MAX_POOL and len(trace) < MAX_POOL:
             whole = [self._fill(letter, later=i > 0) for i, letter in enumerate(trace)]
@@ -89,7 +82,7 @@ class Relations:
             self.pooled += 1
         return trace is not None
 
-    def _fill(self, letter: frozenset[str], later: bool) -> frozenset[str]:
+    def _fill(self, letter: Set[str], later: bool) -> frozenset[str]:
         asked, true = sum(self.tied.get(label, 0) for label in letter), 0
         for group in self.alphabet.groups[later]:
             fitting = [option for option in group.options if not asked & group.mask & ~option]
@@ -102,7 +95,7 @@ class Relations:
     def implies(self, f: Member, g: Member) -> bool:
         if f.samples & ~g.samples:
             return False
-        if f.subjects.isdisjoint(g.subjects) and self.can_fail_at(g, len(f.example)):
+        if f.dfa.subjects.isdisjoint(g.dfa.subjects) and self.can_fail_at(g, len(f.example)):
             return False
         return not self.pool(witness(f.dfa, failing=[g.dfa]))
 
@@ -134,7 +127,7 @@ class Relations:
         fitting = []
         for member in self.members:
             partners = 0
-            for other in self.near(member.subjects):
+            for other in self.near(member.dfa.subjects):
                 if other.rank >= member.rank or member.samples & other.samples:
                     continue
                 if not self.pool(witness(other.dfa, member.dfa)):
@@ -152,7 +145,7 @@ class Relations:
         # Small groups come first, in case the limit ends the search. Groups that share no name
         # can still disagree about the run's length.
         fitting = sorted(left, key=_rank)
-        for group in [*independent(fitting, lambda member: member.subjects), fitting]:
+        for group in [*independent(fitting, lambda member: member.dfa.subjects), fitting]:
             while core := _minimal_conflict([one for one in group if one in left], search):
                 yield _conflict(core[0], core[:0:-1])
                 left.remove(core[0])
@@ -163,13 +156,13 @@ class Relations:
         """A small conflict, found by adding one at a time the members that the last trace broke."""
         chosen, trace = [member], member.example
         for _ in range(MAX_NEARBY):
-            about = frozenset[object]().union(*(one.subjects for one in chosen))
+            about = frozenset[object]().union(*(one.dfa.subjects for one in chosen))
             idle = [frozenset[str]()] * len(trace)
             near = (one for one in self.near(about) if one in left)
             broken = [one for one in near if not one.dfa.reads(trace) and one.dfa.reads(idle)]
             if not broken:
                 break
-            chosen.append(min(broken, key=lambda other: len(other.subjects - about)))
+            chosen.append(min(broken, key=lambda other: len(other.dfa.subjects - about)))
             if not (trace := search.witness(*(one.formula for one in chosen)) or []):
                 return _minimal_conflict(sorted(chosen, key=_rank), search)
         return []

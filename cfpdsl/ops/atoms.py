@@ -10,9 +10,6 @@ from functools import cached_property
 from typing import Any
 
 from cfpdsl.ops.terms import Term, is_of_step
-from cfpdsl.ops.values import Value, plain_name, plain_number, plain_value
-
-__all__ = ["COMPARISONS", "Atom", "Value", "plain_name", "plain_number", "plain_value"]
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,

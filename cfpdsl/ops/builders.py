@@ -7,8 +7,9 @@ from numbers import Integral
 from typing import Any
 
 from cfpdsl.errors import Error, LimitError
-from cfpdsl.ops.atoms import Atom, plain_name, plain_value
+from cfpdsl.ops.atoms import Atom
 from cfpdsl.ops.formula import MAX_BOUND, Formula, operand
+from cfpdsl.ops.values import plain_name, plain_value
 
 TRUE = Formula("true")
 FALSE = Formula("false")

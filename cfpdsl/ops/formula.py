@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from cfpdsl.errors import LimitError
-from cfpdsl.ops.atoms import Atom, plain_name
+from cfpdsl.ops.atoms import Atom
+from cfpdsl.ops.values import plain_name
 
 if TYPE_CHECKING:
     from cfpdsl.ops.meaning import Trace
@@ -17,6 +19,7 @@ MAX_BOUND = 100_000
 BOOLEAN = frozenset({"true", "false", "atom", "not", "and", "or", "xor", "implies", "iff"})
 PAST = frozenset({"previously", "once", "historically", "since"})
 _NOT_FUTURE = BOOLEAN | PAST
+_KEY = attrgetter("_hash", "op", "atom", "bound")
 PARENTHESES = 'Put each comparison in parentheses: (left == "dirty") & (reward > 0).'
 
 T = TypeVar("T")
@@ -184,13 +187,10 @@ class Formula(_Fields):
         pairs = [(self, other)]
         for a, b in pairs:
             if a is not b:
-                if a._key() != b._key():
+                if _KEY(a) != _KEY(b) or len(a.args) != len(b.args):
                     return False
                 pairs += zip(a.args, b.args)
         return True
-
-    def _key(self) -> tuple[Any, ...]:
-        return self._hash, self.op, self.atom, self.bound, len(self.args)
 
     def __hash__(self) -> int:
         return self._hash

@@ -22,7 +22,7 @@ MAX_WORK = 20_000
 Point = dict[str | Term, Fraction]
 """A value for each variable. While solving, each absolute value is a variable too."""
 
-_OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "=": "!="}
+OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "=": "!="}
 
 
 class _Row(NamedTuple):
@@ -73,7 +73,7 @@ def solve(wanted: Mapping[Atom, bool | None]) -> Point | None:
     for atom, truth in wanted.items():
         if truth is not None:
             row = _row(atom.term, atom.value)
-            relation = atom.relation if truth else _OPPOSITE[atom.relation]
+            relation = atom.relation if truth else OPPOSITE[atom.relation]
             if relation == "!=":
                 unequal.append(row._replace(strict=True))
                 continue

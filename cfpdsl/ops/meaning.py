@@ -8,9 +8,10 @@ from numbers import Real
 from typing import Any
 
 from cfpdsl.errors import Error
-from cfpdsl.ops.atoms import Atom, plain_value
+from cfpdsl.ops.atoms import Atom
 from cfpdsl.ops.formula import Formula
 from cfpdsl.ops.terms import is_of_step, variable_path
+from cfpdsl.ops.values import plain_value
 
 Trace = Iterable[Collection[str]]
 

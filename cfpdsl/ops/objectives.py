@@ -8,10 +8,11 @@ from numbers import Integral
 from typing import ClassVar, NoReturn
 
 from cfpdsl.errors import Error
-from cfpdsl.ops.atoms import Atom, plain_name, plain_number
+from cfpdsl.ops.atoms import Atom
 from cfpdsl.ops.builders import G
 from cfpdsl.ops.formula import Formula, operand, refuse
 from cfpdsl.ops.meaning import Trace, truth
+from cfpdsl.ops.values import plain_name, plain_number
 
 State = int | str
 
@@ -165,4 +166,3 @@ class Return(_Objective):
 
 
 RETURN = Return()
-Preference = Formula | Soft | MachineSpec | Return

@@ -9,9 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from cfpdsl.errors import printable
-from cfpdsl.ops.atoms import Atom, Value
+from cfpdsl.ops.atoms import Atom
 from cfpdsl.ops.formula import PAST, Formula
 from cfpdsl.ops.terms import Term, variable_path
+from cfpdsl.ops.values import Value
 
 _BARE = re.compile(r"[^\W\d]\w*")
 _RESERVED = re.compile(

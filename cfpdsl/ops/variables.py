@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
@@ -40,17 +39,13 @@ def as_term(number: object) -> Term:
     return number.term if isinstance(number, Quantity) else Term((), rounded(plain_number(number)))
 
 
-class Quantity(ABC):
+class Quantity:
     """A number that changes along a run. It has `+`, `-`, `abs`, and `*` and `/` by a constant."""
 
     _as_operand = f"Compare it with a value. {PARENTHESES}"
     __array_ufunc__ = None
     __iter__ = None
-
-    @property
-    @abstractmethod
-    def term(self) -> Term:
-        """The sum that it stands for."""
+    term: Term
 
     def __getitem__(self, key: int | str) -> Quantity:
         name = self.term.variable
@@ -124,11 +119,7 @@ class Expression(Quantity):
     """A result of arithmetic. Were `Variable` its subclass, Python would mirror `x + 1 < y`."""
 
     def __init__(self, term: Term) -> None:
-        self._term = term
-
-    @property
-    def term(self) -> Term:
-        return self._term
+        self.term = term
 
 
 class Variable(Quantity):
@@ -145,7 +136,7 @@ class Variable(Quantity):
             raise Error(f"`{name}` is a built-in number. Give the variable another name.")
 
     @property
-    def term(self) -> Term:
+    def term(self) -> Term:  # type: ignore[override]
         numbers = tuple(value for value in self.values if isinstance(value, int | float))
         if len(numbers) < len(self.values):
             raise TypeError(f"{self.name}'s values have no order. Write {self.name}.isin([...]).")

@@ -46,21 +46,3 @@ class States(Generic[Key]):
             keys.append(key)
             self.accepting.append(accepts)
         return state
-
-
-def reachable(raw: Automaton) -> Automaton:
-    """The part that can be reached from state 0."""
-    nodes: dict[Node, int] = {}
-    states, copied = States(raw.roots[0]), dict[int, int]()
-
-    def copy(at: int) -> int:
-        if at < 0:
-            return ~states.number(raw.roots[~at], raw.accepting[~at])
-        if at not in copied:
-            level, low, high = raw.nodes[at]
-            low, high = copy(low), copy(high)
-            copied[at] = low if low == high else nodes.setdefault((level, low, high), len(nodes))
-        return copied[at]
-
-    roots = [copy(root) for root in states.keys]  # which grows meanwhile
-    return Automaton(list(nodes), roots, states.accepting)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cfpdsl.errors import LimitError
-
-if TYPE_CHECKING:
-    from cfpdsl.files import StrPath
-    from cfpdsl.ops import Atom, Trace
-    from cfpdsl.rm.table import TransitionTable
+from cfpdsl.files import StrPath
+from cfpdsl.ops import Atom, Trace
+from cfpdsl.rm.table import TransitionTable
 
 
 class Machine:
@@ -19,6 +17,7 @@ class Machine:
     """
 
     table: TransitionTable
+    initial = 0
 
     @property
     def atoms(self) -> tuple[Atom, ...]:

@@ -9,8 +9,8 @@ from typing import Any
 
 from cfpdsl.errors import Error
 from cfpdsl.ops import COMPARISONS, Atom, Formula, MachineSpec, Soft, Term
-from cfpdsl.ops.atoms import plain_name, plain_value
 from cfpdsl.ops.terms import rounded
+from cfpdsl.ops.values import plain_name, plain_value
 from cfpdsl.rm.dfa import DFA
 from cfpdsl.rm.machine import RewardMachine, reward_machine
 from cfpdsl.rm.table import TransitionTable

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 from cfpdsl.errors import counted
 from cfpdsl.ops import Atom, Formula, Trace, as_trace
-from cfpdsl.ops.atoms import plain_name
+from cfpdsl.ops.values import plain_name
 from cfpdsl.rm.automaton import Automaton
 from cfpdsl.rm.base import Machine
 from cfpdsl.rm.limits import bounded_depth
@@ -24,7 +24,6 @@ class DFA(Machine):
     accepting: frozenset[int]
     formula: Formula | None = None
     given_name: str | None = None
-    initial: int = field(default=0, init=False)
 
     @classmethod
     def of(cls, atoms: tuple[Atom, ...], minimal: Automaton, formula: Formula | None = None) -> DFA:
@@ -87,8 +86,7 @@ class DFA(Machine):
         return to_hoa(self)
 
     def __repr__(self) -> str:
-        states = counted(len(self.states), "state", ",")
-        return f"<DFA of {self.name}: {states}>"
+        return f"<DFA of {self.name}: {counted(len(self.states), 'state', ',')}>"
 
 
 def compile_formula(formula: Formula) -> DFA:

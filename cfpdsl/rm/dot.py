@@ -12,12 +12,12 @@ from functools import cache
 
 from cfpdsl.errors import Error, printable, shorten
 from cfpdsl.ops import MachineSpec
-from cfpdsl.rm.automaton import Automaton, reachable
+from cfpdsl.rm.automaton import Automaton
 from cfpdsl.rm.coverage import overlapping_guards
 from cfpdsl.rm.dfa import DFA
 from cfpdsl.rm.direct import direct_machine
 from cfpdsl.rm.dotgraph import Attributes, Graph, read_graph
-from cfpdsl.rm.minimise import minimise
+from cfpdsl.rm.product import minimal
 from cfpdsl.rm.textformat import read_guard
 
 
@@ -68,7 +68,7 @@ def _automaton(graph: Graph, missing: str) -> DFA:
             "no state is marked as accepting. Give each one that accepts `shape=doublecircle` or "
             "`peripheries=2`."
         )
-    return DFA.of(spec.atoms, minimise(reachable(Automaton(table.nodes, table.roots, accepting))))
+    return DFA.of(spec.atoms, minimal(Automaton(table.nodes, table.roots, accepting)))
 
 
 def _accepts(node: Attributes) -> bool:

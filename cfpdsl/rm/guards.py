@@ -144,11 +144,8 @@ class Guards:
             zeros, f0 = self._cover(bdd.ite(u1, 0, l0), u0, longest)
             left = bdd.either(bdd.ite(f0, 0, l0), bdd.ite(f1, 0, l1))
             rest, f = self._cover(left, bdd.both(u0, u1), longest)
-            cubes = [
-                *(((top, True), *c) for c in ones),
-                *(((top, False), *c) for c in zeros),
-                *rest,
-            ]
+            halves = (True, ones), (False, zeros)
+            cubes = [((top, truth), *cube) for truth, half in halves for cube in half] + rest
             self._covers[lower, upper] = cubes, bdd.node(top, bdd.either(f0, f), bdd.either(f1, f))
         if len(self._covers[lower, upper][0]) > longest:
             raise _TooLong

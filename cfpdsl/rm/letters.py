@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import accumulate, islice
 from math import inf, nextafter
 from operator import xor
@@ -38,22 +39,16 @@ class Related(Group):
         self._compared = compared
         self._absent = self.mask & ~sum(compared)  # the atoms that are false
         self._declared = sum(bit for bit, atom in compared.items() if atom.term.domains)
-        self._allowed: dict[tuple[int, int], bool] = {}
-        self._options: dict[tuple[int, int], int | None] = {}
+        self._point = cache(self._solve)
 
     def option(self, true: int, false: int) -> int | None:
-        key = true & self.mask, false & self.mask
-        if key not in self._options:
-            point = self._solve(*key, self.mask)
-            holding = (bit for bit, a in self._compared.items() if point and holds_at(a, point))
-            self._options[key] = None if point is None else sum(holding)
-        return self._options[key]
+        point = self._point(true & self.mask, false & self.mask, self.mask)
+        if point is None:
+            return None
+        return sum(bit for bit, atom in self._compared.items() if holds_at(atom, point))
 
     def allows(self, true: int, false: int) -> bool:
-        key = true & self.mask, false & self.mask
-        if key not in self._allowed:
-            self._allowed[key] = self._solve(*key, self._declared) is not None
-        return self._allowed[key]
+        return self._point(true & self.mask, false & self.mask, self._declared) is not None
 
     def _solve(self, true: int, false: int, others: int) -> Point | None:
         """Numbers that make these atoms true and false, and that `others` can read too."""

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cfpdsl.errors import Error, counted
 from cfpdsl.ops import Formula, MachineSpec, Soft, Trace, as_trace
-from cfpdsl.ops.atoms import plain_name
+from cfpdsl.ops.values import plain_name
 from cfpdsl.rm.base import Machine
 from cfpdsl.rm.dfa import DFA
 from cfpdsl.rm.table import TransitionTable
@@ -33,7 +33,6 @@ class RewardMachine(Machine):
     """For a Boolean machine, the DFA with the same states."""
     state_names: tuple[str, ...] = ()
     """For a machine written directly, what its author called each state."""
-    initial: int = field(default=0, init=False)
 
     @property
     def name(self) -> str:

@@ -11,29 +11,15 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from cfpdsl import ops
 from cfpdsl.errors import Error, LimitError
-from cfpdsl.ops import (
-    FALSE,
-    LAST,
-    TRUE,
-    Atom,
-    F,
-    Formula,
-    R,
-    U,
-    all_of,
-    any_of,
-    previously,
-    props,
-    since,
-)
+from cfpdsl.ops import FALSE, LAST, TRUE, Atom, F, Formula, U, all_of, any_of, previously, since
 from cfpdsl.ops.formula import PAST
-from cfpdsl.rm.automaton import Automaton, reachable
+from cfpdsl.rm.automaton import Automaton
 from cfpdsl.rm.build import to_dfa
 from cfpdsl.rm.dfa import DFA
 from cfpdsl.rm.limits import bounded_depth
-from cfpdsl.rm.minimise import minimise
-from cfpdsl.rm.product import product
+from cfpdsl.rm.product import minimal, product
 from cfpdsl.rm.search import Letters, witness
 
 MAX_SIZE = 20_000
@@ -46,7 +32,7 @@ _CONSTANTS["Start"] = ~previously(TRUE)
 _UNARY |= {"Before": "previously", "Once": "once", "Historically": "historically"}
 _CHAINS: dict[str, Callable[[Formula, Formula], Formula]] = {
     "Until": U,
-    "Release": R,
+    "Release": ops.R,
     "Since": since,
     "PastRelease": lambda f, g: ~since(~f, ~g),
 }
@@ -70,7 +56,7 @@ def _imported(formula: Any) -> Formula:
     if kind in _CONSTANTS:
         return _CONSTANTS[kind]
     if kind == "Atomic":
-        atom: Formula = props([str(formula.s).strip('"')])[0]
+        atom: Formula = ops.props([str(formula.s).strip('"')])[0]
         return atom
     if kind in _UNARY:
         return Formula(_UNARY[kind], (_imported(formula.f),))
@@ -182,7 +168,7 @@ def mona_dfa(formula: Any) -> DFA:
     roots = [refs[row] for row in (starts[rows[first][1]], *starts)]
     accepting = [False, *(final == "1" for final in fields["final"])]
     with bounded_depth():
-        return DFA.of(source.atoms, minimise(reachable(Automaton(nodes, roots, accepting))), source)
+        return DFA.of(source.atoms, minimal(Automaton(nodes, roots, accepting)), source)
 
 
 def verify(formula: Any) -> Letters | None:
@@ -193,6 +179,6 @@ def verify(formula: Any) -> Letters | None:
         for dfa in (ours, mona_dfa(ours))
     )
     with bounded_depth():
-        differ = minimise(product(a, b, differ=True))
+        differ = minimal(product(a, b, differ=True))
     free = tuple(Atom("prop", atom.label) for atom in ours.atoms)  # any letter counts here
     return witness(DFA.of(free, differ))

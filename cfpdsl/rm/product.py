@@ -66,6 +66,11 @@ def _operand(a: Automaton, differ: bool) -> tuple[list[Node], int]:
     return [*nodes, *[(_LEAF, 0, 0)] * len(roots)], dead
 
 
+def minimal(raw: Automaton) -> Automaton:
+    """The minimal automaton of any. A product with `true` keeps just what can be reached."""
+    return minimise(product(raw, Automaton([], [~0], [True])))
+
+
 def intersection(parts: Sequence[Automaton]) -> Automaton:
     """The minimal automaton of the traces that all accept, given minimal ones."""
     groups = independent(parts, lambda part: {level for level, _, _ in part.nodes})
@@ -79,11 +84,11 @@ def _multiply(parts: Sequence[Automaton], stays_minimal: bool) -> Automaton:
     heapify(heap)
     for i in range(len(parts), 2 * len(parts) - 1):  # of equal sizes, the oldest go first
         (_, _, a, m), (_, _, b, n) = heappop(heap), heappop(heap)
-        both, minimal = product(a, b), max(m, n, 8)
-        if not stays_minimal and (not heap or len(both.roots) > 2 * minimal):
+        both, minimised = product(a, b), max(m, n, 8)
+        if not stays_minimal and (not heap or len(both.roots) > 2 * minimised):
             both = minimise(both)
-            minimal = len(both.roots)
-        heappush(heap, (len(both.roots), i, both, minimal))
+            minimised = len(both.roots)
+        heappush(heap, (len(both.roots), i, both, minimised))
     return heap[0][2]
 
 

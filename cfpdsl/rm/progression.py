@@ -10,8 +10,9 @@ where that looked ahead, a function of the same variables.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
+from cfpdsl.ops import Atom, Formula
 from cfpdsl.ops.formula import BOOLEAN, PAST
 from cfpdsl.rm.automaton import Automaton, States
 from cfpdsl.rm.bdd import Bdd, Node
@@ -19,11 +20,6 @@ from cfpdsl.rm.limits import MAX_NODES, MAX_STATES, too_many_nodes, too_many_sta
 from cfpdsl.rm.minimise import minimise
 from cfpdsl.rm.product import intersection, product
 from cfpdsl.rm.table import cutter
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from cfpdsl.ops import Atom, Formula
 
 Term = tuple[str, tuple[int, ...], int]
 """A subformula: its operator, its operands' numbers, and its bound or its atom's level."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from heapq import heappop, heappush
 from typing import Any
 
@@ -52,7 +52,7 @@ class WitnessSearch:
 
     def __init__(self, limit: int = MAX_SEARCH) -> None:
         self.limit = self.left = limit
-        self._solved: dict[tuple[tuple[Goal, ...], int], Letters | None] = {}
+        self._recall = cache(self.solve)
 
     def spend(self, steps: int) -> None:
         self.left -= steps
@@ -78,11 +78,6 @@ class WitnessSearch:
             if all(len(trace) == length for trace in traces):
                 return [frozenset().union(*(trace[i] for trace in traces)) for i in range(length)]
         return self.solve(goals, length)
-
-    def _recall(self, goals: tuple[Goal, ...], shortest: int) -> Letters | None:
-        if (goals, shortest) not in self._solved:
-            self._solved[goals, shortest] = self.solve(goals, shortest)
-        return self._solved[goals, shortest]
 
     def solve(
         self, goals: tuple[Goal, ...], shortest: int = 1, alphabet: Alphabet | None = None

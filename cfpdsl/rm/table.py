@@ -8,13 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
+from cfpdsl.ops import Atom
 from cfpdsl.rm.bdd import Bdd, Node
 from cfpdsl.rm.limits import MAX_NODES, too_many_nodes
-
-if TYPE_CHECKING:
-    from cfpdsl.ops import Atom
 
 
 @dataclass(frozen=True)

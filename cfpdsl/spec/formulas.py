@@ -11,12 +11,13 @@ The past operators are keywords only where a name can't stand, so that they can 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, reduce
 from typing import Any
 
 from cfpdsl import ops
-from cfpdsl.errors import shorten
+from cfpdsl.errors import Source, shorten
 from cfpdsl.ops import Formula
 from cfpdsl.ops.printing import quote
 from cfpdsl.ops.values import plain_name
@@ -28,13 +29,17 @@ _CONSTANTS = {"true": "true", "1": "true", "false": "false", "0": "false", "last
 _STARTS = frozenset({"NAME", "NUMBER", "CONSTANT", "LPAR", "PREFIX", "DID", "COUNT"})
 _AFTER_NUMBER = frozenset({"SIGN", "TIMES", "COMPARE", "EQUALS", "LSQB"})
 _AFTER_FORMULA = frozenset({"BINARY", "RPAR", "END"})
+_COUNTS = {"at_least": ops.at_least, "at_most": ops.at_most}
+_DERIVED: dict[str, Callable[[Formula, Formula], Formula]] = {
+    "M": lambda f, g: ops.U(g, f & g),
+    "S": ops.since,
+    "P": lambda f, g: ~ops.since(~f, ~g),
+}
 _PAST = ("previously", "once", "historically")
 # ltlf2dfa's letters, which may be run together. WY is the weak `previously`, and P its release.
 _LETTERS = dict(zip("YOH", _PAST))
 _LETTER = re.compile("W?[XY]|[FGHO]")
 _GLUED = re.compile(f"(?:{_LETTER.pattern})+")
-_INFIXES = {"since": "since"}
-_LTLF2DFA_INFIXES = _INFIXES | {"S": "since", "P": "P"}
 
 
 @lru_cache(maxsize=4096)
@@ -45,9 +50,9 @@ def _proposition(name: str) -> ops.Atom:
 class Parser(Arithmetic):
     """Reads the formulas of one source."""
 
-    @property
-    def _infixes(self) -> dict[str, str]:
-        return _LTLF2DFA_INFIXES if self.dialect == "ltlf2dfa" else _INFIXES
+    def __init__(self, source: Source, dialect: str | None) -> None:
+        super().__init__(source, dialect)
+        self._infixes = ("since", "S", "P") if dialect == "ltlf2dfa" else ("since",)
 
     def formula(self, item: Item) -> Formula:
         if not isinstance(item.value, Formula):
@@ -70,16 +75,12 @@ class Parser(Arithmetic):
 
     def chain(self) -> Item:
         """Terms with binary operators between them, grouped as the dialect says."""
-        first, line = self.term(), self.line
-        terms, signs = [first], []
-        while (sign := line[self.at]).type == "BINARY" or (
-            sign.type == "NAME" and sign.value in self._infixes
-        ):
+        terms, signs = [self.term()], []
+        while (sign := self.line[self.at]).type == "BINARY" or sign.value in self._infixes:
             self.at += 1
-            named = sign.type == "NAME"
-            signs.append(replace(sign, value=self._infixes[sign.value]) if named else sign)
+            signs.append(sign)
             terms.append(self.term())
-        return self._grouped(terms, signs) if signs else first
+        return self._grouped(terms, signs) if signs else terms[0]
 
     def _grouped(self, terms: list[Item], signs: list[Token]) -> Item:
         """Split at the loosest of the operators, and group what lies between them."""
@@ -111,10 +112,7 @@ class Parser(Arithmetic):
 
     def _join(self, sign: Token, *items: Item) -> Item:
         op, args = sign.value, list(map(self.formula, items))
-        if op == "M":
-            made = ops.U(args[1], args[0] & args[1])
-        else:
-            made = ~ops.since(~args[0], ~args[1]) if op == "P" else Formula(op, args)
+        made = _DERIVED[op](*args) if op in _DERIVED else Formula(op, args)
         return self.located(made, min(sign.start, items[0].start), items[-1].end)
 
     def term(self) -> Item:
@@ -125,11 +123,7 @@ class Parser(Arithmetic):
             if token.type == "PREFIX":
                 self.at += 1
                 prefixes.append((token, self._bound(token) if after.type == "LSQB" else None))
-            elif (
-                token.type == "NAME"
-                and after.type in _STARTS
-                and (past := self._past(token, after))
-            ):
+            elif token.type == "NAME" and (past := self._past(token, after)):
                 self.at += 1
                 prefixes += [(op, None) for op in past]
             else:
@@ -160,8 +154,8 @@ class Parser(Arithmetic):
         return Formula("WX" if op == "X" and self.dialect == "spot" else op.rstrip("!"), (arg,))
 
     def _past(self, token: Token, after: Token) -> list[Token]:
-        """The past operators that a name stands for, given that an operand follows it."""
-        if after.value in self._infixes or is_signed(after):
+        """The past operators that a name stands for, if an operand follows it."""
+        if after.type not in _STARTS or after.value in self._infixes or is_signed(after):
             return []
         if self.dialect != "ltlf2dfa" or not _GLUED.fullmatch(token.value):
             return [token] if token.value in _PAST else []
@@ -279,15 +273,9 @@ class Parser(Arithmetic):
                 self.fail("E103", "did() takes one action", items[1], hint)
             return self.make(ops.did, items[0], values if len(values) > 1 else values[0])
         if word.type == "COUNT":
-            count, _, arg = (
-                self.whole_number(self.take("NUMBER")),
-                self.take("_COMMA"),
-                self.chain(),
-            )
-            self.close()
-            return (ops.at_least if word.value == "at_least" else ops.at_most)(
-                count, self.formula(arg)
-            )
+            count, _ = self.whole_number(self.take("NUMBER")), self.take("_COMMA")
+            arg, _ = self.chain(), self.close()
+            return _COUNTS[word.value](count, self.formula(arg))
         first = self.chain()
         if word.type == "SOFT":
             where = Item(None, word.start, self.close().end)

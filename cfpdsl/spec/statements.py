@@ -283,11 +283,8 @@ class _File:
                 value: Any = load_machine(path, **machine.options)
                 value = value if isinstance(value, ops.MachineSpec) else to_rm(value)
             except Error as error:
-                reader.fail(
-                    "E104" if isinstance(error, LimitError) else "E106",
-                    str(error).partition("\n")[0],
-                    where,
-                )
+                code = "E104" if isinstance(error, LimitError) else "E106"
+                reader.fail(code, str(error).partition("\n")[0], where)
         else:
             value = reader.make(lambda: ops.machine(machine.edges, **machine.options), where)
         name, says_missing = str(machine.name.value), "missing" in machine.options

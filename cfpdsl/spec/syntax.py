@@ -179,12 +179,8 @@ class Cursor:
             items.append(self.value())
 
     def value_set(self) -> list[Item]:
-        _, items, _, _ = (
-            self.take("LBRACE"),
-            self.values(),
-            self.skip("_COMMA"),
-            self.take("RBRACE"),
-        )
+        _, items, _ = self.take("LBRACE"), self.values(), self.skip("_COMMA")
+        self.take("RBRACE")
         return items
 
 

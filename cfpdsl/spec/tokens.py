@@ -20,7 +20,7 @@ def _precedence(*levels: tuple[str, str]) -> dict[str, tuple[int, str]]:
 
 # Binary operators from the loosest to the tightest, and the side to which each level groups.
 _MIDDLE = ("or", "left"), ("xor", "left"), ("and", "left")
-_UNTILS = ("U W since", "right"), ("R P", "right")
+_UNTILS = ("U W since S", "right"), ("R P", "right")
 DIALECTS = {
     "cfpdsl": _precedence(("iff", "left"), ("implies", "right"), *_MIDDLE, *_UNTILS),
     "ltlf2dfa": _precedence(("iff", "left"), ("implies", "left"), *_MIDDLE, *_UNTILS),
