@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, overload
 
 from cfpdsl.answers.answer import Answer
 from cfpdsl.answers.conflicts import Conflict, explain, unmet
 from cfpdsl.answers.curve import Curve
-from cfpdsl.core.problem import Problem, Solution
+from cfpdsl.core.problem import Candidate, Problem, Solution
 from cfpdsl.core.task import subject, task_of
 from cfpdsl.errors import CfpWarning, Error, did_you_mean
 from cfpdsl.files import StrPath, write_atomic
@@ -34,21 +33,17 @@ class Result(Sequence[Answer]):
         self.guarantee, self.analysis = solution.guarantee, solution.analysis
         self.training = solution.training
         """What an online learner kept of its training."""
-        evaluations = (candidate.evaluation for candidate in solution.candidates)
-        alone = not any(each and each.figures.deviations for each in evaluations)
-        self.reference = Answer(
-            problem, solution.reference, self.guarantee, self.analysis, None, alone
-        )
+        candidates = sorted(solution.candidates, key=_order)
+        deviations = [_order(each)[0] for each in candidates[:1] + candidates[-1:]]
+        answer = partial(Answer, problem, guarantee=self.guarantee, analysis=self.analysis)
+        self.reference = answer(solution.reference, alone=not any(deviations))
         """The reference itself, whether or not it counts as an answer."""
-        answers = (
-            Answer(problem, candidate, self.guarantee, self.analysis, self.reference)
-            for candidate in solution.candidates
-        )
-        ordered = sorted(answers, key=lambda a: (a.deviations, a.steps, a.scores, a.mask))
-        self._answers = [
-            self.reference if not a.deviations and a == self.reference else replace(a, row=row)
-            for row, a in enumerate(ordered, bool(ordered and ordered[0].deviations))
-        ]
+        self._answers = []
+        for row, candidate in enumerate(candidates, any(deviations[:1])):
+            own = candidate is solution.reference
+            each = self.reference if own else answer(candidate, baseline=self.reference, row=row)
+            own = own or (not each.deviations and each == self.reference)
+            self._answers.append(self.reference if own else each)
 
     @property
     def random(self) -> bool:
@@ -232,6 +227,12 @@ class Result(Sequence[Answer]):
         from cfpdsl.show.table import result_text
 
         return result_text(self)
+
+
+def _order(candidate: Candidate) -> tuple[Any, ...]:
+    assert candidate.evaluation is not None
+    figures = candidate.evaluation.figures
+    return figures.deviations, figures.steps, figures.scores, candidate.target or 0
 
 
 def warned(result: Result) -> Result:

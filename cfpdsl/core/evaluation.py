@@ -82,8 +82,10 @@ class Evaluation:
     def of(cls, monitor: Monitor, episode: Episode, outcome: Outcome | None = None) -> Evaluation:
         """The evaluation of the one episode that a policy has."""
         outcome = outcome or monitor.judge(episode)
-        count, meets = len(outcome.scores), outcome.meets()
-        held = tuple(float(not outcome.failed >> i & 1) for i in range(count))
+        meets = outcome.meets()
+        held = outcome.scores
+        if monitor.summed:
+            held = tuple(float(not outcome.failed >> i & 1) for i in range(len(held)))
         figures = Figures(
             float(meets), held, outcome.scores, outcome.finishes, *_costs(monitor, episode)
         )
@@ -92,8 +94,9 @@ class Evaluation:
 
 def _costs(monitor: Monitor, episode: Episode) -> tuple[int, int, Any, float]:
     actions, total = monitor.reader.actions, sum(episode.rewards)
-    apart = episode.deviating if actions.continuous else ()
-    distance = sum(actions.distance(episode.actions[i], episode.proposed[i]) for i in apart)
+    distance = 0.0
+    for i in episode.deviating if actions.continuous else ():
+        distance += actions.distance(episode.actions[i], episode.proposed[i])
     total = total if isinstance(total, np.ndarray) else float(total)
     return len(episode.deviating), len(episode), total, float(distance)
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import compress, count, groupby
-from operator import gt, itemgetter, ne
+from contextlib import nullcontext
+from functools import partial
+from itertools import compress, count
+from operator import gt, itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from cfpdsl.core.budget import Meter
 from cfpdsl.core.episode import End, Episode
 from cfpdsl.core.guarantee import Doubt
-from cfpdsl.core.step import Cell, Valuation
+from cfpdsl.core.step import Cell, Step, Valuation
 from cfpdsl.core.task import FAR
 from cfpdsl.core.values import keep
 from cfpdsl.errors import Error
@@ -98,85 +99,126 @@ class DeterministicModel:
 
     def play(self, indices: Iterable[int], unfinished: End = "horizon") -> Episode:
         """Take these actions from the start, checking each step against the table."""
-        recorder, words = self.recorder, self._words
-        recorder.restart()
+        recorder, table, words = self.recorder, self.table, self._words
+        start = recorder.restart()
+        recorder.check_policy(start, table.memory[start], recorder.obs)
         edges, rewards, observations = [], [], [keep(recorder.obs)]
         coarse = self.simulator.state is not None  # the table's observation may differ from this
-        if recorder.state not in words:
-            self._describe()
+        if start not in words:
+            self._describe(start, recorder.obs)
         for index in indices:
             edges.append(recorder.take(index, True))
             rewards.append(recorder.reward)
             if coarse:
                 observations.append(keep(recorder.obs))
             if recorder.state not in words:
-                self._describe()
+                self._describe(recorder.state, recorder.obs)
             if recorder.over:
                 break
         if np.ndarray in map(type, rewards) and len(set(map(np.shape, rewards))) > 1:
             raise Error("The environment's rewards differ in shape. Give them all the same.")
-        return self._episode(edges, rewards, observations if coarse else (), unfinished)
-
-    def replays(self, runs: Iterable[Sequence[int]]) -> Iterator[Episode]:
-        """Play many runs of a model that has had its checks, and so watch no generator.
-
-        The labels and the reference are asked once for each edge, and not on each run that has it.
-        """
-        simulator, table, checked = self.simulator, self.table, set[int]()
-        plain = not (simulator.state or simulator.reference.stateful or table.unsteady)
-        with simulator.unwatched():
-            for indices in runs:
-                edges = table.edges(self.recorder.start, indices)
-                if checked and self._skim(edges, checked):
-                    yield self._episode(edges, _pick(table.reward, edges), (), "horizon")
-                else:
-                    yield self.play(indices)
-                if plain and not math.isnan(table.reward[edges[0]]):
-                    checked.update(edges[:-1])
-
-    def _skim(self, edges: Sequence[int], checked: set[int]) -> bool:
-        """Take a run, and say whether it went as the table has it."""
-        recorder, table = self.recorder, self.table
-        recorder.restart()
-        for known, stretch in groupby(edges, checked.__contains__):
-            if known:
-                if recorder.over or not recorder.skim(list(stretch)):
-                    return False
-                continue
-            for edge in stretch:
-                if recorder.over:
-                    return False
-                recorder.take(edge % table.width, True)
-                if recorder.state not in self._words:
-                    self._describe()
-        return not table.unsteady
-
-    def _episode(
-        self, edges: list[int], rewards: Sequence[Any], observations: Sequence[Any], unfinished: End
-    ) -> Episode:
-        """Of the run just taken. Without `observations`, it has the table's."""
-        table, width, values = self.table, self.table.width, self.simulator.actions.values
-        states = self.recorder.start, *_pick(table.next, edges)
-        taken, proposed = [edge % width for edge in edges], _pick(table.policy, states[:-1])
-        numbers = table.state_valuation[states[0]], *_pick(table.valuation, edges)
+        fields = self._fields(table, edges)
+        if coarse:
+            fields["observations"] = tuple(observations)
         return Episode(
-            actions=_pick(values, taken),
-            proposed=_pick(values, proposed),
             rewards=tuple(rewards),
-            observations=tuple(observations) or _pick(table.obs, states),
-            valuations=_pick(table.valuations, numbers),
-            words=_pick(self._words, states),
-            cells=_pick(self._cells, states) if self._cells else None,
             end=_ENDS.get(table.end[edges[-1]], unfinished),
-            deviating=tuple(compress(count(), map(ne, taken, proposed))),
+            deviating=_positions(map(table.deviates, edges)),
             seed=self.seed,
+            **fields,
         )
 
-    def _describe(self) -> None:
-        recorder, simulator = self.recorder, self.simulator
-        if simulator.profile.locate:
-            self._cells[recorder.state] = simulator.cell(recorder.obs)
-        self._words[recorder.state] = simulator.words(recorder.obs)
+    def replays(self, runs: Iterable[Sequence[int]], checked: bool) -> Iterator[Episode]:
+        """Play runs of the table, each given by its edges.
+
+        If the model has been `checked`, no generator is watched, and the labels and the reference
+        are asked once for each edge, and not on each run that has it.
+        """
+        simulator, table, deviates = self.simulator, self.table, dict[int, bool]()
+        plain = checked and not (simulator.state or simulator.reference.stateful)
+        then = table.frozen() if plain else table
+        with simulator.unwatched() if checked else nullcontext():
+            for edges in runs:
+                if plain and not table.unsteady and self._bears_out(edges, deviates):
+                    yield Episode.deferred(
+                        partial(self._fields, then, edges),
+                        rewards=_pick(table.reward, edges),
+                        end=_ENDS.get(table.end[edges[-1]], "horizon"),
+                        deviating=_positions(_pick(deviates, edges)),
+                        seed=self.seed,
+                    )
+                else:
+                    yield self.play([edge % table.width for edge in edges])
+
+    def _bears_out(self, edges: Sequence[int], deviates: dict[int, bool]) -> bool:
+        """Whether a run goes as the table has it. If not, `play` can name the cause.
+
+        `deviates` has the edges whose labels and reference action are confirmed, and gains these.
+        """
+        simulator, table, labeller = self.simulator, self.table, self.simulator.labeller
+        self.recorder.over, obs = True, simulator.restart(self.seed).obs
+        advance, key, act = simulator.advance, simulator.key, simulator.reference.act
+        values, width, number = simulator.actions.values, table.width, table.index.get
+        leads, pays, ends, policy = table.next, table.reward, table.end, table.policy
+        of_state, reads_steps, words = labeller.of_state, labeller.reads_steps, self._words
+        valuations, valuation, indices = (
+            table.valuations,
+            table.valuation,
+            simulator.actions.indices,
+        )
+        state, time, limit = edges[0] // width, 0, simulator.limit
+        try:
+            if state not in words or number(key(obs)) != state:
+                return False
+            for time, edge in enumerate(edges, 1):
+                index = edge % width
+                if new := edge not in deviates:
+                    usual = act(None, obs)
+                    usual = indices[usual] if type(usual) is int else simulator.actions.find(usual)
+                    if usual != policy[state]:
+                        return False
+                obs, reward, terminated, truncated, info = advance(values[index])
+                state = leads[edge]
+                if reward != pays[edge] or number(key(obs)) != state:
+                    return False
+                if terminated or truncated or ends[edge] or time == limit:
+                    cut = TRUNCATED * (bool(truncated) != (time == limit))
+                    if ends[edge] != (TERMINATED if terminated else cut):
+                        return False
+                if new:
+                    labels = of_state(obs)
+                    if terminated or reads_steps:
+                        step = Step(obs, values[index], pays[edge], bool(terminated), info)
+                        labels = labeller.of_step(step, labels)
+                    if labels != valuations[valuation[edge]]:
+                        return False
+                    if state not in words:
+                        self._describe(state, obs)
+                    deviates[edge] = index != usual
+        except Exception:
+            return False
+        finally:
+            simulator.steps += time
+        return True
+
+    def _fields(self, table: Table, edges: Sequence[int]) -> dict[str, Any]:
+        """What the table tells of the episode of a run that has been played."""
+        width, values = table.width, self.simulator.actions.values
+        states = edges[0] // width, *_pick(table.next, edges)
+        numbers = table.state_valuation[states[0]], *_pick(table.valuation, edges)
+        return {
+            "actions": _pick(values, [edge % width for edge in edges]),
+            "proposed": _pick(values, _pick(table.policy, states[:-1])),
+            "observations": _pick(table.obs, states),
+            "valuations": _pick(table.valuations, numbers),
+            "words": _pick(self._words, states),
+            "cells": _pick(self._cells, states) if self._cells else None,
+        }
+
+    def _describe(self, state: int, obs: Any) -> None:
+        if self.simulator.profile.locate:
+            self._cells[state] = self.simulator.cell(obs)
+        self._words[state] = self.simulator.words(obs)
 
     def check(self, horizon: int | None, runs: Sequence[Episode], meter: Meter) -> None:
         """Test what is new since the last check, and set `doubts`. A contradiction raises."""
@@ -220,6 +262,10 @@ class DeterministicModel:
         recorder.restart()
         while not recorder.over and recorder.time < length and lasts[recorder.state] > 0:
             recorder.take(int(lasts[onward[recorder.state]].argmax()))
+
+
+def _positions(flags: Iterable[bool]) -> tuple[int, ...]:
+    return tuple(compress(count(), flags))
 
 
 def _pick(items: Any, keys: Sequence[int]) -> tuple[Any, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from array import array
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from typing import Any
@@ -91,6 +92,15 @@ class Table:
         self.state_valuation = array("i", map(joined, self.state_valuation, range(len(self))))
         pairs = zip(self.valuation, self.next)
         self.valuation = array("i", [n if to == UNKNOWN else joined(n, to) for n, to in pairs])
+
+    def frozen(self) -> Table:
+        """A table in which the edges known now keep their labels and their reference action."""
+        other = copy.copy(self)  # `extend` makes new columns, and the others only grow
+        other.policy = self.policy[:]
+        return other
+
+    def deviates(self, edge: int) -> bool:
+        return edge % self.width != self.policy[edge // self.width]
 
     def edges(self, state: int, indices: Iterable[int]) -> list[int]:
         """The known edges that these actions take from a state."""

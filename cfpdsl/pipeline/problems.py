@@ -129,6 +129,8 @@ def policy_draws(problem: Problem) -> bool:
 
 def check_first_letter(problem: Problem, episode: Episode) -> None:
     """Refuse a preference that fails at once only because `info` lacks a variable at reset."""
+    if not any(atom.variables for atom in problem.task.atoms):
+        return
     first, second = (valuation.numbers() for valuation in episode.valuations[:2])
     late = {name for name in second.keys() - first.keys() if name.startswith("info[")}
     letter = problem.monitor.letter(episode.valuations[0])

@@ -31,12 +31,11 @@ def result_of(problem: Problem, solution: Solution, played: Iterable[Episode] = 
     `played` are further episodes, which may show labels that the examples don't.
     """
     assert solution.reference is not None
-    evaluations = (c.evaluation for c in (solution.reference, *solution.candidates))
-    episodes = [example.episode for e in evaluations if e for example in e.examples]
-    episodes += played
-    check_first_letter(problem, episodes[0])
+    check_first_letter(problem, run_of(solution.reference))
     seen = solution.analysis.valuations
     if not solution.analysis.whole:
+        evaluations = (c.evaluation for c in (solution.reference, *solution.candidates))
+        episodes = [*(example.episode for e in evaluations if e for example in e.examples), *played]
         seen = [*seen, *(valuation for episode in episodes for valuation in episode.valuations)]
     labeller = problem.live.labeller
     unseen = labeller.unseen(problem.task.atoms, seen, solution.analysis.whole)

@@ -243,7 +243,8 @@ class Trainer:
             scores = list(zip(formulas, vector.counts[2:]))
             failed = sum(1 << i for i, (formula, x) in enumerate(scores) if formula and not x)
             sums = tuple(x for formula, x in scores if not formula)
-            plans.append(Plan(list(vector.track()), round(-vector.counts[0]), failed, sums))
+            edges = self.table.edges(self.recorder.start, vector.track())
+            plans.append(Plan(edges, round(-vector.counts[0]), failed, sums))
         return plans
 
     def record(self) -> Training:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -27,7 +27,7 @@ _STALLING = 2_000_000  # the most states times steps that are searched for a run
 class TableAnalysis(Analysis):
     """Of a table that has every run from `start` with at most `known` deviations.
 
-    `memory` bounds the bytes of a sweep. `play` replays action indices in the environment.
+    `memory` bounds the bytes of a sweep. `play` replays runs, each given by its edges.
     """
 
     def __init__(
@@ -39,7 +39,7 @@ class TableAnalysis(Analysis):
         memory: float | None = None,
         *,
         causes: Mapping[int, Cause] | None = None,
-        play: Callable[[Sequence[int]], Episode] | None = None,
+        play: Callable[[Iterable[Sequence[int]]], Iterator[Episode]] | None = None,
     ) -> None:
         super().__init__(causes)
         self.problem, self.table, self.start, self.known = problem, table, start, known
@@ -77,7 +77,7 @@ class TableAnalysis(Analysis):
         if front.exact and not logic and beyond:
             unbounded = self._product(replace(task, horizon=None)).shortest(self.start)
             if unbounded.plans:
-                steps = len(unbounded.plans[0].actions)
+                steps = len(unbounded.plans[0].edges)
                 return Cause("horizon", steps, unbounded.proven >= steps - 1)
         weak = weakened(task.required) if logic or front.exact else ()
         if weak and self._front(replace(task, required=weak)).plans:
@@ -90,32 +90,32 @@ class TableAnalysis(Analysis):
         certain = task.horizon is None or (unbounded is not None and unbounded.exact)
         return Cause("unfinished" if stalls else "environment", None, certain)
 
-    def _indices(self, episode: Episode) -> list[int] | None:
-        """The episode's action indices, if it is a run of the table."""
-        indices, state = [], self.start
-        for action in episode.actions:
-            index = self.problem.actions.find(action)
-            state = UNKNOWN if index is None else self.table.next[state * self.table.width + index]
-            if index is None or state == UNKNOWN:
+    def _edges(self, episode: Episode) -> list[int] | None:
+        """The episode's edges, if it is a run of the table."""
+        edges, state = [], self.start
+        for index in map(self.problem.actions.find, episode.actions):
+            if index is None:
                 return None
-            indices.append(index)
-        return indices
+            edges.append(state * self.table.width + index)
+            if (state := self.table.next[edges[-1]]) == UNKNOWN:
+                return None
+        return edges
 
     @cached_property
     def _fallbacks(self) -> Fallbacks:
         return Fallbacks(self.table, self.problem.monitor)
 
     def fallbacks(self, episode: Episode) -> Sequence[Outcome | None]:
-        indices = self._indices(episode)
-        if not indices:
+        edges = self._edges(episode)
+        if not edges:
             return super().fallbacks(episode)
-        return self._fallbacks.along(self.table.edges(self.start, indices), episode.deviating)
+        return self._fallbacks.along(edges, episode.deviating)
 
     def ties(self, episode: Episode) -> Iterator[Candidate]:
-        own = self._indices(episode)
+        own = self._edges(episode)
         if own and self._play and self.affordable:
             runs = self._product(self.problem.task).ties(self.start, own)
-            yield from (self.candidate(self._play(run)) for run in runs if run != own)
+            yield from map(self.candidate, self._play(run for run in runs if run != own))
 
     @property
     def valuations(self) -> Sequence[Valuation]:

@@ -14,8 +14,7 @@ from cfpdsl.core.task import FAR
 class Plan(NamedTuple):
     """A run in the table that finishes the task."""
 
-    actions: list[int]
-    """Their indices."""
+    edges: list[int]
     deviations: int
     failed: int
     """Bit i is set if preference i is a formula that the run doesn't satisfy."""

@@ -53,7 +53,9 @@ def sweep(graph: TableGraph, automata: Automata, rules: SweepRules, store: Store
             index_joint(automata, rules, store)
         elif at[INDEXED_LABELS] < count:
             label = at[INDEXED_LABELS]
-            slot = find(graph, rules, store, labels.node[label], labels.steps[label])
+            slot = find(
+                graph, rules, store, labels.node[label], min(labels.steps[label], rules.ticks)
+            )
             store.label_index[slot] = at[INDEXED_LABELS] = label + 1
         elif room < graph.width or at[ANSWERS] == len(answers.label):
             return FULL
@@ -66,6 +68,7 @@ def sweep(graph: TableGraph, automata: Automata, rules: SweepRules, store: Store
                 if rules.horizon == FAR and labels.steps[source] - rules.start_time > at[NODES]:
                     return UNBOUNDED
                 older, newer, room = older + deviate, newer + 1 - deviate, room - graph.width
+                at[WORK] -= 2
                 expand(graph, automata, rules, store, source, deviate)
             at[OLDER], at[NEWER] = older, newer
         elif at[OFFERED] < count:
@@ -101,80 +104,81 @@ def expand(
     state, joint = labels.node[source] & STATE, labels.node[source] >> 32 & STATE
     if state == end or labels.arrival[source] == DOMINATED or is_bounded(store, joint):
         return
-    steps, usual, dimensions = (
-        labels.steps[source] + 1,
-        graph.reference[state],
-        len(automata.ceiling),
-    )
-    if usual == UNKNOWN and not deviate:
-        return
-    for action in range(0 if deviate else usual, graph.width if deviate else usual + 1):
-        if deviate and action == usual:
-            continue
+    steps, usual = labels.steps[source] + 1, graph.reference[state]
+    dimensions, level = len(automata.ceiling), at[LEVEL]
+    several = rules.timed or dimensions > 0  # or else a node has only one label
+    last = rules.survive and steps == rules.horizon
+    tick, skipped = min(steps, rules.ticks), usual & INDEX
+    for i in range(graph.width - (usual >= 0) if deviate else int(usual >= 0)):
+        action = i + (i >= skipped) if deviate else usual
         edge = (state * graph.width + action) & INDEX
         to = graph.next[edge]
-        if to == UNKNOWN and rules.known < FAR:
-            joints.open[joint] = min(joints.open[joint], max(at[DEVIATIONS], rules.known + 1))
-        if to < 0 or (to == end and steps < rules.least):
-            continue
-        if to >= end or (rules.survive and steps == rules.horizon):
+        if to < 0 or to >= end or last:
+            if to == UNKNOWN and rules.known < FAR:
+                joints.open[joint] = min(joints.open[joint], max(at[DEVIATIONS], rules.known + 1))
+            if to < 0 or (to == end and steps < rules.least):
+                continue
             to = end
         elif rules.timed and steps + graph.to_go[to] > rules.horizon:
             continue
         letter = graph.letter[edge]
         after = joints.next[(joint * automata.letters + letter) & INDEX]
-        if after == UNKNOWN:
-            after = step_joint(automata, rules, store, joint, letter)
-        after &= INDEX
-        if (after != joint and is_bounded(store, after)) or (
-            to == end and joints.fails[after] & REQUIRED
-        ):
+        if after != joint or to == end:
+            if after == UNKNOWN:
+                after = step_joint(automata, rules, store, joint, letter)
+            if is_bounded(store, after & INDEX) or (to == end and joints.fails[after] & REQUIRED):
+                continue
+        node, new = after << 32 | to, at[LABELS] & INDEX
+        slot = find(graph, rules, store, node, tick)
+        label = latest = store.label_index[slot] - 1
+        if several:
+            for k in range(dimensions):  # into the first free label
+                if k < automata.summed:
+                    here = joints.states[joint * automata.size + k]
+                    gain = automata.reward[here * automata.letters + letter]
+                    if to == end:
+                        gain += automata.end_reward[joints.states[after * automata.size + k]]
+                else:
+                    gain = graph.returns[
+                        edge * (dimensions - automata.summed) + k - automata.summed
+                    ]
+                labels.sums[new * dimensions + k] = labels.sums[source * dimensions + k] + gain
+            label = rival_of(store, latest, steps, dimensions, rules.timed and to != end)
+            labels.rival[new] = latest
+            if label == DOMINATED:
+                continue
+        elif label != NONE and (label < level or labels.steps[label & INDEX] != steps):
             continue
-        for k in range(dimensions):  # into the first free label
-            if k < automata.summed:
-                here = joints.states[joint * automata.size + k]
-                gain = automata.reward[here * automata.letters + letter]
-                if to == end:
-                    gain += automata.end_reward[joints.states[after * automata.size + k]]
-            else:
-                gain = graph.returns[edge * (dimensions - automata.summed) + k - automata.summed]
-            labels.sums[at[LABELS] * dimensions + k] = labels.sums[source * dimensions + k] + gain
-        label = set_label(graph, rules, store, after << 32 | to, steps, dimensions)
-        if label >= 0:
-            arrival, arrivals = at[ARRIVALS] & INDEX, store.arrivals
-            arrivals.source[arrival], arrivals.action[arrival] = source, action
-            arrivals.other[arrival], labels.arrival[label] = labels.arrival[label], arrival
-            at[ARRIVALS] += 1
+        if label == NONE:
+            if at[DEVIATIONS] > rules.max_deviations:
+                joints.open[after] = min(joints.open[after], at[DEVIATIONS])
+                continue
+            label, labels.node[new], labels.steps[new], labels.arrival[new] = new, node, steps, NONE
+            store.label_index[slot] = at[INDEXED_LABELS] = at[LABELS] = new + 1
+            at[NODES] += latest == NONE
+        label, arrival, arrivals = label & INDEX, at[ARRIVALS] & INDEX, store.arrivals
+        arrivals.source[arrival], arrivals.edge[arrival] = source, edge
+        arrivals.other[arrival], labels.arrival[label] = labels.arrival[label], arrival
+        at[ARRIVALS] = arrival + 1
 
 
-def set_label(
-    graph: TableGraph, rules: SweepRules, store: Store, node: int, steps: int, dimensions: int
-) -> int:
-    """The label, new or old, that has the sums in the first free one. NONE if it is dominated."""
+def rival_of(store: Store, label: int, steps: int, dimensions: int, timed: bool) -> int:
+    """Compare the first free label's sums with those of a node's labels, from its latest.
+
+    Gives the one that ties with it, or DOMINATED if one is better, or else NONE.
+    """
     labels, at = store.labels, store.at
-    slot, new = find(graph, rules, store, node, steps), at[LABELS] & INDEX
-    label = latest = store.label_index[slot] - 1
-    several = rules.timed or dimensions > 0  # or else a node has only one label
-    at[WORK] -= 1
     while label >= 0:
-        ahead, behind = compare(labels.sums, new, label, dimensions)
+        ahead, behind = compare(labels.sums, at[LABELS], label, dimensions)
         same = label >= at[LEVEL] and labels.steps[label] == steps
-        later = rules.timed and node & STATE != graph.end and labels.steps[label] > steps
-        if not (ahead or later or (dimensions > 0 and labels.arrival[label] == DOMINATED)):
-            return label if same and not behind else NONE
+        later = timed and labels.steps[label] > steps
+        if not (ahead or later or labels.arrival[label] == DOMINATED):
+            return label if same and not behind else DOMINATED
         if same and not behind:
             labels.arrival[label] = DOMINATED
-        label = labels.rival[label] if several else NONE
+        label = labels.rival[label]
         at[WORK] -= 1
-    if at[DEVIATIONS] > rules.max_deviations:
-        store.joints.open[node >> 32] = min(store.joints.open[node >> 32], at[DEVIATIONS])
-        return NONE
-    labels.node[new], labels.steps[new], labels.arrival[new] = node, steps, NONE
-    if several:
-        labels.rival[new] = latest
-    store.label_index[slot] = at[INDEXED_LABELS] = at[LABELS] = new + 1
-    at[NODES] += latest == NONE
-    return new  # type: ignore[no-any-return]
+    return NONE
 
 
 def compare(sums: Array, label: int, other: int, dimensions: int) -> tuple[bool, bool]:
@@ -186,14 +190,18 @@ def compare(sums: Array, label: int, other: int, dimensions: int) -> tuple[bool,
     return ahead, behind
 
 
-def find(graph: TableGraph, rules: SweepRules, store: Store, node: int, steps: int) -> int:
+def find(graph: TableGraph, rules: SweepRules, store: Store, node: int, tick: int) -> int:
     """A node's slot in the index. Neighbouring states get neighbouring slots."""
-    labels, index, tick = store.labels, store.label_index, min(steps, rules.ticks)
+    labels, index = store.labels, store.label_index
     layer, mask = ((node >> 32) * (rules.ticks + 1) + tick) & 0xFFFFFFF, (len(index) - 1) & INDEX
     slot = (layer * (graph.end + 1) + (node & STATE)) & mask
-    while index[slot] > 0 and (
-        labels.node[index[slot] - 1] != node
-        or (rules.ticks > 0 and min(labels.steps[index[slot] - 1], rules.ticks) != tick)
+    while (
+        not store.dense
+        and index[slot] > 0
+        and (
+            labels.node[index[slot] - 1] != node
+            or (rules.ticks > 0 and min(labels.steps[index[slot] - 1], rules.ticks) != tick)
+        )
     ):
         slot = (slot + ((layer + 1) * 2654435761 >> 5 | 1)) & mask
     return slot
@@ -293,7 +301,7 @@ def offer(graph: TableGraph, automata: Automata, store: Store) -> None:
 
 
 def track(graph: TableGraph, labels: Labels, arrivals: Arrivals, trail: Trail, ends: int) -> int:
-    """Replace the `ends` labels in the queue with the actions of a run to one, and count them.
+    """Replace the `ends` labels in the queue with the edges of a run to one, and count them.
 
     Among runs that tie, it has the best return, and then follows the reference for longest.
     """
@@ -304,23 +312,21 @@ def track(graph: TableGraph, labels: Labels, arrivals: Arrivals, trail: Trail, e
     while head < size:  # every arrival adds one step, so a label is complete before it is read
         arrival = labels.arrival[queue[head]]
         while arrival >= 0:
-            source, action = arrivals.source[arrival], arrivals.action[arrival]
+            source, edge = arrivals.source[arrival], arrivals.edge[arrival]
             state = labels.node[source] & STATE
-            value, usual = (
-                total[head] + graph.reward[state * graph.width + action],
-                graph.reference[state],
-            )
+            usual = state * graph.width + graph.reference[state]
+            value = total[head] + graph.reward[edge]
             i = place[source] - 1
             if i < 0:
                 i, size = size, size + 1
                 queue[i], place[source] = source, size
-                chosen[i], onward[i], total[i] = action, head, value
+                chosen[i], onward[i], total[i] = edge, head, value
             elif value > total[i] + EPSILON or (
                 value >= total[i] - EPSILON
                 and chosen[i] != usual
-                and (action == usual or action < chosen[i])
+                and (edge == usual or edge < chosen[i])
             ):
-                chosen[i], onward[i], total[i] = action, head, value
+                chosen[i], onward[i], total[i] = edge, head, value
             arrival = arrivals.other[arrival]
         head += 1
     i, steps = place[0] - 1, 0
@@ -331,4 +337,4 @@ def track(graph: TableGraph, labels: Labels, arrivals: Arrivals, trail: Trail, e
     return steps
 
 
-HELPERS = (expand, set_label, compare, find, step_joint, index_joint, is_bounded, can_bound, offer)
+HELPERS = (expand, rival_of, compare, find, step_joint, index_joint, is_bounded, can_bound, offer)

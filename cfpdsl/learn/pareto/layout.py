@@ -93,7 +93,7 @@ class Arrivals(NamedTuple):
     """The edges that reach a label with exactly its vector."""
 
     source: Array
-    action: Array
+    edge: Array
     other: Array
     """The label's previous arrival, or NONE."""
 
@@ -132,6 +132,8 @@ class Store(NamedTuple):
     answers: Answers
     label_index: Array
     """A hash table from a node to 1 + its latest label. Its size is a power of 2."""
+    dense: bool
+    """Whether it has a slot for every node that there can be, so that none collide."""
     joint_index: Array
     """The same, from a row of states to 1 + its joint."""
     beam: Array
@@ -146,6 +148,6 @@ class Trail(NamedTuple):
     queue: Array
     place: Array
     """By label, 1 + its place in the queue. It is all zeros between calls."""
-    action: Array
+    edge: Array
     onward: Array
     total: Array

@@ -56,9 +56,13 @@ class TablePolicy(Script):
         start: int = 0,
         memory: float | None = None,
     ) -> None:
-        super().__init__(episode.overrides, episode)
+        self.episode = episode
         self.problem, self.table, self.start, self._bytes = problem, table, start, memory
         self._plans: dict[Hashable, tuple[int, int, bool]] = {}
+
+    @cached_property
+    def overrides(self) -> dict[int, Any]:  # type: ignore[override]
+        return self.episode.overrides
 
     @cached_property
     def _scores(self) -> list[tuple[Any, float]]:
@@ -182,8 +186,9 @@ class TablePolicy(Script):
             if key not in self._plans:
                 front = self._product.front(Origin(memory.state, memory.row, at))
                 best = min(front.plans, key=lambda plan: self._rank(plan, memory), default=None)
-                first, steps = (best.actions[0], len(best.actions)) if best else (UNKNOWN, 0)
-                self._plans[key] = first, steps, front.exact
+                edges = best.edges if best else []
+                first = edges[0] % self.table.width if edges else UNKNOWN
+                self._plans[key] = first, len(edges), front.exact
             if self._plans[key][1] <= left:
                 break
         return self._plans[key]
@@ -192,4 +197,4 @@ class TablePolicy(Script):
         aims = [score for pref, score in self._scores if not pref.boolean]
         short = sum(max(0, aim - a - b) for aim, a, b in zip(aims, memory.sums, plan.sums))
         misses = plan.failed.bit_count(), round(short, 8)
-        return *misses, plan.deviations, len(plan.actions), plan.actions
+        return *misses, plan.deviations, len(plan.edges), plan.edges

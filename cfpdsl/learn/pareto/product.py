@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from cfpdsl.learn.pareto.edges import first_letter, verdict_of
 from cfpdsl.learn.pareto.front import Plan, TableFront
 from cfpdsl.learn.pareto.layout import Automata, SweepRules, TableGraph
 from cfpdsl.learn.pareto.sweep import Sweep
-from cfpdsl.model.table import MASKED, TERMINATED, UNKNOWN, Table
+from cfpdsl.model.table import GOES_ON, MASKED, UNKNOWN, Table
 from cfpdsl.ops import Return
 
 _GRACE = 0.25  # the seconds for which a sweep may outlast the budget, or Ctrl-C
@@ -42,9 +43,8 @@ class LazyProduct:
     def __init__(self, table: Table, monitor: Monitor, memory: float | None) -> None:
         self.table, self.monitor, self.task, self.memory = table, monitor, monitor.task, memory
         leads, reward = np.array(table.next, np.int32), np.array(table.reward)
-        self.letters, letter = monitor.reader.alphabet(
-            table.valuations, np.maximum(np.array(table.valuation, np.int32), 0), None, reward
-        )
+        valuation = np.maximum(table.valuation, 0, dtype=np.intp)
+        self.letters, letter = monitor.reader.alphabet(table.valuations, valuation, None, reward)
         self._ambiguous = self._close(leads, letter, reward)
         returns = self._returns(reward)
         if table.unsteady or np.isnan(reward).any():
@@ -68,26 +68,25 @@ class LazyProduct:
 
         Each kind of ending is judged once. Gives the edges whose ending is ambiguous.
         """
-        table = self.table
-        end = np.array(table.end, np.int8)
-        last = np.flatnonzero(end)
-        last = last[(end[last] != MASKED) & (leads[last] != UNKNOWN)]
-        kinds = 2 * letter[last].astype(np.int64) + (end[last] == TERMINATED)
-        if self.task.ending.kind != "goal":
-            kinds = kinds * len(last) + np.unique(reward[last], return_inverse=True)[1]
-        if self.task.ending.kind == "reference":
-            kinds = np.unique(kinds, return_inverse=True)[1] * len(table) + leads[last]
-        examples = sorted(dict(zip(kinds.tolist(), last.tolist())).items())
-        judged = np.array([(kind, *self._ending(e, letter[e])) for kind, e in examples], int)
-        known, *columns = judged.reshape(-1, 3).T
-        leads[last], ambiguous = (column[known.searchsorted(kinds)] for column in columns)
-        leads[end == MASKED] = kernel.BLOCKED
-        return last[ambiguous > 0]
+        end = np.array(self.table.end, np.int8)
+        last = (end != GOES_ON).nonzero()[0]
+        kinds = letter[last] * np.intp(MASKED + 1) + end[last]
+        read = {"goal": (), "survive": (reward,), "reference": (reward, leads)}
+        for column in read[self.task.ending.kind]:
+            kinds = _numbered(kinds * len(last) + _numbered(column[last]))
+        examples = np.full(kinds.max(initial=0) + 1, UNKNOWN)
+        examples[kinds] = last
+        targets, ambiguous = np.empty(len(examples), np.int32), np.zeros(len(examples), bool)
+        for kind, edge in enumerate(examples.tolist()):
+            if edge != UNKNOWN:
+                targets[kind], ambiguous[kind] = self._ending(edge, letter[edge])
+        leads[last] = targets[kinds]
+        return last[ambiguous[kinds]]
 
     def _ending(self, edge: int, letter: int) -> tuple[int, bool]:
         """For an edge that ends the episode: where it leads, and whether that is ambiguous."""
         verdict = partial(verdict_of, self.table, self.monitor, edge, self.letters[letter])
-        if not (at_last := verdict(FAR)):
+        if self.table.end[edge] == MASKED or not (at_last := verdict(FAR)):
             return kernel.BLOCKED, False
         at_once = self.task.ending.least > 0 and bool(verdict(0))
         return len(self.table) + at_once, at_last == Verdict.AMBIGUOUS
@@ -112,8 +111,7 @@ class LazyProduct:
         """The non-dominated runs from a node, given that all with `known` deviations are known."""
         origin = start if isinstance(start, Origin) else self.origin(start)
         front = self._front(self._solve(origin, meter, known=known), meter)
-        last = (self.table.edges(origin.state, plan.actions)[-1] for plan in front.plans)
-        if len(self._ambiguous) and any(edge in self._ambiguous for edge in last):
+        if len(self._ambiguous) and any(plan.edges[-1] in self._ambiguous for plan in front.plans):
             plain = self._front(self._solve(origin, meter, plain=True), meter)
             if _vectors(plain) == _vectors(front):  # counting such endings changes nothing
                 return front._replace(plans=plain.plans)
@@ -131,11 +129,11 @@ class LazyProduct:
         self.graph.reference[:] = UNKNOWN
         return self.front(state)
 
-    def ties(self, state: int, actions: Sequence[int]) -> Iterator[list[int]]:
+    def ties(self, state: int, edges: Sequence[int]) -> Iterator[list[int]]:
         """Every run that ties with a plan of the front from this start, the plan's own too."""
         sweep = self._solve(self.origin(state), None, plain=True)
         for ends in sweep.answers().values():
-            if sweep.track(ends) == list(actions):
+            if sweep.track(ends) == list(edges):
                 yield from sweep.runs(ends)
 
     def _front(self, sweep: Sweep, meter: Meter | None) -> TableFront:
@@ -145,8 +143,10 @@ class LazyProduct:
         answers, plans = sweep.answers(), list[Plan]()
         with meter.closing(_GRACE) if meter else nullcontext():
             for (deviations, failed, sums), ends in answers.items():
-                actions = sweep.track(ends, meter.whole.seconds_left if meter else math.inf)
-                plans.append(Plan(actions, deviations, failed, tuple(sums[k] for k in places)))
+                edges = sweep.track(ends, meter.whole.seconds_left if meter else math.inf)
+                plans.append(
+                    Plan(edges, deviations, failed, sums and tuple(sums[k] for k in places))
+                )
                 if meter and len(plans) % 64 == 0:
                     meter.check()
         nearest, most = sweep.nearest_open(), self.task.max_deviations
@@ -221,8 +221,8 @@ class LazyProduct:
             end_reward=tables.last_gains,
             lost=tables.lost,
             fails=tables.fails,
-            rank=_ranks(tables) if rules.beam < FAR else np.zeros_like(tables.lost),
-            losable=int(np.bitwise_or.reduce(tables.lost)),
+            rank=_ranks(tables) if rules.beam < FAR else tables.lost,
+            losable=reduce(or_, tables.lost.tolist(), 0),
             ceiling=np.array([*tables.ceilings, *[math.inf] * returns]),
         )
         sweep = Sweep(
@@ -262,8 +262,12 @@ class LazyProduct:
         return to_go
 
 
+def _numbered(values: Any) -> Any:
+    return np.unique(values, return_inverse=True)[1]
+
+
 def _vectors(front: TableFront) -> set[tuple[Any, ...]]:
-    return {(len(plan.actions), *plan[1:]) for plan in front.plans}
+    return {(len(plan.edges), *plan[1:]) for plan in front.plans}
 
 
 def _ranks(tables: Tables) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from cfpdsl.core.budget import Meter
@@ -115,15 +116,15 @@ def solution(
     A model that was not `explored` further has had its checks, which makes its replays quicker.
     """
     start, known = model.recorder.start, model.explorer.known(problem.task.horizon)
-    memory = meter.budget.memory
-    analysis = TableAnalysis(problem, model.table, start, known, memory, play=model.play)
+    play = partial(model.replays, checked=False)
+    analysis = TableAnalysis(problem, model.table, start, known, meter.budget.memory, play=play)
     plans, candidates = sorted(front.plans, key=lambda plan: plan.deviations), []
     if plans:
         best = min(range(len(plans)), key=lambda i: plans[i].failed.bit_count())
         plans.insert(0, plans.pop(best))
-    runs = (plan.actions for plan in plans)
+    episodes = model.replays([plan.edges for plan in plans], checked=not explored)
     with meter.closing(0.5):
-        for episode, plan in zip(map(model.play, runs) if explored else model.replays(runs), plans):
+        for episode, plan in zip(episodes, plans):
             candidates.append(analysis.candidate(episode, _outcome(problem.task, plan)))
             if meter.whole.seconds_left < 0 or meter.interrupted:
                 meter.check()
@@ -139,5 +140,5 @@ def _outcome(task: Task, plan: Plan) -> Outcome | None:
     """The outcome of a plan's run, where the plan tells all of it."""
     if plan.sums or task.ending.kind == "reference":
         return None
-    scores = tuple([float(not plan.failed >> i & 1) for i in range(len(task.prefs))])
+    scores = tuple([0.0 if plan.failed >> i & 1 else 1.0 for i in range(len(task.prefs))])
     return Outcome(scores, plan.failed, Verdict.FINISHES)

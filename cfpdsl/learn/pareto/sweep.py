@@ -54,7 +54,8 @@ class Sweep:
     ) -> None:
         self.graph, self.automata, self.rules = graph, automata, rules
         self.status, self._memory = kernel.PAUSED, memory or math.inf
-        labels = min((graph.end + 1) * joints * (rules.ticks + 1), _FIRST_LABELS)
+        self._nodes = (graph.end + 1) * joints * (rules.ticks + 1)
+        labels = min(self._nodes, _FIRST_LABELS)
         sizes = [labels, 2 * labels, min(joints, _FIRST_JOINTS), min(joints, _FIRST_JOINTS)]
         share = min(1, self._memory / self._bytes(sizes))
         self.store, self._trail = self._allocate([int(share * size) for size in sizes])
@@ -114,11 +115,11 @@ class Sweep:
         """Memory that the kernel doesn't reach is never touched."""
         labels, arrivals, joints, answers = (size + self.graph.width + 1 for size in sizes)
         automata, small, large = self.automata, np.int32, np.int64
+        slots = 1 << min(labels + labels // 2, self._nodes).bit_length()
         # One block, since the system maps that faster than many arrays.
-        node, *pairs = np.empty((5, labels), large)
-        (steps, arrival), (rival, queue), (action, onward) = (
-            pair.view(small).reshape(2, -1) for pair in pairs[:3]
-        )
+        block = np.empty((5, labels), large)
+        node, total, halves = block[0], block[1].view(float), block[2:].view(small)
+        steps, arrival, rival, queue, edge, onward = halves.reshape(6, -1)
         store = Store(
             Labels(node, steps, arrival, rival, np.empty(labels * len(automata.ceiling))),
             Arrivals._make(np.empty((3, arrivals), small)),
@@ -129,12 +130,13 @@ class Sweep:
                 *np.empty((3, joints), small),
             ),
             Answers._make(np.empty((4, answers), large)),
-            label_index=np.zeros(1 << (labels + labels // 2).bit_length(), small),
+            label_index=np.zeros(slots, small),
+            dense=slots > self._nodes,
             joint_index=np.zeros(1 << (joints + joints // 2).bit_length(), small),
             beam=np.zeros(1 if self.rules.beam == FAR else 1 << 16, small),
             at=np.zeros(kernel.WORK + 1, large),
         )
-        return store, Trail(queue, np.zeros(labels, small), action, onward, pairs[3].view(float))
+        return store, Trail(queue, np.zeros(labels, small), edge, onward, total)
 
     def _grow(self) -> bool:
         """Move to a larger store, in proportion to what is used. False if none fits."""
@@ -150,7 +152,7 @@ class Sweep:
             return False
         capacities = old.labels.node, old.arrivals.source, old.joints.lost, old.answers.label
         for group, (count, capacity) in enumerate(zip(used, map(len, capacities))):
-            for source, target in zip(old[group], new[group]):
+            for source, target in zip(old[:4][group], new[:4][group]):
                 size = min(count, capacity) * (len(source) // capacity)
                 target[:size] = source[:size]
         new.beam[:], new.at[:] = old.beam, old.at
@@ -176,16 +178,15 @@ class Sweep:
     def answers(self) -> dict[Vector, list[int]]:
         """The labels that finish with each vector of the front."""
         store, dimensions = self.store, len(self.automata.ceiling)
-        ends, deviations, failed, _ = (part[: store.at[kernel.FINAL]] for part in store.answers)
-        sums = store.labels.sums[ends[:, None] * dimensions + np.arange(dimensions)].round(8)
         groups: dict[Vector, list[int]] = {}
-        vectors = zip(deviations.tolist(), failed.tolist(), map(tuple, sums.tolist()))
-        for end, vector in zip(ends.tolist(), vectors):
-            groups.setdefault(vector, []).append(end)
+        columns = (part[: store.at[kernel.FINAL]].tolist() for part in store.answers[:3])
+        for end, deviations, failed in zip(*columns):
+            sums = store.labels.sums[end * dimensions :][:dimensions].round(8) if dimensions else ()
+            groups.setdefault((deviations, failed, tuple(map(float, sums))), []).append(end)
         return groups
 
     def track(self, ends: list[int], seconds: float = math.inf) -> list[int]:
-        """The action indices of the best run to one of these labels."""
+        """The edges of the best run to one of these labels."""
         store, trail = self.store, self._trail
         trail.queue[: len(ends)] = ends
         parts = self.graph, store.labels, store.arrivals, trail, len(ends)
@@ -193,14 +194,14 @@ class Sweep:
         return trail.queue[:steps].tolist()  # type: ignore[no-any-return]
 
     def runs(self, ends: list[int]) -> Iterator[list[int]]:
-        """The action indices of every run to one of these labels."""
+        """The edges of every run to one of these labels."""
         labels, arrivals = self.store.labels, self.store.arrivals
         stack: list[tuple[Any, list[int]]] = [(end, []) for end in ends]
         while stack:
-            label, actions = stack.pop()
+            label, edges = stack.pop()
             arrival = labels.arrival[label]
             if arrival < 0:
-                yield actions
+                yield edges
             while arrival >= 0:
-                stack.append((arrivals.source[arrival], [int(arrivals.action[arrival]), *actions]))
+                stack.append((arrivals.source[arrival], [int(arrivals.edge[arrival]), *edges]))
                 arrival = arrivals.other[arrival]
