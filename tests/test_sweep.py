@@ -67,6 +67,17 @@ def test_a_product_past_the_memory_budget_gives_its_finished_levels(memory):
     assert not any(other.dominates(answer) for answer in result for other in result)
 
 
+def test_twenty_preferences_get_the_first_levels_and_a_run_that_meets_them_all(first):
+    script = """
+        question = places(20)
+        result, near = query(*question, budget=PATIENT), query(*question, max_deviations=12)
+        assert result.guarantee.stop.reason == "memory" and near.exact_up_to >= 12
+        assert [answer for answer in result if answer.deviations <= 12] == list(near)
+        assert any(all(answer.satisfied) for answer in result)
+    """
+    output(script, NUMBA_CACHE_DIR=first[0])
+
+
 def test_compiling_is_announced_once(first):
     cache, out, err = first
     assert out.startswith("True [0, ") and "compiling" in err
@@ -89,7 +100,7 @@ def test_a_damaged_cache_is_made_anew(first, tmp_path):
 def test_a_budget_of_seconds_stops_the_sweep(first, tmp_path, compiled):
     script = """
         question, began = places(20), time.monotonic()
-        result = query(*question, budget=Budget(seconds=2))
+        result = query(*question, max_deviations=99, budget=Budget(seconds=2))
         assert time.monotonic() - began < 4 and result.guarantee.stop.reason == "seconds"
         assert result.exact_up_to >= 0 and len(result) > 1
     """
@@ -105,7 +116,7 @@ class TestOnLinux:
             model = explore(env, policy)
             model.query(*prefs[:10])
             print(flush=True)
-            result = model.query(*prefs)
+            result = model.query(*prefs, max_deviations=99)
             print(result.guarantee.stop.reason, result.exact_up_to > 0, flush=True)
         """
         process = python(script, NUMBA_CACHE_DIR=first[0])

@@ -29,6 +29,7 @@ SWEEP = Kernel(kernel.sweep, helpers=kernel.HELPERS, credit=400_000)
 TRACK = Kernel(kernel.track, credit=0)
 _INTERPRETED_SLICE, _COMPILED_SLICE = 1 << 13, 1 << 21  # each a few hundredths of a second
 _FIRST_LABELS, _FIRST_JOINTS, _MOST = 1 << 20, 1 << 14, 1 << 29
+_MANY_JOINTS, _TRIAL_SHARE = 1 << 12, 0.02  # found, and of the memory used, before any forecast
 _REPLAY_SECONDS = 1e-5  # kept for each step of each answer, to track and replay it
 _BEAM_SHARE = 0.2  # of the time that a sweep has taken, kept for a beam search
 Vector = tuple[int, int, tuple[float, ...]]
@@ -85,7 +86,8 @@ class Sweep:
             if self._outgrows_memory():
                 self.status = kernel.FULL
                 return
-            work, count = _INTERPRETED_SLICE, self.store.at[kernel.FINAL]
+            joints, count = self.store.at[[kernel.JOINTS, kernel.FINAL]].tolist()
+            work = _INTERPRETED_SLICE * (1 + joints // 256)  # many joints mean much more to come
             if meter:
                 meter.check()
                 steps = self.store.labels.steps[self.store.answers.label[:count]].sum()
@@ -94,16 +96,20 @@ class Sweep:
                     return
 
     def _outgrows_memory(self) -> bool:
-        """Whether the joints found so far won't fit once their runs have spread over the states.
+        """Whether the subsets of the preferences multiply so that the sweep won't end in memory.
 
-        That holds only if they are spreading, and if no answer is near to ending the sweep.
+        Each one that no answer is near to adding doubles the nodes. A limit on deviations or a
+        horizon that binds may end the sweep sooner, so with either it goes on until it is full.
         """
-        store, at = self.store, self.store.at.tolist()
-        nodes = at[kernel.JOINTS] * self.graph.end
-        if 16 * at[kernel.NODES] < nodes or self._bytes([nodes, 1.5 * nodes]) < self._memory:
+        at, rules = self.store.at.tolist(), self.rules
+        if rules.timed or rules.max_deviations < FAR or at[kernel.JOINTS] < _MANY_JOINTS:
             return False
-        failed = store.answers.failed[: at[kernel.FINAL]] & ~self.automata.losable
-        return min(map(int.bit_count, failed.tolist()), default=0) > 2
+        if self._bytes(at[:4]) < _TRIAL_SHARE * self._memory:
+            return False
+        failed = self.store.answers.failed[: at[kernel.FINAL]] & ~self.automata.losable
+        missing = min(map(int.bit_count, failed.tolist()), default=self.automata.size)
+        nodes = min(at[kernel.NODES] << missing, self._nodes)
+        return missing > 2 and self._bytes([nodes, 1.5 * nodes]) > self._memory
 
     def _bytes(self, sizes: Sequence[float]) -> float:
         """Of a store for so many labels, arrivals, joints and answers, with its indexes."""
