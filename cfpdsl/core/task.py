@@ -54,6 +54,11 @@ class Task:
         return tuple(dict.fromkeys(atom for part in parts for atom in part.atoms))
 
     @property
+    def most(self) -> int:
+        """`max_deviations`, or FAR."""
+        return FAR if self.max_deviations is None else self.max_deviations
+
+    @property
     def names(self) -> tuple[str, ...]:
         return tuple(pref.name for pref in self.prefs)
 
@@ -129,10 +134,8 @@ def task_of(
         tuple(p if isinstance(p, Return) else to_rm(p) for p in objectives),
         tuple(map(_required, required)),
         _goal(goals[0] if goal is None and goals else goal),
-        None if horizon is None else min(whole("horizon", horizon, 1), FAR - 1),
-        None
-        if max_deviations is None
-        else min(whole("max_deviations", max_deviations, 0), FAR - 1),
+        _limit("horizon", horizon, 1),
+        _limit("max_deviations", max_deviations, 0),
         _probability(min_probability),
     )
 
@@ -179,6 +182,10 @@ def _goal(given: Any) -> Formula | Goal | None:
         f"{named('goal', 'at_exit')}, and not {given}. Put a temporal formula in "
         f"{named('require')}, and define a function in {named('labels')}."
     )
+
+
+def _limit(name: str, value: Any, least: int) -> int | None:
+    return None if value is None else min(whole(name, value, least), FAR - 1)
 
 
 def _probability(value: Any) -> float | None:

@@ -57,6 +57,9 @@ class DeterministicModel:
         other = DeterministicModel(self.simulator, seed, self.table)
         if self.recorder.markov:
             other.recorder.markov, other._checked = self.recorder.markov, -1
+        other.recorder.restart()
+        if self.table.closed:
+            other.explorer.covered[FAR] = FAR
         return other
 
     def indices(self, episode: Episode) -> list[int]:
@@ -139,7 +142,9 @@ class DeterministicModel:
         then = table.frozen() if plain else table
         with simulator.unwatched() if checked else nullcontext():
             for edges in runs:
-                if plain and not table.unsteady and self._bears_out(edges, deviates):
+                if self.trusting and (own := self._own_run(edges)):
+                    yield own
+                elif plain and not table.unsteady and self._bears_out(edges, deviates):
                     yield Episode.deferred(
                         partial(self._fields, then, edges),
                         rewards=_pick(table.reward, edges),
@@ -149,6 +154,11 @@ class DeterministicModel:
                     )
                 else:
                     yield self.play([edge % table.width for edge in edges])
+
+    def _own_run(self, edges: Sequence[int]) -> Episode | None:
+        """The reference's episode, if these edges are its run."""
+        runs = (run for run in self._references.values() if len(run) == len(edges))
+        return None if any(map(self.table.deviates, edges)) else next(runs, None)
 
     def _bears_out(self, edges: Sequence[int], deviates: dict[int, bool]) -> bool:
         """Whether a run goes as the table has it. If not, `play` can name the cause.

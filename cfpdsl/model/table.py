@@ -93,6 +93,15 @@ class Table:
         pairs = zip(self.valuation, self.next)
         self.valuation = array("i", [n if to == UNKNOWN else joined(n, to) for n, to in pairs])
 
+    @property
+    def closed(self) -> bool:
+        """Whether every action is known in each state that an episode can go on from."""
+        leads = np.array(self.next)
+        gaps = np.flatnonzero(leads == UNKNOWN) // self.width
+        return not np.isin(
+            gaps, np.append(leads[np.array(self.end) == GOES_ON], [*self.bare])
+        ).any()
+
     def frozen(self) -> Table:
         """A table in which the edges known now keep their labels and their reference action."""
         other = copy.copy(self)  # `extend` makes new columns, and the others only grow

@@ -36,13 +36,6 @@ if TYPE_CHECKING:
     from cfpdsl.model.estimator import StochasticModel
 
 Method = Literal["pareto", "search", "cmdp", "rules"]
-_METHODS: dict[tuple[bool, bool], Method] = {
-    # (answers are policies with probabilities, a table can hold the model)
-    (False, True): "pareto",
-    (False, False): "search",
-    (True, True): "cmdp",
-    (True, False): "rules",
-}
 _AGAIN = MasksNeeded, NoTimeLimit  # after these, the same method begins again
 
 
@@ -83,7 +76,9 @@ class Model:
     def method(self) -> Method:
         if self.question == "hindsight" and self._noisy:
             return "search"  # a state's key doesn't hold the draws that are to come
-        return _METHODS[self.stochastic, self._finite]
+        if self.stochastic:
+            return "cmdp" if self._finite else "rules"
+        return "pareto" if self._finite else "search"
 
     @property
     def stochastic(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -32,15 +33,14 @@ def result_of(problem: Problem, solution: Solution, played: Iterable[Episode] = 
     """
     assert solution.reference is not None
     check_first_letter(problem, run_of(solution.reference))
-    seen = solution.analysis.valuations
-    if not solution.analysis.whole:
-        evaluations = (c.evaluation for c in (solution.reference, *solution.candidates))
-        episodes = [*(example.episode for e in evaluations if e for example in e.examples), *played]
-        seen = [*seen, *(valuation for episode in episodes for valuation in episode.valuations)]
-    labeller = problem.live.labeller
-    unseen = labeller.unseen(problem.task.atoms, seen, solution.analysis.whole)
-    if not solution.analysis.valuations:  # a few episodes don't show that a label is never true
-        unseen = [atom for atom in unseen if not labeller.declares(atom.name)]
+    labeller, atoms, seen = problem.live.labeller, problem.task.atoms, solution.analysis.valuations
+    if solution.analysis.whole:
+        return Result(problem, solution, labeller.unseen(atoms, seen))
+    # Part of the states doesn't show that a label is never true; only that a name may be a slip.
+    evaluations = (c.evaluation for c in (solution.reference, *solution.candidates))
+    episodes = [*(example.episode for e in evaluations if e for example in e.examples), *played]
+    seen = [*seen, *(valuation for episode in episodes for valuation in episode.valuations)]
+    unseen = [a for a in labeller.unseen(atoms, seen, False) if not labeller.declares(a.name)]
     return Result(problem, solution, unseen)
 
 
@@ -83,12 +83,12 @@ def replayed(problem: Problem, candidates: Iterable[Candidate], meter: Meter) ->
 
 def front_of(problem: Problem, episodes: Iterable[Episode], meter: Meter) -> list[Candidate]:
     """The undominated runs that count, each with what its deviations buy."""
-    monitor, most = problem.monitor, problem.task.max_deviations
+    monitor, most = problem.monitor, problem.task.most
     judged = [(episode, monitor.judge(episode)) for episode in episodes]
     found = [
         Evaluation.of(monitor, episode, outcome)
         for episode, outcome in judged
-        if outcome.meets() and (most is None or len(episode.deviating) <= most)
+        if outcome.meets() and len(episode.deviating) <= most
     ]
     best: dict[tuple[float, ...], Evaluation] = {}
     for evaluation in sorted(found, key=lambda e: (e.figures.distance, e.figures.steps)):
@@ -105,9 +105,11 @@ def _fallbacks(problem: Problem, episode: Episode, meter: Meter) -> list[Outcome
     """For each deviation, the outcome of a replay that follows the reference from there on."""
     overrides, outcomes = list(episode.overrides.items()), list[Outcome | None]()
     labeller = problem.live.labeller.only(problem.task.atoms)
+    overrun = (meter.budget.seconds or math.inf) / 4  # of a stage, such as one start of many
     with meter.closing(0.5):
         for count in range(len(overrides)):
-            if meter.steps_left + meter.reserve < (problem.task.horizon or len(episode)):
+            steps = meter.steps_left + meter.reserve
+            if steps < (problem.task.horizon or len(episode)) or meter.seconds_left < -overrun:
                 break
             script = Script(dict(overrides[:count]))
             run = rollout(problem, script, problem.seed, meter=meter, labeller=labeller)

@@ -61,9 +61,8 @@ def tabular(
         if exact and found is None:
             solution, found = _solve_or_search(model, decided, reference, meter, n_jobs)
         else:
-            solution = (
-                (learner or Exact()).solver(model, explore and not found).solve(decided, meter)
-            )
+            solver = (learner or Exact()).solver(model, explore and not found)
+            solution = solver.solve(decided, meter)
         model.check(horizon, list(map(run_of, solution.candidates)), meter)
         ending = decided.task.ending
         if ending.kind == "survive" and ending.may_terminate and not simulator.limit:
@@ -134,9 +133,7 @@ def _solve_or_search(
         return solution, None
     found = None
     resumes = not diverges and stage.stopped and stage.stopped.reason in ("steps", "seconds")
-    if known < (FAR if task.max_deviations is None else task.max_deviations) and not model.whole(
-        task.horizon
-    ):
+    if known < task.most and not model.whole(task.horizon):
         varies = model.recorder.markov and model.recorder.markov.varying
         runs = [reference, *map(run_of, solution.candidates)]
         part = meter.part(0.3 if resumes else 1)
@@ -154,9 +151,8 @@ def _keep_reserve(meter: Meter, reference: Episode) -> None:
 
 
 def _look(model: DeterministicModel, task: Task, meter: Meter) -> None:
-    most = FAR if task.max_deviations is None else task.max_deviations
     with meter.spending(), meter.at_most(FIRST_LOOK - model.table.known // 2):
-        while model.explorer.widen(task.horizon, most, meter):
+        while model.explorer.widen(task.horizon, task.most, meter):
             pass
 
 
@@ -172,7 +168,7 @@ def _diverges(model: DeterministicModel, task: Task, reference: Episode) -> bool
         return np.asarray(obs).dtype.kind == "f" or np.size(obs) > 1_000
 
     table = model.table
-    if model.whole(task.horizon) or (task.max_deviations is not None and task.max_deviations < 2):
+    if model.whole(task.horizon) or task.most < 2:
         return False
     return len(table) > 0.6 * table.known and rich(reference.observations[0])
 

@@ -98,7 +98,7 @@ class _QLearning:
                 f"There are {count} preferences, and `Online` takes {MAX_PREFERENCES} at "
                 f"most. Leave out {named('learner')}, or join those that belong together with `&`."
             )
-        trainer = Trainer(self.options, self.model.recorder, problem, meter)
+        trainer = Trainer(self.options, self.model, problem, meter)
         with meter.spending():
             trainer.recall()
             while trainer.steps < self.options.steps:

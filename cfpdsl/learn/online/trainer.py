@@ -15,12 +15,12 @@ from cfpdsl.learn.online.qsets import QSets, QVector, answers, hypervolume
 from cfpdsl.learn.online.rewards import LOST, Reading, Rewards
 from cfpdsl.learn.pareto.edges import first_letter, letter_of, verdict_of
 from cfpdsl.learn.pareto.front import Plan
-from cfpdsl.model.recorder import Recorder
-from cfpdsl.model.table import MASKED, UNKNOWN
+from cfpdsl.model.table import MASKED
 from cfpdsl.rm import PolicyMachine
 
 if TYPE_CHECKING:
     from cfpdsl.learn.online.solver import Online
+    from cfpdsl.model.deterministic import DeterministicModel
 
 _DECAY = 0.8, 0.98
 """The share of an exploration bonus that is left a step earlier: by a deviation, and otherwise."""
@@ -72,16 +72,19 @@ class KnownTransition:
 
 
 class Trainer:
-    def __init__(self, options: Online, recorder: Recorder, problem: Problem, meter: Meter) -> None:
+    def __init__(
+        self, options: Online, model: DeterministicModel, problem: Problem, meter: Meter
+    ) -> None:
+        recorder = model.recorder
         self.options, self.recorder, self.meter = options, recorder, meter
         self.table, self.monitor, self.task = recorder.table, problem.monitor, problem.task
         task, first = self.task, first_letter(self.table, self.monitor, recorder.start)
         self.rng = random.Random(int(problem.seed if options.seed is None else options.seed))
         policy = PolicyMachine(1, -float(options.c))
         self.rewards = Rewards(self.monitor, policy, float(options.gamma), first)
-        self.length = task.horizon or max(30, 3 * _reference_steps(recorder))
+        self.length = task.horizon or max(30, 3 * len(model.reference(None, meter)))
         """The most steps in an episode."""
-        self.most = math.inf if task.max_deviations is None else task.max_deviations, self.length
+        self.most = task.most, self.length
         self.ticks = (task.horizon or task.ending.least) * (task.ending.kind == "survive")
         self.lowest = self.monitor.zero
         """For each return, the lowest reward seen, or 0."""
@@ -271,13 +274,3 @@ class Trainer:
             dict(zip(names, self.floor)),
             tuple((step, hypervolume(values(sets[step]), self.floor)) for step in steps),
         )
-
-
-def _reference_steps(recorder: Recorder) -> int:
-    """The length of the reference's run, or of its way into a loop and once round."""
-    table, state, seen = recorder.table, recorder.start, set()
-    while state != UNKNOWN and state not in seen:
-        seen.add(state)
-        edge = state * table.width + table.policy[state]
-        state = UNKNOWN if table.end[edge] else table.next[edge]
-    return len(seen)

@@ -67,11 +67,12 @@ class TableAnalysis(Analysis):
 
     def _cause(self, task: Task) -> Cause:
         """Why no answer has a run of this task, which only requires formulas."""
-        front, most = self._front(task), self.problem.task.max_deviations
+        front = self._front(task)
         if front.plans:
             needed = front.plans[0].deviations
-            capped = most is not None and needed > most
-            return Cause("deviations", needed) if capped else Cause("budget")
+            return (
+                Cause("deviations", needed) if needed > self.problem.task.most else Cause("budget")
+            )
         logic, unbounded = not satisfiable(task.required), None
         beyond = self.past_horizon and task.horizon and task.ending.kind != "survive"
         if front.exact and not logic and beyond:

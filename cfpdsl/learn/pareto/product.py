@@ -120,9 +120,8 @@ class LazyProduct:
     def beam(self, state: int, meter: Meter) -> TableFront:
         """Runs from a start that follow only a few joints at each distance from acceptance."""
         width = min(max(_BEAM_NODES // len(self.table), 1), 64)
-        return TableFront(
-            self._front(self._solve(self.origin(state), meter, beam=width), meter).plans
-        )
+        sweep = self._solve(self.origin(state), meter, beam=width)
+        return TableFront(self._front(sweep, meter).plans)
 
     def shortest(self, state: int) -> TableFront:
         """The front with steps in place of deviations. The product is good for nothing after."""
@@ -149,7 +148,7 @@ class LazyProduct:
                 )
                 if meter and len(plans) % 64 == 0:
                     meter.check()
-        nearest, most = sweep.nearest_open(), self.task.max_deviations
+        nearest, most = sweep.nearest_open(), self.task.most
         untracked = [deviations for deviations, _, _ in list(answers)[len(plans) :]]
         if untracked or sweep.status != kernel.DONE:
             swept = untracked[0] - 1 if untracked else sweep.finished
@@ -162,7 +161,7 @@ class LazyProduct:
             return TableFront(plans, min(swept, nearest - 1), stop, swept)
         if nearest == FAR:
             return TableFront(plans, FAR)
-        if most is not None and nearest > most:
+        if nearest > most:
             return TableFront(plans, nearest - 1, Stop("max_deviations", most))
         minimal = sweep.nearest_open(ties=False) == FAR
         return TableFront(plans, nearest - 1, Stop("ties" if minimal else "incomplete"))
@@ -187,7 +186,7 @@ class LazyProduct:
             survive=survive,
             ticks=(task.horizon or ending.least) * survive,
             timed=horizon < FAR and not survive,
-            max_deviations=FAR if task.max_deviations is None else task.max_deviations,
+            max_deviations=task.most,
             known=known,
             beam=beam,
         )

@@ -63,9 +63,8 @@ class LabelSetting:
     def _beam(self, problem: Problem, meter: Meter) -> TableFront:
         """Where the product is too large to sweep: runs that meet more, with no proof."""
         model, task = self.model, problem.task
-        most = FAR if task.max_deviations is None else task.max_deviations
         with meter.spending(), meter.at_most(max(_FIRST_STEPS, 3 * meter.steps), share=0.25):
-            while self.explore and model.explorer.widen(task.horizon, most, meter):
+            while self.explore and model.explorer.widen(task.horizon, task.most, meter):
                 pass
         product = LazyProduct(model.table, problem.monitor, meter.budget.memory)
         return product.beam(model.recorder.start, meter)
@@ -73,7 +72,6 @@ class LabelSetting:
     def _deepen(self, problem: Problem, meter: Meter, front: TableFront) -> TableFront:
         """Explore and sweep in turn, each time until the table has doubled."""
         explorer, table, task = self.model.explorer, self.model.table, problem.task
-        most = FAR if task.max_deviations is None else task.max_deviations
         more, last = True, math.inf
         while more and not (front.exact or front.swept < FAR or meter.stopped):
             if front.stop and front.stop.reason == "ties":
@@ -83,7 +81,7 @@ class LabelSetting:
             edges, steps = table.known, min(max(_FIRST_STEPS, 3 * meter.steps), last - meter.steps)
             with meter.spending(), meter.at_most(steps):
                 while more and table.known <= 2 * edges:
-                    more = explorer.widen(task.horizon, most, meter)
+                    more = explorer.widen(task.horizon, task.most, meter)
             front = self._front(problem, meter).extended(front)
         return front
 
