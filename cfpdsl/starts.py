@@ -11,7 +11,7 @@ from cfpdsl.answers.result import Result
 from cfpdsl.answers.starts import Starts
 from cfpdsl.api import simulator_of
 from cfpdsl.core.budget import Budget, Meter, budget_of
-from cfpdsl.core.task import Task, task_of
+from cfpdsl.core.task import FAR, Task, task_of
 from cfpdsl.errors import CfpWarning, Error, whole
 from cfpdsl.model.deterministic import DeterministicModel
 from cfpdsl.model.diagnostics import HiddenState
@@ -110,6 +110,8 @@ def _sharing(task: Task, model_of: Callable[[int], Model]) -> Ask:
             for answer in () if model.simulator.stock else by_start[start]:
                 shared.recorder.retrace(shared.indices(answer.run), thorough=True)
             return by_start[start]
+        if shared.table.closed:
+            shared.explorer.covered[FAR] = FAR
         shared.trusting, model.model = len(by_start) >= _FULLY_CHECKED, shared
         try:
             result = model.answer(task, meter)

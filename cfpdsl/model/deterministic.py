@@ -57,9 +57,6 @@ class DeterministicModel:
         other = DeterministicModel(self.simulator, seed, self.table)
         if self.recorder.markov:
             other.recorder.markov, other._checked = self.recorder.markov, -1
-        other.recorder.restart()
-        if self.table.closed:
-            other.explorer.covered[FAR] = FAR
         return other
 
     def indices(self, episode: Episode) -> list[int]:
@@ -171,11 +168,7 @@ class DeterministicModel:
         values, width, number = simulator.actions.values, table.width, table.index.get
         leads, pays, ends, policy = table.next, table.reward, table.end, table.policy
         of_state, reads_steps, words = labeller.of_state, labeller.reads_steps, self._words
-        valuations, valuation, indices = (
-            table.valuations,
-            table.valuation,
-            simulator.actions.indices,
-        )
+        valuations, valuation, actions = table.valuations, table.valuation, simulator.actions
         state, time, limit = edges[0] // width, 0, simulator.limit
         try:
             if state not in words or number(key(obs)) != state:
@@ -184,7 +177,7 @@ class DeterministicModel:
                 index = edge % width
                 if new := edge not in deviates:
                     usual = act(None, obs)
-                    usual = indices[usual] if type(usual) is int else simulator.actions.find(usual)
+                    usual = actions.indices[usual] if type(usual) is int else actions.find(usual)
                     if usual != policy[state]:
                         return False
                 obs, reward, terminated, truncated, info = advance(values[index])

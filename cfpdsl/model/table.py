@@ -97,10 +97,8 @@ class Table:
     def closed(self) -> bool:
         """Whether every action is known in each state that an episode can go on from."""
         leads = np.array(self.next)
-        gaps = np.flatnonzero(leads == UNKNOWN) // self.width
-        return not np.isin(
-            gaps, np.append(leads[np.array(self.end) == GOES_ON], [*self.bare])
-        ).any()
+        reached = np.append(leads[np.array(self.end) == GOES_ON], [*self.bare])
+        return not np.isin(np.flatnonzero(leads == UNKNOWN) // self.width, reached).any()
 
     def frozen(self) -> Table:
         """A table in which the edges known now keep their labels and their reference action."""
