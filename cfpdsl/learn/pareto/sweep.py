@@ -73,7 +73,7 @@ class Sweep:
 
         FULL then means that the memory won't do, and PAUSED the time.
         """
-        work, began = len(self.graph.next), meter.elapsed if meter else 0
+        work, began = self.graph.end, meter.elapsed if meter else 0
         while True:
             seconds = meter.whole.seconds_left if meter else math.inf
             self.store.at[kernel.WORK] = _COMPILED_SLICE if SWEEP.compiled else _INTERPRETED_SLICE
