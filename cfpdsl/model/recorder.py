@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from array import array
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -188,32 +188,6 @@ class Recorder:
             if self.time not in simulator.limits:
                 raise NoTimeLimit(f"Only some episodes are truncated after {self.time} steps.")
         return edge
-
-    def skim(self, edges: Sequence[int]) -> bool:
-        """Cross known edges that go on, comparing only keys and rewards. False at any surprise.
-
-        The episode is then of no more use, and a thorough one can name the cause.
-        """
-        simulator, table = self.simulator, self.table
-        advance, key, values = simulator.advance, simulator.key, simulator.actions.values
-        number, leads, pays, width = table.index.get, table.next, table.reward, table.width
-        indices = [edge % width for edge in edges]
-        simulator.steps += len(edges)
-        try:
-            for edge, index in zip(edges, indices):
-                obs, reward, terminated, truncated, info = advance(values[index])
-                if (
-                    terminated
-                    or truncated
-                    or reward != pays[edge]
-                    or number(key(obs)) != leads[edge]
-                ):
-                    return False
-        except Exception:
-            return False
-        self._log.extend(indices)
-        self.state, self.obs, self._info, self.time = leads[edge], obs, info, self.time + len(edges)
-        return True
 
     def retrace(self, indices: Iterable[int], thorough: bool) -> None:
         self.restart()

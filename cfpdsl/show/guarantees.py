@@ -43,7 +43,11 @@ def _source(guarantee: Guarantee) -> str:
 
 
 def _stop(stop: Stop) -> str:
-    if stop.reason in ("states", "steps", "seconds", "memory"):
+    if stop.reason == "memory":  # which may be a forecast
+        return f"{argument('budget.memory', stop.amount)} is too small" + advice(
+            f" (fewer preferences, or {quoted('max_deviations')}, need less)"
+        )
+    if stop.reason in ("states", "steps", "seconds"):
         return f"{argument(f'budget.{stop.reason}', stop.amount)} ran out"
     if stop.reason == "max_deviations":
         most = None if stop.amount is None else int(stop.amount)
