@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, reduce
 
 from cfpdsl import ops
 from cfpdsl.errors import Finding, Span, shorten
@@ -132,7 +132,7 @@ def idle_parts(entry: Entry, formula: Formula) -> Iterator[Finding]:
             if path[:-1] in idle or (path and id(node) not in entry.parts):
                 idle.add(path)  # reported already, or written elsewhere under a `let`
                 continue
-            parent = _along(parts[i], path)[-2] if path else formula
+            parent = reduce(lambda f, k: f.args[k], path[:-1], parts[i]) if path else formula
             if len(parent.args) < 2 or node is formula or node.op in ("true", "false"):
                 continue
             for constant in {"and": [TRUE], "or": [FALSE]}.get(parent.op, [TRUE, FALSE]):
@@ -162,12 +162,9 @@ def _occurrences(formula: Formula) -> Iterator[tuple[Path, Formula, int]]:
             stack.append(((*path, i), arg, sign * polarity))
 
 
-def _along(formula: Formula, path: Path) -> list[Formula]:
-    return [formula, *(formula := formula.args[i] for i in path)]
-
-
 def _replace(formula: Formula, path: Path, new: Formula) -> Formula:
-    for node, i in reversed(list(zip(_along(formula, path), path))):
+    above = [formula, *(formula := formula.args[i] for i in path)]
+    for node, i in reversed(list(zip(above, path))):
         new = node.with_args([*node.args[:i], new, *node.args[i + 1 :]])
     return new
 

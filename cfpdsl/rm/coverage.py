@@ -70,9 +70,8 @@ def missing_guards(spec: MachineSpec) -> list[Gap]:
     compiler = Compiler(spec.atoms)
     bdd, guards, found = compiler.bdd, Guards(spec.atoms, bdd=compiler.bdd), []
     for state, indices in _leaving(spec).items():
-        rest = bdd.negate(
-            bdd.connect("or", [compiler.condition(spec.edges[i][2]) for i in indices])
-        )
+        matched = [compiler.condition(spec.edges[i][2]) for i in indices]
+        rest = bdd.negate(bdd.connect("or", matched))
         if guards.can_occur(rest):
             found.append(Gap(state, guards.formula(rest)))
     return found

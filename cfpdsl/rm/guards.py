@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from cfpdsl.errors import LimitError
@@ -88,21 +89,14 @@ class Guards:
         true = [Formula("atom", atom=atom) for atom in atoms]
         self._literals = [(~f, f) for f in true]
         self._covers: dict[tuple[int, int], tuple[list[Cube], int]] = {}
-        self._formulas: dict[int, Formula] = {}
+        self.formula = cache(self._shortest)
 
     def can_occur(self, letters: int) -> bool:
         letters = self.bdd.both(letters, self._care)
-        if not self._related[0]:
-            return letters != 0
         return any(solvable(self.bdd, letters, related) for related in self._related)
 
-    def formula(self, letters: int) -> Formula:
-        """The shorter of a disjunction of conjunctions and a conjunction of disjunctions."""
-        if letters not in self._formulas:
-            self._formulas[letters] = self._shortest(letters)
-        return self._formulas[letters]
-
     def _shortest(self, letters: int) -> Formula:
+        """The shorter of a disjunction of conjunctions and a conjunction of disjunctions."""
         bdd = self.bdd
         tested = self._support(letters) if self._possible else 0
         care = bdd.connect("and", [f for mask, f in self._possible.items() if mask & tested])

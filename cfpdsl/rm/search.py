@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from heapq import heappop, heappush
+from math import prod
 from typing import Any
 
 from cfpdsl.errors import LimitError
-from cfpdsl.ops import Formula, Soft
+from cfpdsl.ops import Formula, Soft, all_of
 from cfpdsl.rm.build import to_dfa, to_rm
 from cfpdsl.rm.dfa import DFA
 from cfpdsl.rm.letters import Alphabet
@@ -26,8 +27,10 @@ MAX_SEARCH = 1_000_000
 
 Letters = list[frozenset[str]]
 Goal = tuple[DFA, bool]
+Goals = tuple[Goal, ...]
 _NEVER = 1 << 40
 _FIRST_TRY = 30  # steps for each goal
+_SMALL_PRODUCT = 10_000  # states
 
 
 def witness(*holding: Any, failing: Iterable[Any] = ()) -> Letters | None:
@@ -80,7 +83,7 @@ class WitnessSearch:
         return self.solve(goals, length)
 
     def solve(
-        self, goals: tuple[Goal, ...], shortest: int = 1, alphabet: Alphabet | None = None
+        self, goals: Goals, shortest: int = 1, alphabet: Alphabet | None = None
     ) -> Letters | None:
         """A shortest trace of at least `shortest` letters that meets the goals.
 
@@ -92,11 +95,11 @@ class WitnessSearch:
             return _search(goals, alphabet, shortest, steps, self)
         # A conflict is usually among a few. Add the goals that the last trace missed, one at a
         # time, and when one makes the search hard, start again from it.
-        hard: tuple[Goal, ...] = ()
+        hard: Goals = ()
         chosen = goals[:1]
         while True:
             try:
-                trace = _search(chosen, alphabet, shortest, steps, self)
+                trace = self._attempt(chosen, alphabet, shortest, steps)
             except _Hard:
                 chosen = hard = tuple(dict.fromkeys((chosen[0], *hard)))
                 steps *= 3
@@ -105,6 +108,21 @@ class WitnessSearch:
             if not trace or not missed:
                 return trace
             chosen, shortest = (missed, *chosen), len(trace)
+
+    def _attempt(
+        self, goals: Goals, alphabet: Alphabet, shortest: int, steps: int
+    ) -> Letters | None:
+        """Where the search is hard and the product is small, the product is the quicker way."""
+        try:
+            return _search(goals, alphabet, shortest, steps, self)
+        except _Hard:
+            parts = [d.formula if yes else ~d.formula for d, yes in goals if d.formula is not None]
+            live = [sum(far < _NEVER for far in _distances(*g)[-len(g[0].states) :]) for g in goals]
+            if len(parts) < len(goals) or prod(live) > _SMALL_PRODUCT:
+                raise
+        whole = to_dfa(all_of(parts))
+        self.spend(prod(live) + len(whole.table.nodes) // 4)
+        return _search(((whole, True),), alphabet, shortest, _NEVER, self)
 
 
 def _goals(given: Any, verdict: bool) -> Iterator[Goal]:
@@ -158,7 +176,7 @@ def _levels(
 
 
 def _search(
-    goals: tuple[Goal, ...], alphabet: Alphabet, shortest: int, steps: int, search: WitnessSearch
+    goals: Goals, alphabet: Alphabet, shortest: int, steps: int, search: WitnessSearch
 ) -> Letters | None:
     tables = [dfa.table for dfa, _ in goals]
     bits, matters = _levels(alphabet, tables)
