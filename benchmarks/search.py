@@ -1,19 +1,30 @@
-"""How close the search gets on published agents, and how random search and CMA-ES compare.
+"""How close the search gets on trained agents, and how random search and CMA-ES compare.
 
-    python benchmarks/search.py FOLDER [--parts known held-out landers peers first] [--quick]
+    python benchmarks/search.py FOLDER [--parts known held-out landers peers others first] [--quick]
 
-FOLDER is as `agents.py` describes it. Every answer is played again without cfpdsl. "own time" is
-the query's CPU time beyond that of the environment's `step` and the policy, as a share of theirs.
+FOLDER is as `agents.py` describes it; "others" trains its agents into `--trained`, in about 90 s.
+Every answer is played again without cfpdsl. The landers get the default budget.
+
+Time is told apart by sampling the stack on a CPU timer, so no call is wrapped. The environment's
+is all under Gymnasium's code, wrappers and `reset` included. "own %" is the rest of the whole
+`query`, as a share of the environment's and the policy's time. The user's label functions are
+nobody's: "labels %" gives them as the same share.
 
 A peer searches over six bursts, each a start, a length and an action. It minimises deviations plus
 the penalty that our local search uses, from the same margins, and is not charged for the steps
-before its first deviation. It gets four times our steps.
+before its first deviation. It gets four times our steps. If it gets as close, its steps until then
+are set against the smallest of our budgets, halving, that does.
 """
 
 import argparse
+import signal
 import sys
+import tempfile
 import time
 import warnings
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
 
 import agents
 import numpy as np
@@ -25,40 +36,43 @@ from cfpdsl.learn.search.violation import edit_distance
 BURSTS, POPULATION = 6, 16
 
 
-class Timed:
-    """A function that counts its calls, and notes the CPU time of one in `every`."""
+@contextmanager
+def sampled():
+    """Counts, by whose code is running, the ticks of a CPU timer."""
+    ticks = Counter()
 
-    def __init__(self, function, every=1):
-        self.function, self.every, self.calls, self.times = function, every, 0, []
-        self.clock = np.median([-time.thread_time() + time.thread_time() for _ in range(99)])
+    def tick(_, frame):
+        owner = "own"
+        while frame and not (module := frame.f_globals.get("__name__", "")).startswith("cfpdsl"):
+            if module.startswith("gymnasium"):
+                owner = "theirs"
+            elif module == "zoo":
+                owner = "labels" if frame.f_code.co_name == "<lambda>" else "theirs"
+            frame = frame.f_back
+        ticks[owner] += 1
 
-    def __call__(self, argument):
-        self.calls += 1
-        if self.calls % self.every:
-            return self.function(argument)
-        began = time.thread_time()
-        result = self.function(argument)
-        self.times.append(time.thread_time() - began - self.clock)
-        return result
+    signal.signal(signal.SIGPROF, tick)
+    signal.setitimer(signal.ITIMER_PROF, 0.002, 0.002)
+    try:
+        yield ticks
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def ask(name, task, seed, steps):
-    env, policy, _ = task.build()
-    inner = env.unwrapped
-    step, act = Timed(inner.step, 16), Timed(policy)
-    # The class's method is replaced, since an attribute of the environment would count as state.
-    kind, original = type(inner), type(inner).step
-    kind.step = lambda _, action: step(action)
-    hindsight, began = "box2d" in kind.__module__, time.thread_time()
-    try:
-        budget = Budget(steps=steps, seconds=None)
-        result = query(
-            env, vectorized(act), task.pref, seed=seed, budget=budget, hindsight=hindsight
-        )
-    finally:
-        kind.step = original
-    seconds = time.thread_time() - began
-    theirs = np.median(step.times) * step.calls + sum(act.times)  # a sample may hold a collection
+    """With no `steps`, within the default budget."""
+    env, policy, labels = task.build()
+    options = {
+        "labels": labels,
+        "seed": seed,
+        "budget": steps and Budget(steps=steps, seconds=None),
+    }
+    if "box2d" in type(env.unwrapped).__module__:
+        env, options["hindsight"] = env.spec.make, True
+    began = time.process_time()
+    with sampled() as ticks:
+        result = query(env, vectorized(policy), task.pref, **options)
+    seconds = time.process_time() - began
     answer = next(iter(result.satisfying(task.pref)), None)
     if answer:
         check(task, seed, answer)
@@ -67,18 +81,30 @@ def ask(name, task, seed, steps):
         "seed": seed,
         "deviations": answer.deviations if answer else "none",
         "fewest known": task.fewest[seed] if task.fewest else "",
-        "steps": step.calls,
+        "pruned": not (result.guarantee.stop and result.guarantee.stop.text),
+        "steps": result.problem.live.steps,
         "CPU s": seconds,
-        "own time %": 100 * (seconds / theirs - 1),
+        "own %": 100 * ticks["own"] / max(ticks["theirs"], 1),
+        "labels %": 100 * ticks["labels"] / max(ticks["theirs"], 1),
     }
 
 
+def survives(task):
+    return any(word in task.file.stem for word in ("CartPole", "Pendulum"))
+
+
 def check(task, seed, answer):
+    """Its overrides, over the agent, finish the task with the preference met."""
     env, policy, _ = task.build()
-    actions = iter(answer.actions)
-    succeeds, _ = task.play(lambda obs: next(actions), seed, env, policy)
-    judged = not any(word in task.file.stem for word in ("Pendulum", "Walker"))
-    assert succeeds or not judged, f"{task.pref} fails on seed {seed}"
+    overrides = answer.evaluation.examples[0].episode.overrides
+    met, over = [task.condition(obs := env.reset(seed=seed)[0])], False
+    while not over:
+        obs, reward, terminated, truncated, _ = env.step(overrides.get(len(met) - 1, policy(obs)))
+        met.append(task.condition(obs))
+        over = terminated or truncated
+    finishes = not terminated if survives(task) else terminated and reward > -100
+    assert finishes and (all if task.pref[0] == "G" else any)(met), f"{task.pref}, seed {seed}"
+    assert len(overrides) == answer.deviations
 
 
 class Bursts:
@@ -87,7 +113,7 @@ class Bursts:
     def __init__(self, zoo, task, seed):
         self.envs = [task.build()[0] for _ in range(POPULATION)]
         self.policy, self.seed, self.dfa = task.build()[1], seed, to_rm(task.pref).dfa
-        self.space, self.survives = self.envs[0].action_space, "CartPole" in task.file.stem
+        self.space, self.survives = self.envs[0].action_space, survives(task)
         self.places = zoo.ENVS[task.file.stem.split("-")[1]][1]
         self.steps, self.best = 0, None
         ((trace, _, _),) = self.play([{}])
@@ -143,30 +169,40 @@ class Bursts:
         return costs
 
 
-def random_search(objective, steps, rng):
-    while objective.steps < steps:
-        objective([rng.random(3 * rng.integers(1, BURSTS + 1)) for _ in range(POPULATION)])
+def random_search(objective, rng):
+    while True:
+        yield objective([rng.random(3 * rng.integers(1, BURSTS + 1)) for _ in range(POPULATION)])
 
 
-def cma_es(objective, steps, rng):
+def cma_es(objective, rng):
     from cmaes import CMA
 
-    while objective.steps < steps:
+    while True:
         bounds, seed = np.tile([0.0, 1.0], (3 * BURSTS, 1)), int(rng.integers(2**31))
         cma = CMA(rng.random(3 * BURSTS), 0.25, bounds, seed=seed, population_size=POPULATION)
-        while objective.steps < steps and not cma.should_stop():
+        while not cma.should_stop():
             population = [cma.ask() for _ in range(POPULATION)]
-            cma.tell(list(zip(population, objective(population))))
+            yield cma.tell(list(zip(population, objective(population))))
 
 
-def compare(zoo, name, seed, steps):
-    task = zoo.TASKS[name]
-    row = {"task": name, "seed": seed, "ours": ask(name, task, seed, steps)["deviations"]}
-    for peer in (random_search, cma_es):
+def compare(zoo, name, task, seed, steps):
+    ours, least = ask(name, task, seed, steps)["deviations"], steps
+    row = {"task": name, "seed": seed, "ours": ours, "random_search": "", "cma_es": ""}
+    matched = False
+    for peer in (random_search, cma_es) if ours else ():
         objective = Bursts(zoo, task, seed)
-        peer(objective, 4 * steps, np.random.default_rng(seed))
-        row[peer.__name__.replace("_", " ")] = objective.best or "none"
-    return row
+        for _ in peer(objective, np.random.default_rng(seed)):
+            close = objective.best and (ours == "none" or objective.best <= ours)
+            if close or objective.steps >= 4 * steps:
+                break
+        matched |= bool(close)
+        row[peer.__name__] = f"{objective.best or 'none'} at {objective.steps:,}"
+    while matched and ours != "none":
+        deviations = ask(name, task, seed, least // 2)["deviations"]
+        if deviations == "none" or deviations > ours:
+            break
+        least //= 2
+    return row | {"our budget": least}
 
 
 def first_answer(name, task, seed):
@@ -175,33 +211,35 @@ def first_answer(name, task, seed):
     return next((row for row in rows if row["deviations"] != "none"), {"task": name})
 
 
-def rows_of(part, zoo, seeds, steps, only):
+def rows_of(part, zoo, options):
     names = agents.LANDERS if part == "landers" else agents.CLASSIC
     tasks = agents.held_out(zoo) if part == "held-out" else {n: zoo.TASKS[n] for n in names}
-    for name in (name for name in only or tasks if name in tasks):
-        for seed in (1, 2) if part == "landers" else seeds:
-            if part == "peers":
-                yield compare(zoo, name, seed, steps // 4)
+    tasks = agents.other_algorithms(zoo, options.trained) if part == "others" else tasks
+    for name in (name for name in options.tasks or tasks if name in tasks):
+        for seed in (1, 2) if part == "landers" else [0] if options.quick else range(3):
+            if part in ("peers", "others"):
+                yield compare(zoo, name, tasks[name], seed, options.steps // 4)
             elif part == "first":
                 yield first_answer(name, tasks[name], seed)
             else:
-                yield ask(name, tasks[name], seed, steps)
+                yield ask(name, tasks[name], seed, None if part == "landers" else options.steps)
 
 
 if __name__ == "__main__":
-    parts = ["known", "held-out", "landers", "peers", "first"]
+    parts = ["known", "held-out", "landers", "peers", "others", "first"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--tasks", nargs="+", help="only these")
     parser.add_argument("--steps", type=int, default=300_000)
+    parser.add_argument("--trained", default=Path(tempfile.gettempdir()) / "cfpdsl-agents")
     parser.add_argument("--quick", action="store_true", help="seed 0 alone")
     options = parser.parse_args()
     warnings.simplefilter("ignore", CfpWarning)
-    zoo, seeds = agents.load(options.folder), [0] if options.quick else [0, 1, 2]
+    zoo = agents.load(options.folder)
     for part in options.parts:
         rows = []
-        for row in rows_of(part, zoo, seeds, options.steps, options.tasks):
+        for row in rows_of(part, zoo, options):
             print(*row.values(), file=sys.stderr, flush=True)
             rows.append(row)
         print(f"\n== {part}\n{table(rows)}", flush=True)

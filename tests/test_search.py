@@ -3,6 +3,8 @@
 import itertools
 import signal
 import tracemalloc
+from dataclasses import replace
+from functools import cache
 
 import gymnasium as gym
 import numpy as np
@@ -12,8 +14,12 @@ from tables import SnapshotEnv, TableEnv, arguments, ask, small_cases
 from cfpdsl import RETURN, SURVIVE, Budget, Error, G, query, soft, to_rm, var, vectorized, why_not
 from cfpdsl.api import simulator_of
 from cfpdsl.core.budget import Meter
+from cfpdsl.core.policy import FOLLOW, Script
 from cfpdsl.core.task import task_of
+from cfpdsl.learn.search import Search
+from cfpdsl.learn.search.solver import UNPRUNED
 from cfpdsl.pipeline.runs import searched
+from cfpdsl.sim.rollout import rollout
 
 LABELS = {"x": lambda obs: obs[0], "v": lambda obs: obs[1]}
 
@@ -195,8 +201,72 @@ def test_the_budget_holds(kind, budget):
 
     taken = []
     result = asked(Counted(), "G(x > 0.9 -> v < 0.05)", "F(x < -0.1)", budget=budget)
-    assert result.guarantee.stop == ("steps", budget, "")
+    assert result.guarantee.stop[:2] == ("steps", budget)
     assert len(taken) <= budget + 40 * (len(result) + 2)  # each answer is replayed at the end
+
+
+@pytest.mark.parametrize("kind", [SavingPuck, Puck])
+def test_an_answer_needs_each_deviation_unless_the_result_says_that_it_may_not(kind):
+    pref, said = "F(x < -0.5)", set()
+    for budget in (400, 550, 700, 850, 1_000, 1_500, 4_000):
+        result = asked(kind(), pref, budget=budget)
+        for answer in result.satisfying(pref):
+            said.add(result.guarantee.stop.text)
+            if not result.guarantee.stop.text:
+                check_minimal(kind(), answer, pref)
+    assert said == {"", UNPRUNED}
+
+
+def test_a_run_that_the_search_is_given_is_pruned_too():
+    pref = "F(v < -0.005)"
+    problem = asked(Puck(), pref, max_deviations=0).problem
+    problem = replace(problem, task=replace(problem.task, max_deviations=None))
+    wasteful = Script({time: np.array([x], np.float32) for time, x in enumerate([-1, 1])})
+    with problem.live as simulator:
+        known = [rollout(problem, policy, 0) for policy in (FOLLOW, wasteful)]
+        solution = Search(known).solve(problem, Meter(steps(100), simulator))
+    assert [list(c.policy.overrides) for c in solution.candidates] == [[0]]
+
+
+class SharingPuck(Puck):
+    def step(self, action):
+        self.state = self.state[0], self.state[1] + 0.003 * np.random.normal()
+        return super().step(action)
+
+
+@pytest.mark.parametrize(
+    ("make", "batched"),
+    [(Puck, True), (NoisyPuck, True), (SharingPuck, False), (cache(lambda: Puck()), False)],
+)
+def test_copies_go_in_lockstep_unless_they_share_something(make, batched):
+    def policy(many):
+        sizes.append(len(many))
+        return 0.6 - many[:, 1:]
+
+    pref, sizes = "G(x > 0.9 -> v < 0.05)", []
+    result = asked(make, pref, policy=vectorized(policy), hindsight=True, budget=10_000)
+    assert (sum(sizes) > 2 * len(sizes)) == batched and sum(sizes) <= 10_200
+    answer = result.satisfying(pref)[0]
+    if make is not SharingPuck:
+        check_minimal(make(), answer, pref)
+
+
+def test_a_step_that_fails_deep_in_a_beam_names_its_state():
+    class Fragile(SavingPuck):
+        def step(self, action):
+            if self.state[0] < -0.1:
+                raise RuntimeError("off the table")
+            return super().step(action)
+
+    with pytest.raises(Error, match=r"`step` failed on action .* in state \(-0\.1.*off the table"):
+        asked(Fragile(), "F(x < -0.3)")
+
+
+@pytest.mark.parametrize("pref", ["F far", "F(zone = 1)", "F(x < -0.1 & action < 0)"])
+def test_a_beam_reads_atoms_of_every_kind(pref):
+    labels = LABELS | {"far": lambda obs: obs[0] < -0.1, "zone": lambda obs: int(obs[0] < -0.1)}
+    answer = asked(SavingPuck(), pref, labels=labels).satisfying(pref)[0]
+    assert min(obs[0] for obs in answer.observations) < -0.1 and answer.deviations <= 4
 
 
 def test_it_stops_once_it_no_longer_improves():
@@ -205,9 +275,10 @@ def test_it_stops_once_it_no_longer_improves():
 
 
 @pytest.mark.parametrize("kind", [SavingPuck, Puck])
-def test_workers_give_the_same_answers(kind):
+@pytest.mark.parametrize("policy", [push, vectorized(lambda many: 0.6 - many[:, 1:])])
+def test_workers_give_the_same_answers(kind, policy):
     def actions(n_jobs):
-        result = asked(kind, "G(x > 0.9 -> v < 0.05)", n_jobs=n_jobs, budget=5_000)
+        result = asked(kind, "G(x > 0.9 -> v < 0.05)", policy=policy, n_jobs=n_jobs, budget=6_000)
         return [np.ravel(answer.actions).tolist() for answer in result]
 
     from joblib import parallel_config

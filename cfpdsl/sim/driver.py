@@ -180,6 +180,12 @@ class Driver:
             raise self.step_failure(self.last.obs, action, error) from error
         self.steps += 1
         self.time += 1
+        return self.noted(action, obs, reward, terminated, truncated, info)
+
+    def noted(
+        self, action: Any, obs: Any, reward: Any, terminated: bool, truncated: bool, info: Any
+    ) -> Step:
+        """The step that `advance` has given, once `steps` and `time` count it."""
         self._history = self._history, action
         if type(reward) is not float:
             reward = amount(reward)

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cfpdsl.core.budget import Budget, Meter
 from cfpdsl.core.problem import Problem
-from cfpdsl.learn.search.beam import Beam
+from cfpdsl.learn.search.beam import Beam, Kind
+from cfpdsl.learn.search.copies import Copies, Recipe
 from cfpdsl.learn.search.local import Chain, LocalSearch
 from cfpdsl.learn.search.player import Player
 from cfpdsl.learn.search.runs import Run, Target
 from cfpdsl.sim.environments import registering
 from cfpdsl.sim.masks import MasksNeeded
-from cfpdsl.sim.simulator import Simulator
 
 
 class Job(NamedTuple):
@@ -25,11 +25,13 @@ class Job(NamedTuple):
     known: Sequence[Run]
     seed: str
     steps: int
-    weights: Sequence[str] = ()
-    """For a beam, as `Beam` takes them. With none, it is a local search."""
+    kind: Kind | None = None
+    """That of a beam. With none, it is a local search."""
     length: int = 0
     centre: Run | None = None
     chain: Chain | None = None
+    lanes: int = 1
+    """The trials of a local search that go on at once."""
 
 
 class JobResult(NamedTuple):
@@ -38,32 +40,34 @@ class JobResult(NamedTuple):
     chain: Chain | None = None
 
 
-def work(problem: Problem, job: Job, meter: Meter) -> JobResult:
+def work(problem: Problem, job: Job, meter: Meter, copies: Copies) -> JobResult:
     """What a job has found when its steps, or the meter's, run out."""
-    player, rng = Player(problem, meter, bool(job.weights)), random.Random(job.seed)
-    if job.weights:
-        beam = Beam(player, job.target, job.known, rng, job.weights, job.centre)
+    rng = random.Random(job.seed)
+    if job.kind:
+        beam = Beam(Player(problem, meter, True), job.target, job.known, rng, job.kind, job.centre)
         with meter.spending():
             beam.search(0.95 * job.steps, job.length)
         return JobResult(beam.found.runs, centre=beam.last)
-    local = LocalSearch(player, job.target, job.known, rng)
-    with meter.spending():
-        local.search(job.steps, job.chain)
+    with copies.using(job.lanes) if job.lanes > 1 else nullcontext([problem]) as problems:
+        players = [Player(each, meter, False) for each in problems]
+        local = LocalSearch(players, job.target, job.known, rng)
+        with meter.spending():
+            local.search(job.steps, job.chain)
     return JobResult(local.found.runs, chain=local.chain)
 
 
-def spread(problem: Problem, jobs: Sequence[Job], meter: Meter, n_jobs: int) -> list[JobResult]:
-    """Do the jobs here, or on copies of the environment, whose steps count as well."""
+def spread(
+    problem: Problem, jobs: Sequence[Job], meter: Meter, copies: Copies, n_jobs: int
+) -> list[JobResult]:
+    """Do the jobs here, or in workers with copies of the environment, whose steps count as well."""
     simulator = problem.live
     if n_jobs == 1 or simulator.make_env is None:
-        return [work(problem, job, meter.part(steps=job.steps)) for job in jobs]
+        return [work(problem, job, meter.part(steps=job.steps), copies) for job in jobs]
     from joblib import Parallel, delayed
 
-    make_env = registering(simulator.make_env)
-    learnt = simulator.limit, simulator.masks.on
-    shared = replace(problem, simulator=None), make_env, simulator.arguments, *learnt
+    recipe = Recipe.of(problem)._replace(make_env=registering(simulator.make_env))
     deadline = time.time() + meter.seconds_left
-    calls = (delayed(_remote)(job, meter.budget, deadline, *shared) for job in jobs)
+    calls = (delayed(_remote)(job, meter.budget, deadline, recipe) for job in jobs)
     try:
         with simulator.unwatched():  # workers that are threads seed the same global generators
             done = Parallel(n_jobs)(calls)
@@ -78,20 +82,11 @@ def spread(problem: Problem, jobs: Sequence[Job], meter: Meter, n_jobs: int) -> 
 
 
 def _remote(
-    job: Job,
-    budget: Budget,
-    deadline: float,
-    problem: Problem,
-    make_env: Callable[[], Any],
-    arguments: dict[str, Any],
-    limit: int | None,
-    masked: bool,
+    job: Job, budget: Budget, deadline: float, recipe: Recipe
 ) -> tuple[JobResult, int, float, float]:
-    simulator = Simulator(make_env, **arguments)
-    simulator.limit, simulator.masks.on = limit, masked
-    simulator.labeller.prepare(problem.task.atoms, simulator.actions)
-    seconds = budget.seconds and max(deadline - time.time(), 1e-9)
-    with closing(simulator.env), simulator:
+    problem = recipe.make()
+    simulator, seconds = problem.live, budget.seconds and max(deadline - time.time(), 1e-9)
+    with closing(simulator.env), closing(Copies(problem)) as copies, simulator:
         meter = Meter(replace(budget, steps=job.steps, seconds=seconds), simulator)
-        report = work(replace(problem, simulator=simulator), job, meter)
+        report = work(problem, job, meter, copies)
     return report, meter.steps, simulator.best_step, simulator.best_ending

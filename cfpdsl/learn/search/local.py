@@ -3,7 +3,8 @@
 A plan is a list of segments, each an override over an interval. A segment may apply only while a
 comparison is near its threshold, which lets one mutation mend a hundred steps. A plan costs its
 deviations plus a penalty for its distance from the target. Mutations are accepted by the Metropolis
-rule, at a temperature of one deviation.
+rule, at a temperature of one deviation. With copies of the environment, several trials go on in
+lockstep, so that the reference is asked once for all of them.
 """
 
 from __future__ import annotations
@@ -17,8 +18,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cfpdsl.core.ending import Verdict
+from cfpdsl.core.monitor import REQUIRED
 from cfpdsl.core.task import FAR, strict
-from cfpdsl.learn.search.player import Node, Override, Player, log_uniform
+from cfpdsl.learn.search.overrides import Override, draw, log_uniform
+from cfpdsl.learn.search.player import Lane, Player, lockstep
 from cfpdsl.learn.search.runs import Front, Run, Target
 from cfpdsl.learn.search.violation import edit_distance
 from cfpdsl.ops import Atom, F
@@ -67,8 +70,9 @@ class Chain(NamedTuple):
 
 class LocalSearch:
     def __init__(
-        self, player: Player, target: Target, known: Sequence[Run], rng: random.Random
+        self, players: Sequence[Player], target: Target, known: Sequence[Run], rng: random.Random
     ) -> None:
+        self.players, player = players, players[0]
         self.player, self.target, self.rng, self.task = player, target, rng, player.problem.task
         self.found = Front()
         self.best = list(target.best(known, self.task).values())
@@ -85,27 +89,43 @@ class LocalSearch:
 
     def search(self, steps: float, chain: Chain | None) -> None:
         """Spend about so many steps. `self.chain` says where it got to."""
-        rng, simulator = self.rng, self.player.simulator
-        end = simulator.steps + steps
+        end = self.player.meter.steps + steps
         if chain is None:
-            reference = self._try((), math.inf)
-            assert reference is not None
-            chain = Chain(reference, self._scales, reference, _PATIENCE * bool(self.best))
-        self._reference, self._scales, current, stalled = self.chain = chain
-        while simulator.steps < end:
-            if stalled >= _PATIENCE:
+            lockstep([self._begin()], self.player)
+        else:
+            self._reference, self._scales, *_ = self.chain = chain
+        end -= (len(self.players) - 1) * self._reference.run.steps / 2  # for the trials under way
+        lockstep([self._trials(player, end) for player in self.players], self.player)
+
+    def _begin(self) -> Lane[None]:
+        reference = yield from self._try(self.player, ())
+        assert reference is not None
+        self._reference = reference
+        self.chain = Chain(reference, self._scales, reference, _PATIENCE * bool(self.best))
+
+    def _trials(self, player: Player, end: float) -> Lane[None]:
+        """One trial after another, each of which may move the chain that all players share."""
+        rng = self.rng
+        while self.chain and player.meter.steps < end:
+            current = self.chain.current
+            if self.chain.stalled >= _PATIENCE:
+                self.chain = self.chain._replace(stalled=0)
                 known = self.best and rng.random() < 0.5
-                plan = self._plan_of(rng.choice(self.best)) if known else ()
-                current, stalled = self._try(plan, math.inf) or self._reference, 0
-            afresh = rng.random() < (0.1 if self.best else 0.3)
-            before = self._cost(current)
-            limit = before + rng.expovariate(1)
-            most = limit if self.best and not self.target.trades else math.inf
-            trial = self._try(self._mutated(self._reference if afresh else current), most)
-            stalled += 1
-            if trial and (cost := self._cost(trial)) <= limit:
+                trial = yield from self._try(
+                    player, self._plan_of(rng.choice(self.best)) if known else ()
+                )
+                self.chain = self.chain._replace(current=trial or self._reference, stalled=0)
+                continue
+            afresh, noise = rng.random() < (0.1 if self.best else 0.3), rng.expovariate(1)
+            most = self._cost(current) + noise if self.best and not self.target.trades else math.inf
+            plan = self._mutated(self._reference if afresh else current)
+            safe = most < math.inf and not (current.violation or current.unfinished)
+            trial = yield from self._try(player, plan, most, safe)
+            _, _, current, stalled = self.chain
+            before, stalled = self._cost(current), stalled + 1
+            if trial and (cost := self._cost(trial)) <= before + noise:
                 current, stalled = trial, stalled * (before - cost < 0.02 * abs(before) + 2)
-            self.chain = Chain(self._reference, self._scales, current, stalled)
+            self.chain = self.chain._replace(current=current, stalled=stalled)
 
     def _cost(self, trial: Trial) -> float:
         """A violation as large as the reference's weighs as two answers, or four episodes."""
@@ -117,31 +137,33 @@ class LocalSearch:
         sums, own = (self.target.vector(each.run, self.task)[1:] for each in (trial, reference))
         return float(cost - sum(p * (x - y) for p, x, y in zip(self._prices, sums, own)))
 
-    def _try(self, plan: Plan, most: float) -> Trial | None:
-        """Play a plan; None if it takes more than so many deviations."""
-        player, reader = self.player, self.player.monitor.reader
+    def _try(
+        self, player: Player, plan: Plan, most: float = math.inf, safe: bool = False
+    ) -> Lane[Trial | None]:
+        """Play a plan. None if it takes more than so many deviations, or if `safe` and it loses
+        a formula.
+        """
+        reader, lost = player.monitor.reader, player.monitor.lost
         numbers, letters, used = list[dict[str, float]](), list[Any](), set[int]()
         first = min((segment.start for segment in plan), default=FAR)
-        applied, deviations = -1, 0
-
-        def choose(node: Node) -> Override:
-            nonlocal applied
-            if node.time >= first:
-                for applied in reversed(range(len(plan))):
-                    if _applies(plan[applied], node.time, numbers[-1]):
-                        return plan[applied].override
-            return None
-
-        plain = len(self._compared) < len(self._atoms)
-        for node in player.play(choose):
+        node, kept = player.start(), (self.target.mask | REQUIRED) * safe
+        while True:
+            step: Any = node.step
+            letters.append(node.letter)
+            numbers.append(reader.numbers(step.valuation, step.action, step.reward))
+            if node.outcome is not None:
+                break
+            proposed, deviations, override = (yield node), node.deviations, None
+            for i in reversed(range(len(plan))) if node.time >= first else ():
+                if _applies(plan[i], node.time, numbers[-1]):
+                    override = plan[i].override
+                    break
+            node = player.advance(node, proposed, override)
             if node.deviations > deviations:
-                deviations = node.deviations
-                used.add(applied)
-                if deviations > most:
-                    return None
-            read: Any = node.step.valuation, node.step.action, node.step.reward
-            numbers.append(reader.numbers(*read) if self._compared else {})
-            letters.append(reader.letter(*read) if plain else ())
+                used.add(i)
+            if node.deviations > most or lost[node.joint] & kept:
+                return None
+        deviations = node.deviations
         run = player.run(node)
         excess = max(0, deviations - (self.task.max_deviations or FAR))
         if not excess:
@@ -216,7 +238,7 @@ class LocalSearch:
         elif kind == "tune":
             new = [old._replace(stride=old.stride + (sign if old.stride > 1 else 1))]
         elif kind == "redraw":
-            new = [old._replace(override=self.player.draw(rng))]
+            new = [old._replace(override=draw(self.player.actions, rng))]
         elif kind == "split":
             cut = rng.randint(min(start, stop), stop)
             new = [old._replace(stop=cut), old._replace(start=cut + by)]
@@ -228,11 +250,13 @@ class LocalSearch:
         at = rng.choice([edits[0], rng.choice(edits)]) if edits else rng.randint(1, steps)
         start = max(0, at - log_uniform(rng, at)) if rng.random() < 0.6 else rng.randint(0, at)
         reuses = trial.plan and rng.random() < 0.3
-        override = rng.choice(trial.plan).override if reuses else self.player.draw(rng)
+        override = rng.choice(trial.plan).override if reuses else draw(self.player.actions, rng)
         stride = rng.choice([1, 1, 1, 2, 4])
         if not self._compared or rng.random() < 0.4:
             return Segment(start, start + log_uniform(rng, 2 + steps // 4), override, stride)
         atom, stop = rng.choice(self._compared), rng.choice([start + log_uniform(rng, steps), FAR])
+        if not self.best and rng.random() < 0.5:  # first any answer: the most that a guard can do
+            start, stop, stride = rng.randint(0, start), FAR, 1
         side, slack = math.copysign(1, trial.margins[atom][at]), 2 ** rng.uniform(-4, 1)
         return Segment(start, stop, override, stride, atom, side, slack * self._scales[atom])
 

@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import math
-import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import add
-from typing import Any
-
-import numpy as np
+from typing import Any, TypeVar
 
 from cfpdsl.core.budget import Meter
 from cfpdsl.core.monitor import REQUIRED, Outcome, Sums
 from cfpdsl.core.problem import Problem
-from cfpdsl.core.step import Step
+from cfpdsl.core.step import Letter, Step
 from cfpdsl.core.values import keep
+from cfpdsl.learn.search.overrides import Override, applied
 from cfpdsl.learn.search.runs import Run
 
 Path = tuple["Path", int, Any, Any] | None
 """A run's deviations as a linked list from the last: each has its step, action and proposal."""
-Override = Any
-"""A listed action; or a continuous one, with NaN for each component that stays as proposed."""
 
 
 @dataclass(slots=True)
@@ -29,15 +24,21 @@ class Node:
     """A run so far."""
 
     step: Step
+    letter: Letter
     time: int
     joint: int
     sums: Sums
     deviations: int
     path: Path
     memory: Any = None
-    checkpoint: Any = None
+    snapshot: Any = None
     outcome: Outcome | None = None
     """Set once the episode is over."""
+
+
+_T = TypeVar("_T")
+Lane = Generator[Node, Any, _T]
+"""Work in an environment of its own. It yields a node, and is sent the reference's action there."""
 
 
 class Player:
@@ -51,56 +52,74 @@ class Player:
 
     def start(self) -> Node:
         step = self.simulator.reset(self.problem.seed)
-        letter = self.monitor.letter(self.simulator.label(step, self.labeller))
-        return self._settled(Node(step, 0, *self.monitor.step(0, letter), 0, None), None)
+        letter = self.letter(step)
+        return self._settled(Node(step, letter, 0, *self.monitor.step(0, letter), 0, None), None)
 
-    def advance(self, node: Node, proposed: Any, action: Any = None) -> Node:
-        """The node after a deviation, or else the proposed action. The simulator is at `node`."""
-        simulator, monitor = self.simulator, self.monitor
-        if simulator.steps >= self.meter.due:
+    def advance(self, node: Node, proposed: Any, override: Override = None) -> Node:
+        """The node after an override, or else the proposed action. The simulator is at `node`."""
+        if self.meter.simulator.steps >= self.meter.due:
             self.meter.check()
-        deviations, path, time = node.deviations, node.path, node.time + 1
-        if action is None:
-            action = proposed
-        else:
-            deviations, path = deviations + 1, (path, node.time, action, proposed)
-        step = simulator.step(action)
-        letter = monitor.letter(simulator.label(step, self.labeller), action, step.reward)
-        joint, gains = monitor.step(node.joint, letter, step.reward)
+        deviations, path, time, action = node.deviations, node.path, node.time + 1, proposed
+        if override is not None and self.allows(node.step.mask, override):
+            if self.actions.continuous:
+                override = applied(self.actions, override, proposed)
+            if self.actions.differ(override, proposed):
+                action = override
+                deviations, path = deviations + 1, (path, node.time, action, proposed)
+        step = self.simulator.step(action)
+        if self.simulator is not self.meter.simulator:  # a copy's steps count as well
+            self.meter.simulator.steps += 1
+        letter = self.letter(step)
+        joint, gains = self.monitor.step(node.joint, letter, step.reward)
         sums = gains and tuple(map(add, node.sums, gains))
-        child = Node(step, time, joint, sums, deviations, path)
-        if step.terminated or step.truncated or time == self.horizon:
-            verdict = monitor.verdict(time, step.terminated, letter, step.obs, step.reward)
-            child.outcome = monitor.outcome(joint, sums, verdict)
+        child = Node(step, letter, time, joint, sums, deviations, path)
+        if self.ends(step, time):
+            child.outcome = self.outcome(child)
             return child
         return self._settled(child, node.memory)
+
+    def allows(self, mask: Any, override: Override) -> bool:
+        return not mask or self.actions.continuous or self.simulator.masks.allows(mask, override)
+
+    def letter(self, step: Step) -> Letter:
+        """Label the step just taken."""
+        valuation = self.simulator.label(step, self.labeller)
+        return self.monitor.letter(valuation, step.action, step.reward)
+
+    def ends(self, step: Step, time: int) -> bool:
+        return step.terminated or step.truncated or time == self.horizon
+
+    def outcome(self, node: Node) -> Outcome:
+        step, letter = node.step, node.letter
+        verdict = self.monitor.verdict(node.time, step.terminated, letter, step.obs, step.reward)
+        return self.monitor.outcome(node.joint, node.sums, verdict)
 
     def _settled(self, node: Node, memory: Any) -> Node:
         if self.reference.stateful:
             node.memory = self.reference.remember(memory, node.step)
         if self.snapshots:
             node.step.obs = keep(node.step.obs)
-            node.checkpoint = self.simulator.save()
+            node.snapshot = self.simulator.profile.snapshot()  # type: ignore[misc]
         return node
 
-    def play(self, choose: Callable[[Node], Override], node: Node | None = None) -> Iterator[Node]:
-        """Each node of a run, from reset or from a snapshot. `choose` gives None to follow."""
+    def play(self, overrides: Mapping[int, Any], node: Node | None = None) -> Iterator[Node]:
+        """Each node of a run, from reset or from a snapshot."""
         if node is None:
             node = self.start()
         else:
-            self.simulator.restore(node.checkpoint)
+            self.simulator.jump(node.snapshot)
+            self.simulator.time, self.simulator.last = node.time, node.step
         yield node
         while node.outcome is None:
-            proposed, override = self.reference.act(node.memory, node.step.obs), choose(node)
-            action = None if override is None else self.deviation(node, proposed, override)
-            node = self.advance(node, proposed, action)
+            proposed = self.reference.act(node.memory, node.step.obs)
+            node = self.advance(node, proposed, overrides.get(node.time))
             yield node
 
     def replay(
         self, overrides: Mapping[int, Any], mask: int = 0, start: Node | None = None
     ) -> Run | None:
         """The run that overrides make; None once it loses a constraint or a formula in `mask`."""
-        for node in self.play(lambda node: overrides.get(node.time), start):
+        for node in self.play(overrides, start):
             if self.monitor.lost[node.joint] & (mask | REQUIRED):
                 return None
         return self.run(node)
@@ -108,40 +127,35 @@ class Player:
     def run(self, node: Node) -> Run:
         """The run that ends in this node."""
         assert node.outcome is not None
-        overrides, distance, path = [], 0.0, node.path
-        while path is not None:
-            path, time, action, proposed = path
-            overrides.append((time, action))
-            distance += self.actions.distance(action, proposed)
-        return Run(dict(reversed(overrides)), node.outcome, node.time, distance)
-
-    def deviation(self, node: Node, proposed: Any, override: Override) -> Any:
-        """The action that an override makes here; None if that is the proposed one, or masked."""
-        if self.actions.bounds is not None:
-            low, high = self.actions.bounds
-            override = np.where(override == override, override, proposed)
-            override = np.minimum(np.maximum(override, low), high)
-            override = override.astype(self.actions.like.dtype, copy=False)
-        elif node.step.mask and not self.simulator.masks.allows(node.step.mask, override):
-            return None
-        return override if self.actions.differ(override, proposed) else None
-
-    def draw(self, rng: random.Random) -> Override:
-        """A random override. Bounds are the likeliest, since they do the most for one deviation."""
-        actions = self.actions
-        if actions.bounds is None or actions.values:
-            return actions.values[rng.randrange(len(actions))]
-        low, high = map(np.ravel, actions.bounds)
-        override = np.full(len(low), math.nan)
-        for i in rng.sample(range(len(low)), log_uniform(rng, len(low))):
-            if math.isfinite(low[i]) and math.isfinite(high[i]):
-                inside = rng.random() < 0.25
-                override[i] = rng.uniform(low[i], high[i]) if inside else rng.choice([low, high])[i]
-            else:
-                override[i] = np.clip(rng.gauss(0, 10 ** rng.uniform(-1, 1)), low[i], high[i])
-        return override.reshape(actions.like.shape)
+        made = deviations_of(node.path)
+        distance = sum(self.actions.distance(action, proposed) for _, action, proposed in made)
+        return Run({time: action for time, action, _ in made}, node.outcome, node.time, distance)
 
 
-def log_uniform(rng: random.Random, most: int) -> int:
-    """A whole number from 1 to `most`, with every scale as likely as any other."""
-    return int((max(most, 1) + 1) ** rng.random())
+def lockstep(lanes: Sequence[Lane[None]], player: Player) -> None:
+    """Do the lanes to their ends, asking the reference once a step for all that still go on."""
+    reference, proposed = player.reference, [None] * len(lanes)
+    while True:
+        going, nodes = [], []
+        for lane, action in zip(lanes, proposed):
+            try:
+                nodes.append(lane.send(action))
+            except StopIteration:
+                continue
+            going.append(lane)
+        if not (lanes := going):
+            return
+        memories, observations = [n.memory for n in nodes], [n.step.obs for n in nodes]
+        if reference.batch and len(nodes) > 1:
+            proposed = list(reference.batch(memories, observations))
+        else:
+            proposed = list(map(reference.act, memories, observations))
+
+
+def deviations_of(path: Path) -> list[tuple[int, Any, Any]]:
+    """The step, the action and the proposal of each deviation, from the first."""
+    found = []
+    while path is not None:
+        found.append(path[1:])
+        path = path[0]
+    return found[::-1]

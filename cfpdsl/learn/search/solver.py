@@ -5,8 +5,9 @@ from __future__ import annotations
 import random
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 
 from cfpdsl.core.budget import Meter
 from cfpdsl.core.episode import Episode
@@ -17,6 +18,7 @@ from cfpdsl.core.problem import Candidate, Problem, Solution
 from cfpdsl.core.subsets import satisfiable
 from cfpdsl.core.task import FAR, strict
 from cfpdsl.errors import counted
+from cfpdsl.learn.search.copies import Copies
 from cfpdsl.learn.search.jobs import Job, JobResult, spread
 from cfpdsl.learn.search.local import Chain
 from cfpdsl.learn.search.player import Player
@@ -26,9 +28,12 @@ from cfpdsl.learn.search.runs import Front, Run, Target, targets
 _FIRST, _GROWTH, _MOST = 16, 1.5, 1_000
 """A beam's steps in its first round, their growth and their limit, in episodes."""
 _LOCAL = 25  # a local search's steps in each round, in episodes
+_LANES = 4  # its trials at once, where there are copies and the reference takes batches
 _PATIENCE = 2_000, 6_000
 """The episodes without improvement after which a target is closed: with an answer, and without."""
 _TARGETS = 16  # in one round
+UNPRUNED = "an answer may hold a deviation that it can do without"
+"""The text of the stop, if the budget or an interrupt cut the pruning of an answer short."""
 
 
 @dataclass
@@ -61,19 +66,28 @@ class Search:
     def solve(self, problem: Problem, meter: Meter) -> Solution:
         search = _Search(self, problem, meter)
         meter.status = search.status
-        while True:
-            stop = search.rounds()
-            if not search.prune() or stop.reason == "converged":
-                break
-        candidates = [Candidate(Script(run.overrides)) for run in search.answers()]
-        return Solution(candidates, Guarantee(-1, INTERRUPTED if meter.interrupted else stop))
+        with closing(search.copies):
+            while True:
+                stop = search.rounds()
+                if not search.prune() or stop.reason == "converged":
+                    break
+        runs = search.answers()
+        stop = INTERRUPTED if meter.interrupted else stop
+        if any(map(search.is_new, runs)):
+            stop = (search.cut or stop)._replace(text=UNPRUNED)
+        found = [run for run in runs if not any(run is known for known in search.known)]
+        return Solution([Candidate(Script(run.overrides)) for run in found], Guarantee(-1, stop))
 
 
 class _Search:
     def __init__(self, settings: Search, problem: Problem, meter: Meter) -> None:
         self.settings, self.problem, self.meter, self.task = settings, problem, meter, problem.task
         self.known = [self._run(episode) for episode in settings.known]
-        self.front, self.minimal = Front(self.known), list(self.known)
+        self.front, self.copies = Front(self.known), Copies(problem)
+        self.minimal = [run for run in self.known if len(run.overrides) <= settings.lower_bound]
+        """The runs from which no single deviation can be dropped."""
+        self.cut: Stop | None = None
+        """What ended the last pruning early."""
         self.length = max(self.known[0].steps, self.task.ending.least, 10)
         """The steps of a typical episode."""
         self.progress: dict[Target, _Progress] = defaultdict(_Progress)
@@ -96,6 +110,14 @@ class _Search:
         self.problem.live.drew()
         return self.problem.live.snapshots
 
+    @cached_property
+    def lanes(self) -> int:
+        simulator, reference = self.problem.live, self.settings.known[0]
+        able = simulator.make_env and simulator.reference.batch
+        if not able or self.meter.steps_left < 8 * _LOCAL * self.length:
+            return 1
+        return _LANES if self.copies.independent(_LANES, reference, self.meter.part()) else 1
+
     def status(self) -> str:
         found = [len(run.overrides) for run in self.front.runs if run.overrides]
         if len(found) == 1:
@@ -111,12 +133,14 @@ class _Search:
             if meter.interrupted or seconds <= 0 or steps < least:
                 return meter.ran_out("seconds" if seconds <= 0 else "steps")
             jobs = [job for target in chosen for job in self._jobs(target)]
+            if not all(target.best(self.front.runs, self.task) for target in chosen):
+                steps *= 0.7  # a first answer is yet to come, and will need pruning
             wanted = sum(job.steps for job in jobs)
             if steps < 2 * wanted:  # a further round would be smaller, so this one takes all
                 jobs = [job._replace(steps=max(1, int(job.steps * steps / wanted))) for job in jobs]
             budget = replace(meter.budget, steps=None, seconds=meter.budget.seconds and seconds)
             stage = Meter(budget, meter.simulator, meter)
-            reports = spread(self.problem, jobs, stage, self.settings.n_jobs)
+            reports = spread(self.problem, jobs, stage, self.copies, self.settings.n_jobs)
             for target in chosen:
                 self._absorb(target, [done for done in zip(jobs, reports) if done[0][0] == target])
         return Stop("converged")
@@ -152,7 +176,8 @@ class _Search:
         job = Job(target, runs, seed, _LOCAL * self.length)
         local = [job._replace(seed=f"{seed} {i}", chain=progress.chains.get(i)) for i in range(2)]
         if not self.snapshots:
-            return local
+            steps = job.steps * min(self.lanes, 2)
+            return [job._replace(steps=steps, lanes=self.lanes) for job in local]
         horizon = self.task.horizon or FAR
         rounds = min(progress.rounds, 20)
         episodes = _FIRST * (_GROWTH**rounds if best else 2 ** (rounds + 1))
@@ -162,14 +187,13 @@ class _Search:
             # A steady run takes many deviations and is slow to improve, so it is a last resort.
             steady = self.task.ending.kind == "survive" and progress.rounds % 2 == 0
             steady &= not runs or progress.rounds > 3
-            weights = ("steady",) if steady else ("spread", "cheap")
-            return [job._replace(weights=weights, length=length), *local[: progress.rounds > 2]]
+            job = job._replace(kind="steady" if steady else "spread", length=length)
+            return [job, local[0]._replace(steps=job.steps // 3)][: 1 + (progress.rounds > 2)]
         centre = random.Random(seed).choice(best)
         job = job._replace(length=min(horizon, max(centre.steps, self.length) * 9 // 8))
-        near = ("near", "cheap") if progress.rounds % 2 else ("near",)
         return [
-            job._replace(weights=("spread", "cheap"), steps=job.steps * 4 // 3),
-            job._replace(weights=near, centre=centre, seed=f"{seed} near"),
+            job._replace(kind="spread", steps=job.steps * 4 // 3),
+            job._replace(kind="near", centre=centre, seed=f"{seed} near"),
         ]
 
     def _absorb(self, target: Target, done: list[tuple[Job, JobResult]]) -> None:
@@ -180,7 +204,7 @@ class _Search:
             for run in sorted(runs, key=lambda run: not run.outcome.meets(target.mask)):
                 if self.front.admits(run) and self.meter.steps_left >= run.steps:
                     self._add(player.replay(run.overrides))
-        local = [report.chain for job, report in done if not job.weights]
+        local = [report.chain for job, report in done if not job.kind]
         progress.chains |= dict(enumerate(local))
         progress.centre = [report.centre for _, report in done if report.centre]
         vectors = frozenset(target.best(self.front.runs, self.task))
@@ -195,10 +219,12 @@ class _Search:
 
     def prune(self) -> bool:
         """Prune the runs on the front that are new. True if there were any, and it finished."""
-        meter, before = self.meter.part(), len(self.minimal)
+        whole, before = self.meter.whole, len(self.minimal)
+        meter = whole.part()
+        meter.reserve = -(whole.reserve // 2)  # this matters more than what each deviation buys
         player = Player(self.problem, meter, self.snapshots)
         with meter.closing() if meter.interrupted else meter.spending():
-            while run := next(filter(self._is_new, self._ranked()), None):
+            while run := next(filter(self.is_new, self._ranked()), None):
                 for run in pruned(player, run):  # noqa: B020
                     self.front.add(run)
                 self.minimal.append(run)
@@ -208,9 +234,10 @@ class _Search:
                 self.front.add(run)
                 self.minimal.append(run)
             return len(self.minimal) > before
+        self.cut = meter.stopped
         return False
 
-    def _is_new(self, run: Run) -> bool:
+    def is_new(self, run: Run) -> bool:
         return not any(run is other for other in self.minimal)
 
     def _ranked(self) -> list[Run]:
@@ -225,9 +252,4 @@ class _Search:
     def answers(self) -> list[Run]:
         """The pruned runs. Where pruning was cut short, also the closest for each set."""
         closest = self._closest()
-        return [
-            run
-            for run in self._ranked()
-            if (closest[run.outcome.failed] is run or not self._is_new(run))
-            and not any(run is known for known in self.known)
-        ]
+        return [r for r in self._ranked() if closest[r.outcome.failed] is r or not self.is_new(r)]
