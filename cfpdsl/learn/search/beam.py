@@ -71,15 +71,16 @@ class Beam:
         """By joint: a number for the states of the target's machines, or -1 if one is lost."""
         self._directions = np.zeros((0, 0))
 
-    def search(self, steps: float, length: int) -> None:
-        """Spend about so many steps, on runs of about this length."""
+    def search(self, steps: float, length: int, focus: Sequence[int]) -> None:
+        """Spend about so many steps, on runs of about this length; most, around these times."""
         player, simulator = self.player, self.player.simulator
-        end, kept, time = simulator.steps + steps, 1, 0
-        self.layers = Layers(player)
+        end, kept = simulator.steps + steps, 1
+        self.layers = Layers(player, max(0, min(focus, default=0) - length // 6))
+        time = self.layers.start
         layer = self.layers.first
         size = 4 * sum(weigh(column[0]) for column in (layer.obs, layer.snapshots, layer.memories))
         widest = min(_WIDEST, min(_BYTES, player.meter.budget.memory or _BYTES) / size)
-        shares = _shares(length, list(self.overrides.plan), player.horizon or FAR)
+        shares = _shares(length, focus, player.horizon or FAR)
         rows, latest = np.array([0]), np.array([-1])
         leader = 0 if self.kind == "near" else -1
         while len(rows):
@@ -164,14 +165,14 @@ class Beam:
             # Around a centre, a run that is only as good is a way off a plateau. Elsewhere, to
             # ask for a clear gain leaves the width to the runs that might make one.
             best = int(-max(self.best)[0])
-            gain = 0 if self.kind == "near" else 1 if self.last else max(1, round(best / 10))
+            gain = 0 if self.kind == "near" else 1 if self.last or best < 12 else round(best / 5)
             self.most = min(self.most, best - gain)
 
     def _select(self, layer: Layer, rows: Any, width: int, leader: int) -> Any:
         """Keep runs that differ, where a run stands in only for those that cost no less."""
         points, start = selection.features(layer.obs), self.layers.first
         hidden = self.player.simulator.state or self.player.reference.stateful
-        if self.kind == "steady":  # the start comes last
+        if self.kind == "steady":  # the first layer comes last
             points = selection.features(objects([*layer.obs, *start.obs]))
         if hidden or layer.obs.dtype.kind != "f" or points.size < layer.obs.size:
             rows = self._distinct(layer, rows, leader)

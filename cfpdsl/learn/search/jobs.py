@@ -28,6 +28,7 @@ class Job(NamedTuple):
     kind: Kind | None = None
     """That of a beam. With none, it is a local search."""
     length: int = 0
+    focus: Sequence[int] = ()
     centre: Run | None = None
     chain: Chain | None = None
     lanes: int = 1
@@ -46,7 +47,7 @@ def work(problem: Problem, job: Job, meter: Meter, copies: Copies) -> JobResult:
     if job.kind:
         beam = Beam(Player(problem, meter, True), job.target, job.known, rng, job.kind, job.centre)
         with meter.spending():
-            beam.search(0.95 * job.steps, job.length)
+            beam.search(0.95 * job.steps, job.length, job.focus)
         return JobResult(beam.found.runs, centre=beam.last)
     with copies.using(job.lanes) if job.lanes > 1 else nullcontext([problem]) as problems:
         players = [Player(each, meter, False) for each in problems]

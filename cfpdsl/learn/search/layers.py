@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import compress, repeat
+from itertools import compress, islice
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from cfpdsl.core.values import keep
 from cfpdsl.errors import Error, said
 from cfpdsl.learn.search.player import Node, Player, deviations_of
 from cfpdsl.learn.search.runs import Run
+from cfpdsl.ops import Atom
 
 
 class Layer(NamedTuple):
@@ -38,30 +40,32 @@ class Layer(NamedTuple):
 
 
 class Layers:
-    """From the `first` layer, which is the start alone, to each next one.
+    """From the `first` layer, which is the reference's run at a time, to each next one.
 
     Where every atom reads only numbers and truth values that labels give of a state, the atoms are
     decided for a whole layer at once, and most steps need no `Step`.
     """
 
-    def __init__(self, player: Player) -> None:
+    def __init__(self, player: Player, time: int) -> None:
         self.player, self.simulator, self.monitor = player, player.simulator, player.monitor
-        node, atoms = player.start(), self.monitor.reader.atoms
+        (node,) = deque((n for n in islice(player.play({}), time + 1) if n.outcome is None), 1)
+        self.start, atoms = node.time, self.monitor.reader.atoms
+        self.simulator.jump(node.snapshot)
         step, tests = node.step, dict(player.labeller.state_tests)
 
-        def plain(name: str, compared: bool) -> bool:
-            value = tests[name](step.obs) if name in tests else None
-            truth = isinstance(value, bool | np.bool_)
-            return isinstance(value, Real) and not truth if compared else truth
+        def plain(atom: Atom) -> bool:
+            values = [tests[name](step.obs) if name in tests else None for name in atom.names]
+            if any(isinstance(value, bool | np.bool_) for value in values):
+                return atom.kind == "prop"
+            return atom.kind == "compare" and all(isinstance(value, Real) for value in values)
 
-        self._plain = not (
-            player.labeller.reads_steps or player.reference.stateful or self.simulator.masks.on
-        ) and all(plain(name, atom.kind != "prop") for atom in atoms for name in atom.names)
-        self._plain &= all(atom.kind in ("prop", "compare") for atom in atoms)
+        monitor, masked = self.monitor, self.simulator.masks.on
+        detailed = player.labeller.reads_steps or player.reference.stateful or monitor.summed
+        self._plain = not (detailed or masked) and all(map(plain, atoms))
         self.names = list(dict.fromkeys(name for atom in atoms for name in atom.names))
         self._tests = [tests[name] for name in self.names] if self._plain else []
         labels = [atom.label for atom in atoms]
-        self._letter = cache(lambda *truths: frozenset(compress(labels, truths)))
+        self._next = cache(lambda at, *true: monitor.step(at, frozenset(compress(labels, true)))[0])
         counts = map(np.array, ([node.joint], [0], [None], [node.sums], [self._numbers(step)]))
         kept = objects([node.memory]), objects([step.mask])
         self.first = Layer._make([_stack([step.obs]), objects([node.snapshot]), *counts, *kept])
@@ -88,7 +92,8 @@ class Layers:
         if self.simulator.steps + count >= player.meter.due:
             player.meter.check()
         observations, snapshots, values, noted = self._step(layer, time, actions)
-        letters: Iterable[Letter]
+        joints: Any = layer.joints.tolist()
+        sums, kept = layer.sums, (layer.memories, layer.masks)
         if self._plain:
             numbers = np.array(values, float).reshape(count, -1)
             columns = dict(zip(self.names, numbers.T))
@@ -96,15 +101,13 @@ class Layers:
                 (atom.holds(columns) if atom.variables else columns[atom.name] > 0).tolist()
                 for atom in monitor.reader.atoms
             ]
-            letters = map(self._letter, *truths) if truths else repeat(frozenset())
-            kept = layer.memories, layer.masks
+            joints = list(map(self._next, joints, *truths))
         else:
             steps, letters, memories = zip(*noted.values())
             numbers = np.array(list(map(self._numbers, steps)))
             kept = objects(memories), objects([step.mask for step in steps])
-        rewards = [step.reward for step, _, _ in noted.values()] if monitor.summed else repeat(None)
-        joints, gains = zip(*map(monitor.step, layer.joints.tolist(), letters, rewards))
-        sums = layer.sums + gains if monitor.summed else layer.sums
+            joints, gains = zip(*map(monitor.step, joints, letters, [s.reward for s in steps]))
+            sums = sums + gains
         ended: dict[int, Run | None] = {}
         for row, (step, letter, _) in noted.items():
             if player.ends(step, time + 1):
@@ -127,8 +130,8 @@ class Layers:
         restore: Any = simulator.jump if simulator.rewinds else simulator.profile.restore
         snapshot: Any = simulator.profile.snapshot
         last = time + 1 in (player.horizon, simulator.limit)
-        usual = self._plain and not (self.monitor.summed or last)
-        advance, best = simulator.advance, simulator.best_step if usual else math.nan
+        advance = simulator.advance
+        best = simulator.best_step if self._plain and not last else math.nan  # then all are noted
         observations, snapshots, values, noted = [], list[Any](), [], {}
         try:
             for before, action in zip(layer.snapshots.tolist(), actions):

@@ -133,8 +133,6 @@ class _Search:
             if meter.interrupted or seconds <= 0 or steps < least:
                 return meter.ran_out("seconds" if seconds <= 0 else "steps")
             jobs = [job for target in chosen for job in self._jobs(target)]
-            if not all(target.best(self.front.runs, self.task) for target in chosen):
-                steps *= 0.7  # a first answer is yet to come, and will need pruning
             wanted = sum(job.steps for job in jobs)
             if steps < 2 * wanted:  # a further round would be smaller, so this one takes all
                 jobs = [job._replace(steps=max(1, int(job.steps * steps / wanted))) for job in jobs]
@@ -182,6 +180,8 @@ class _Search:
         rounds = min(progress.rounds, 20)
         episodes = _FIRST * (_GROWTH**rounds if best else 2 ** (rounds + 1))
         job = job._replace(steps=int(self.length * min(episodes, _MOST)))
+        if progress.rounds % 2 == 0 and self._can_wait(target):
+            job = job._replace(focus=range(self.length * 7 // 8, self.length))
         if not best:  # an answer may take longer than the reference, or need the margins
             length = min(horizon, self.length * (3, 8)[progress.rounds % 3 == 2] // 2)
             # A steady run takes many deviations and is slow to improve, so it is a last resort.
@@ -193,8 +193,19 @@ class _Search:
         job = job._replace(length=min(horizon, max(centre.steps, self.length) * 9 // 8))
         return [
             job._replace(kind="spread", steps=job.steps * 4 // 3),
-            job._replace(kind="near", centre=centre, seed=f"{seed} near"),
+            job._replace(
+                kind="near", centre=centre, focus=list(centre.overrides), seed=f"{seed} near"
+            ),
         ]
+
+    def _can_wait(self, target: Target) -> bool:
+        """Whether the reference survives, and the target's formulas, once met, stay met.
+
+        Then a run that meets them at the very end is spared the way back to safety.
+        """
+        aimed = [strict(pref).dfa for i, pref in enumerate(self.task.prefs) if target.mask >> i & 1]
+        survives = self.task.ending.kind == "survive" and self.known[0].outcome.meets()
+        return survives and not target.trades and all(d and d.kind == "co-safe" for d in aimed)
 
     def _absorb(self, target: Target, done: list[tuple[Job, JobResult]]) -> None:
         """Take in what the jobs found, as it replays here: a batch or a copy may differ."""
