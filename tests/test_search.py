@@ -228,6 +228,25 @@ def test_a_run_that_the_search_is_given_is_pruned_too():
     assert [list(c.policy.overrides) for c in solution.candidates] == [[0]]
 
 
+def test_snapshots_that_miss_some_state_lose_no_answer_in_pruning():
+    class Forgetful(Puck):
+        def snapshot(self):
+            return self.state[0]
+
+        def restore(self, saved):
+            self.state = saved, 0.0
+
+    pref = "G(v < 0.08)"
+    problem = asked(Forgetful(), pref, max_deviations=0).problem
+    problem = replace(problem, task=replace(problem.task, max_deviations=None))
+    run = asked(Puck(), pref).satisfying(pref)[0].evaluation.examples[0].episode
+    with problem.live as simulator:
+        known = [rollout(problem, policy, 0) for policy in (FOLLOW, Script(run.overrides))]
+        solution = Search(known).solve(problem, Meter(steps(2_000), simulator))
+    found = [run.overrides, *(candidate.policy.overrides for candidate in solution.candidates)]
+    assert all(to_rm(pref).holds(played(Puck(), overrides)) for overrides in found)
+
+
 class SharingPuck(Puck):
     def step(self, action):
         self.state = self.state[0], self.state[1] + 0.003 * np.random.normal()

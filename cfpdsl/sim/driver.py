@@ -20,15 +20,12 @@ from cfpdsl.sim.masks import Masks, MasksNeeded
 from cfpdsl.sim.profile import Profile, profile_of
 from cfpdsl.sim.spaces import actions_of
 
-History = tuple["History", Any] | None
-"""The actions since reset, as a linked list from the last."""
-
 
 class Checkpoint(NamedTuple):
-    """A snapshot where the environment gives one and draws nothing, or else the actions so far."""
+    """One of the profile's snapshots, with the time and the step that led there."""
 
-    snapshot: Any
-    history: History
+    snapshot: tuple[Any]
+    history: None
     time: int
     start: tuple[int, int | None]
     last: Step
@@ -71,8 +68,6 @@ class Driver:
         """The highest rewards seen on a step that goes on, and on one that terminates."""
         self.advance = self._real = self.profile.advance or self.env.step
         """The raw `step` to call now. After a snapshot it is that of an inner layer."""
-        self._start: tuple[int, int | None] = 0, None
-        self._history: History = None
         self._mark: Any = None  # the generators' position after the last reset
         self._marked: int | None = None
         self._watching = True
@@ -109,7 +104,7 @@ class Driver:
         step = self._begin(seed)
         if noise is not None:
             self._add_noise(seed, noise)
-        self._start, self._marked = (seed, noise), None
+        self._marked = None
         self._mark = None if self._drew else self.generators.position()
         return step
 
@@ -121,11 +116,10 @@ class Driver:
         self._prepare(held_only=self._marked == seed and not self._reseeds)
         if self._reseeds:
             self.generators.preserve()
-        step, self._start = self._begin(seed), (seed, None)
+        step = self._begin(seed)
         if self._drew or self.profile.redraw:
             self._restarts -= 1  # below 0, apart from the noise that evaluations use
             self._add_noise(seed, self._restarts)
-            self._start = seed, self._restarts
         elif self._watching and self._marked != seed:
             self._mark, self._marked = self.generators.position(), seed
         return step
@@ -158,7 +152,7 @@ class Driver:
         if self.env.action_space is not space:  # made anew, with a generator that nothing seeded
             self.env.action_space.seed(seed)
         self.generators.look()
-        self.advance, self.time, self._history = self._real, 0, None
+        self.advance, self.time = self._real, 0
         self.last = Step(begun[0], info=begun[1] or {})
         self.last.mask = self.masks.read(self.last.info)
         return self.last
@@ -186,7 +180,6 @@ class Driver:
         self, action: Any, obs: Any, reward: Any, terminated: bool, truncated: bool, info: Any
     ) -> Step:
         """The step that `advance` has given, once `steps` and `time` count it."""
-        self._history = self._history, action
         if type(reward) is not float:
             reward = amount(reward)
         if type(reward) is not np.ndarray and (terminated or reward > self.best_step):
@@ -215,31 +208,12 @@ class Driver:
 
     @property
     def snapshots(self) -> bool:
-        """Whether a checkpoint is a snapshot, as far as is known: `drew()` brings it up to date."""
+        """Whether there are snapshots and no draws, as far as is known: `drew()` updates it."""
         return self.profile.snapshot is not None and (self.deterministic or not self._drew)
 
-    def save(self) -> Checkpoint:
-        if self.snapshots:
-            snapshot = self.profile.snapshot()  # type: ignore[misc]
-            return Checkpoint((snapshot,), None, self.time, self._start, self.last)
-        return Checkpoint(None, self._history, self.time, self._start, self.last)
-
     def restore(self, checkpoint: Checkpoint) -> None:
-        """Go back to a checkpoint. The steps of a replay count as any others."""
-        if checkpoint.snapshot:
-            self.jump(checkpoint.snapshot[0])
-            self.time, self._start, self.last = checkpoint[2:]
-            self._history = None
-            return
-        actions, history = [], checkpoint.history
-        while history is not None and history is not self._history:
-            history, action = history
-            actions.append(action)
-        if history is None:
-            self.reset(*checkpoint.start)
-        for action in reversed(actions):
-            self.step(action)
-        self._history = checkpoint.history
+        self.jump(checkpoint.snapshot[0])
+        self.time, self.last = checkpoint.time, checkpoint.last
 
     def jump(self, snapshot: Any) -> None:
         """Restore one of the profile's snapshots."""

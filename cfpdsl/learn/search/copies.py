@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ class Recipe(NamedTuple):
     """All that it takes to pose a problem in another environment, or in another process."""
 
     problem: Problem
-    make_env: Callable[[], Any] | None
+    make_env: Any
     arguments: dict[str, Any]
     limit: int | None
     masked: bool

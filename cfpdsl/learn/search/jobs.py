@@ -61,20 +61,26 @@ def spread(
     problem: Problem, jobs: Sequence[Job], meter: Meter, copies: Copies, n_jobs: int
 ) -> list[JobResult]:
     """Do the jobs here, or in workers with copies of the environment, whose steps count as well."""
-    simulator = problem.live
-    if n_jobs == 1 or simulator.make_env is None:
-        return [work(problem, job, meter.part(steps=job.steps), copies) for job in jobs]
+    try:
+        if n_jobs == 1 or problem.live.make_env is None:
+            return [work(problem, job, meter.part(steps=job.steps), copies) for job in jobs]
+        return _in_workers(problem, jobs, meter, n_jobs)
+    except MasksNeeded:  # perhaps a copy has found that out
+        problem.live.masks.on = True
+        raise
+
+
+def _in_workers(
+    problem: Problem, jobs: Sequence[Job], meter: Meter, n_jobs: int
+) -> list[JobResult]:
     from joblib import Parallel, delayed
 
-    recipe = Recipe.of(problem)._replace(make_env=registering(simulator.make_env))
+    simulator, recipe = problem.live, Recipe.of(problem)
+    recipe = recipe._replace(make_env=registering(recipe.make_env))
     deadline = time.time() + meter.seconds_left
     calls = (delayed(_remote)(job, meter.budget, deadline, recipe) for job in jobs)
-    try:
-        with simulator.unwatched():  # workers that are threads seed the same global generators
-            done = Parallel(n_jobs)(calls)
-    except MasksNeeded:
-        simulator.masks.on = True
-        raise
+    with simulator.unwatched():  # workers that are threads seed the same global generators
+        done = Parallel(n_jobs)(calls)
     for _, steps, best_step, best_ending in done:
         simulator.steps += steps
         simulator.paid(best_step, False)

@@ -139,13 +139,13 @@ class Layers:
                 obs, reward, terminated, truncated, info = advance(
                     action if type(action) is int else keep(action)
                 )
+                obs = keep(obs)
                 if terminated or truncated or type(reward) is np.ndarray or not reward <= best:
                     step = simulator.noted(action, obs, reward, terminated, truncated, info)
                     letter, memory = player.letter(step), layer.memories[len(snapshots)]
                     if not player.ends(step, time + 1):
                         memory = player.reference.remember(memory, step)
                     noted[len(snapshots)] = step, letter, memory
-                obs = keep(obs)
                 for test in tests:
                     values.append(test(obs))
                 observations.append(obs)

@@ -50,4 +50,6 @@ def _matching(
     player: Player, run: Run, overrides: dict[int, Any], start: Node | None
 ) -> Run | None:
     other = player.replay(overrides, ~run.outcome.failed, start)
-    return other if other and other.matches(run) else None
+    if not (other and other.matches(run)):
+        return None
+    return _matching(player, run, overrides, None) if start else other  # a snapshot may miss state
