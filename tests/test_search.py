@@ -236,7 +236,7 @@ def test_snapshots_that_miss_some_state_lose_no_answer_in_pruning():
         def restore(self, saved):
             self.state = saved, 0.0
 
-    pref = "G(v < 0.08)"
+    pref = "G(v < 0.06)"
     problem = asked(Forgetful(), pref, max_deviations=0).problem
     problem = replace(problem, task=replace(problem.task, max_deviations=None))
     run = asked(Puck(), pref).satisfying(pref)[0].evaluation.examples[0].episode
