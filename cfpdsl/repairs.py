@@ -82,7 +82,8 @@ def patched(
 
     Args:
         env: The environment. A few episodes are played in it, to see which entry of the
-            observation each variable is. Labels that read the environment read this one.
+            observation each variable is. Labels that read the environment read this one, and
+            the agent then refuses to play another.
         policy: The reference, in any form that `query` takes.
         rules: An answer's `rules`, a loaded spec, the text of one, or a list of `ops.Rule`.
         labels: Those that the rules read, as `query` takes them.
@@ -98,9 +99,10 @@ def patched(
         while len(episodes) < most and sum(map(len, episodes)) < steps:
             episodes.append(rollout(problem, FOLLOW, len(episodes)))
         observed = Observed.of(simulator, episodes)
-    valuations = [valuation for episode in episodes for valuation in episode.valuations]
-    simulator.labeller.unseen(atoms, valuations, whole=False)  # refuses a misspelt name
-    patch = Patch(rules, simulator.actions, *observed, simulator.labeller, simulator.masks)
+        valuations = [valuation for episode in episodes for valuation in episode.valuations]
+        simulator.labeller.unseen(atoms, valuations, whole=False)  # refuses a misspelt name
+        patch = Patch(rules, simulator.actions, *observed, simulator.labeller, simulator.masks)
+        patch.deploy(problem)
     return Patched(patch, simulator.reference, getattr(simulator.env, "observation_space", None))
 
 

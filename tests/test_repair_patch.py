@@ -164,6 +164,31 @@ def test_it_says_what_it_needs_beyond_the_observation():
         running(env.step(0)[0])
 
 
+def test_a_label_that_reads_the_environment_is_refused_in_another_instance():
+    env = Noise()
+    labels = {"late": lambda _: env.time > 5}
+    agent = patched(env, sign, "when late: do 2", labels=labels)
+    for seed in range(3):
+        actions = [action for _, action, _ in episode(env, agent.start(), seed)]
+        assert [action == 2 for action in actions] == [False] * 6 + [True] * 6
+    assert verified(env, agent, "F did(2)", episodes=3)
+    with pytest.raises(Error, match="reads late from the environment object"):
+        episode(Noise(), agent.start(), 0)
+    with pytest.raises(Error, match="reads late from the environment object"):
+        verified(Noise(), agent, "F did(2)", episodes=3)
+    batch = np.float32([env.reset(seed=0)[0], [0, 0, 0]])
+    state = agent.predict(batch)[1]
+    with pytest.raises(Error, match="reads late from the environment object"):
+        agent.predict(np.float32([env.step(0)[0], [1, 0, 0]]), state)
+
+
+def test_a_policy_with_a_memory_is_not_exported_to_be_asked_twice():
+    inner = patched(Noise(), sign, "when once(high): do 2", labels=LABELS)
+    assert patched(Noise(), inner, "when x > 0: do 3", labels=LABELS).to_python()
+    with pytest.raises(Error, match="twice in a step"):
+        patched(Noise(), inner, "when x > 0: ask as if x = -1", labels=LABELS).to_python()
+
+
 def test_a_masked_action_is_not_taken(tmp_path):
     class Masked(Noise):
         def action_masks(self):

@@ -166,6 +166,11 @@ class _Writer:
                 f"chosen.flat[{part}] = np.clip(chosen.flat[{part}], {effect.low}, {effect.high})",
             ]
         elif isinstance(effect, AsIf):
+            if self.patch.remembering:
+                raise Error(
+                    f"`{effect}` would call `policy` twice in a step, and this one has a memory, "
+                    "which would then be a step ahead. Run the patch with `start()`."
+                )
             self.imports |= {"copy", "numbers"}
             action, seen = "policy(seen)", "obs"
             for name, term in effect.changes:

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cfpdsl.core.actions import Actions
 from cfpdsl.core.letters import Reader, component
-from cfpdsl.core.policy import Policy
+from cfpdsl.core.policy import FOLLOW, Policy
+from cfpdsl.core.problem import Problem
 from cfpdsl.core.step import Step, Valuation
-from cfpdsl.core.values import keep
+from cfpdsl.core.values import identity, keep
 from cfpdsl.errors import Error, listing, said
 from cfpdsl.ops import PROPOSED, AsIf, Atom, Clamp, Do, Formula, Rule, variable_path
 from cfpdsl.ops.formula import PAST
+from cfpdsl.sim.introspection import parts
 from cfpdsl.sim.labels import Labeller
 from cfpdsl.sim.masks import Masks
 from cfpdsl.sim.places import MASK, Place
+from cfpdsl.sim.rollout import rollout
 
 _Operator = Callable[[list[bool], Sequence[int], Sequence[bool], int], bool]
 # Each takes the truth of the nodes now, its arguments' numbers, the truth before, and its own.
@@ -56,6 +60,43 @@ class _Memory(NamedTuple):
     mask: tuple[bool, ...] | None
 
 
+class _Instance:
+    """The environment object that labels read. It must move on whenever the observation does."""
+
+    def __init__(self, problem: Problem, labels: list[str]) -> None:
+        self._layers, self._labels = problem.live.layers, labels
+        self._last: tuple[Hashable, Any] | None = None
+        stale = list[bool]()
+
+        def watch(step: Step, _: object) -> bool:
+            stale.append(self._stale(step))
+            return len(stale) > 5
+
+        rollout(problem, FOLLOW, 0, watch=watch)
+        self._visible = not any(stale)  # a state that is all in C tells nothing
+
+    def _stale(self, step: Step) -> bool:
+        last, now = self._last, (identity(step.obs), _contents(self._layers, 3))
+        self._last = now
+        return bool(last and step.action is not None and last[0] != now[0] and last[1] == now[1])
+
+    def check(self, step: Step) -> None:
+        if self._visible and self._stale(step):
+            raise Error(
+                f"The patch reads {listing(self._labels)} from the environment object that it was "
+                "made with, and another is being played. Make an agent for each environment: "
+                "`cfpdsl.patched(env, policy, answer.rules, labels=...)`."
+            )
+
+
+def _contents(holder: Any, depth: int) -> Any:
+    """The values that an object holds, as far as they are quick to read."""
+    if isinstance(holder, int | float | str | np.generic | np.ndarray):
+        return identity(holder)
+    held = islice(parts(holder).values(), 100 if depth else 0)
+    return id(holder), [_contents(part, depth - 1) for part in held]
+
+
 def names_of(atom: Atom) -> tuple[str, ...]:
     """The labels and variables that an atom reads."""
     return () if atom.kind == "did" else atom.names
@@ -88,6 +129,9 @@ class Patch(Policy):
     """
 
     stateful = True
+    remembering = False
+    """Whether the reference is known to have a memory of its own."""
+    _instance: _Instance | None = None
 
     def __init__(
         self,
@@ -132,6 +176,13 @@ class Patch(Policy):
     @property
     def rules(self) -> Rules:
         return self._rules
+
+    def deploy(self, problem: Problem) -> None:
+        """Ready it for use outside the simulator. This may take a few steps."""
+        simulator = problem.live
+        self.remembering = simulator.reference.stateful and not simulator.reference.masked
+        hidden = {*self.needs} - {MASK, "reward", "info", *dict(simulator.labeller.step_tests)}
+        self._instance = _Instance(problem, sorted(hidden)) if hidden else None
 
     def with_rules(self, rules: Iterable[Rule]) -> Patch:
         """The patch of some of its rules."""
@@ -229,6 +280,8 @@ class Patch(Policy):
             )
         if not (self.labelled and self._labeller):
             return Valuation()
+        if self._instance:
+            self._instance.check(step)
         try:
             # A step's labels include those of the declared task, which may read the reward.
             of_step = any(name in self.needs for name, _ in self._labeller.step_tests)
@@ -258,8 +311,8 @@ class Patch(Policy):
     def _with_proposed(self, memory: Any, agent: Any) -> Any:
         if not self._proposed:
             return memory.numbers
-        parts = {n: component(n, agent.proposed, variable_path(n)[1]) for n in self._proposed}
-        return memory.numbers | parts
+        given = {n: component(n, agent.proposed, variable_path(n)[1]) for n in self._proposed}
+        return memory.numbers | given
 
     def act(self, memory: Any, obs: Any, agent: Any = None) -> Any:
         position = self.fired(memory, agent)
