@@ -106,7 +106,9 @@ def test_the_mountain_car_agent_is_trained_and_repaired(example):
     names = example("mountain_car")
     env = names["env"]
     assert training["mean_return"](env, names["net"], range(20)) > -120
-    assert training["train"](generations=1)["w1"].shape == names["net"]["w1"].shape
+    before, after = (training["train"](generations, seed=2) for generations in (0, 3))
+    assert training["mean_return"](env, before, range(10)) == -200  # it never arrives
+    assert training["mean_return"](env, after, range(10)) > -180
     gentle = []
     for seed in range(50):
         obs, terminated, truncated, fastest = env.reset(seed=seed)[0], False, False, 0

@@ -157,6 +157,24 @@ def test_a_preference_with_memory(pref, remembers):
     assert verify(Road(), answer, pref, labels=ROAD, episodes=100, min_probability=0.8)
 
 
+def test_a_patch_that_reads_the_environment_is_refused_in_another_instance():
+    class Blind(Road):
+        observation_space = spaces.Discrete(41)
+
+        def reset(self, **options):
+            return 0 * len(super().reset(**options)), {}
+
+        def step(self, action):
+            return self.time + 1, *super().step(action)[1:]
+
+    env = Blind()
+    labels = {"v": lambda _: env.v, "goal": lambda _: bool(env.x >= 10)}
+    answer = repair(env, forward, "G(v < 0.7)", labels=labels, budget=steps(8000)).satisfying(0)[0]
+    assert answer.policy.needs == ("v",) and play(env, answer.start(), 0)[1]
+    with pytest.raises(Error, match="another is being played"):
+        play(Blind(), answer.start(), 0)
+
+
 def test_a_boolean_label_that_is_an_entry_of_the_observation():
     class Coin(Lottery):
         observation_space = spaces.MultiBinary(1)
@@ -257,13 +275,25 @@ def test_the_intervals_of_a_result_cover_together():
     assert abs(np.mean(errors)) < 3 * np.std(errors) / np.sqrt(len(errors))  # so nothing is overfit
 
 
-def test_blackjack_never_busts():
+def test_blackjack_hits_exactly_while_it_cannot_bust():
     env = gym.make("Blackjack-v1")
     options = {"goal": "true", "budget": steps(12_000)}
     result = repair(env, lambda obs: int(obs[0] < 17), "G(player <= 21)", **options)
     answer = result.satisfying(0)[0]
-    for player, dealer in itertools.product(range(12, 22), range(1, 11)):
-        assert answer.start()((player, dealer, 0)) == 0  # any hit might bust
+    assert answer.probability == 1 > answer.reference_probability
+    for player, dealer in itertools.product(range(4, 22), range(1, 11)):
+        assert answer.start()((player, dealer, 0)) == (player < 12)
+
+
+def test_a_lower_probability_buys_fewer_deviations():
+    env, options = gym.make("Blackjack-v1"), {"goal": "true", "seed": 4, "budget": steps(12_000)}
+    result = repair(
+        env, lambda obs: int(obs[0] < 17), "G(player <= 21)", min_probability=0.8, **options
+    )
+    likeliest, *_, leanest = result.satisfying(0)
+    assert 0.8 <= leanest.probability < likeliest.probability
+    assert leanest.deviations < 0.8 * likeliest.deviations
+    assert any(leanest.start()((12, dealer, 0)) for dealer in range(1, 11))  # it risks a bust
 
 
 def optimal(env):
@@ -305,7 +335,7 @@ def test_taxi_over_all_starts_beside_the_optimum():
                 break
         good.append(done and (1, 2) not in cells)
     low, high = answer.intervals["probability"]
-    assert low <= np.mean(good) <= high and np.mean(good) > 0.9
+    assert low <= np.mean(good) <= high and np.mean(good) == pytest.approx(24 / 25)
     assert answer.best_probability == pytest.approx(24 / 25)  # one start in 25 is in that cell
 
 

@@ -42,7 +42,8 @@ def test_mutants(name):
     mutations = Mutations(features, list(features.literals.values()), 3, random.Random(0))
     clauses, fired = (), 0
     for number in range(400):
-        clauses, episode = mutations.mutate(clauses, runs), episodes[number % 20]
+        episode, run = episodes[number % 20], runs[number % 20]
+        clauses = mutations.mutate(mutations.draw(clauses, run), clauses, run, runs)
         patch = features.patch(clauses)
         assert tuple(loads(str(patch.rules)).rules) == patch.rules
         agent, positions = Agent(patch, simulator.reference), []
@@ -50,7 +51,7 @@ def test_mutants(name):
             agent.observe(Step(obs, action))
             assert simulator.env.action_space.contains(patch.act(agent.memory, obs, agent))
             positions.append(patch.fired(agent.memory, agent))
-        believed = features.firing(clauses, runs[number % 20].rows)
+        believed = features.firing(clauses, run.rows)
         assert positions == [None if at < 0 else at for at in believed], patch.rules
         fired += np.any(believed >= 0)
     assert fired > 100

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from cfpdsl.answers.result import Result
 from cfpdsl.core.budget import Meter
 from cfpdsl.core.ending import ambiguous_episodes
 from cfpdsl.core.evaluation import Evaluation, RuleUse, Sample
+from cfpdsl.core.monitor import dominates
 from cfpdsl.core.policy import FOLLOW, Agent
 from cfpdsl.core.problem import Analysis, Candidate, Cause, Problem, Solution
 from cfpdsl.core.step import Step
@@ -26,6 +28,7 @@ from cfpdsl.sim.rollout import rollout
 
 _SEARCH = 0.75  # the search's share of the budget
 _EPISODES = 200, 5_000, 30_000  # for each patch: usually, at most, and the steps that suffice
+_FEW = 100  # episodes for each, below which fewer patches are measured
 _WITHOUT = 20, 50  # the episodes of a patch without a rule: the fewest that count, and usually
 _FOUND, _ENOUGH = 0.05, 0.95  # by default, the success that lists a patch, and the reference
 
@@ -36,6 +39,7 @@ class _Measured:
     def __init__(self, problem: Problem, candidate: Candidate) -> None:
         assert isinstance(candidate.policy, Patch) and candidate.target is not None
         self.problem, self.patch, self.target = problem, candidate.policy, candidate.target
+        self.patch.deploy(problem)
         self.sample, self.fires = Sample(problem.monitor), list[list[int]]()
         self.without = [list[bool]() for _ in self.patch.rules]
 
@@ -64,6 +68,14 @@ class _Measured:
                 episode = rollout(problem, patch, *start, meter=meter, labeller=labeller)
                 outcome = problem.monitor.judge(episode)
             successes.append(outcome.meets(self.target))
+
+    @cached_property
+    def merits(self) -> tuple[float, float, float]:
+        figures = self.sample.evaluation(self.target).figures
+        return figures.probability, -figures.deviations, -len(self.patch.rules)
+
+    def dominated(self, others: Sequence[_Measured]) -> bool:
+        return any(o.target == self.target and dominates(o.merits, self.merits) for o in others)
 
     def evaluation(self, reference: Sample, confidence: float) -> Evaluation:
         without = [
@@ -142,9 +154,7 @@ def _covers(one: Candidate, other: Candidate) -> bool:
     return one.policy.rules == other.policy.rules and theirs != ours == ours | theirs
 
 
-def _measure(
-    problem: Problem, reference: Sample, patches: Sequence[_Measured], meter: Meter
-) -> None:
+def _measure(problem: Problem, reference: Sample, patches: list[_Measured], meter: Meter) -> None:
     """Play all on the same fresh starts, by turns, so that any stop leaves them comparable."""
 
     def play(number: int, meter: Meter | None) -> None:
@@ -157,13 +167,20 @@ def _measure(
     before, began = meter.steps, meter.elapsed
     for policy in (FOLLOW, *(patch.patch for patch in patches)) * (not meter.interrupted):
         rollout(problem, policy, *start_of(problem, 0))
-    each = max(meter.steps - before, 1)
-    length = each / (1 + len(patches))
+    spent, took = max(meter.steps - before, 1), max(meter.elapsed - began, 1e-9)
+    length = spent / (1 + len(patches))
+    episodes = min(meter.steps_left / spent, meter.seconds_left / took) * (1 + len(patches))
+    for patch in reversed(patches):  # a target's less likely patches must not crowd out its first
+        if episodes / (1 + len(patches)) < _FEW and any(
+            other.target == patch.target for other in patches[: patches.index(patch)]
+        ):
+            patches.remove(patch)
+    each = length * (1 + len(patches))
     meter.reserve = math.ceil(3 * len(patches) * length + 2 * length)  # for the baselines
     usual, most, steps = _EPISODES
     several = [patch for patch in patches if len(patch.without) > 1]
-    rounds = meter.steps_left / each, meter.seconds_left / max(meter.elapsed - began, 1e-9)
-    count = min(max(usual, steps / length), most, min(rounds) * (0.65 if several else 0.92))
+    rounds = min(episodes / (1 + len(patches)), meter.steps_left / each)
+    count = min(max(usual, steps / length), most, rounds * (0.65 if several else 0.92))
     count = usual if meter.interrupted else max(1, int(count))
     meter.status = lambda: f"measuring on fresh starts: {len(reference):,} of {count:,}"
     play(0, None)
@@ -207,7 +224,7 @@ def _listed(
     for patch in patches:
         share, before = patch.sample.share(patch.target), reference.share(patch.target)
         best[patch.target] = max(best[patch.target], share)
-        if share > before and share >= (least or _FOUND):
+        if share > before and share >= (least or _FOUND) and not patch.dominated(patches):
             if unclear := patch.sample.ambiguous:
                 raise ambiguous_episodes(reference.examples()[0].episode, unclear)
             evaluation = patch.evaluation(reference, confidence)

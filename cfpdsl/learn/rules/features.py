@@ -87,6 +87,10 @@ def rounded(number: float, scale: float) -> float:
     return round(float(number), -math.floor(math.log10(scale / 25))) + 0.0
 
 
+def _varies(values: Any) -> bool:
+    return bool(np.nanmin([*values, np.inf]) < np.nanmax([*values, -np.inf]))
+
+
 def _variable(name: str) -> Term:
     return Term(((name, 1),))
 
@@ -122,12 +126,14 @@ class Features:
         self._arrange([*self._numbers(numbers, atoms), *map(self._flag, flags)])
         rows = np.concatenate([self.rows(episode) for episode in episodes])
         read = {name for atom in atoms for name in (*names_of(atom), atom.name)}
+        # Rules would memorise states by their numbers, so labels replace those if they can.
+        labelled = rows[:, [column.name != "obs" for column in self.columns]]
+        numbered = len(set(map(bytes, labelled))) < len(set(map(bytes, rows)))
         self._arrange(
             [
                 self._typed(column, values)
                 for column, values in zip(self.columns[: self.proposed], rows.T)
-                if column.name in read
-                or np.nanmin([*values, np.inf]) < np.nanmax([*values, -np.inf])
+                if column.name in read or (_varies(values) and (numbered or column.name != "obs"))
             ]
         )
         rows = np.concatenate([self.rows(episode) for episode in episodes])

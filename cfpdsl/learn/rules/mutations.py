@@ -14,8 +14,10 @@ from cfpdsl.learn.rules.trials import ScoredRun
 
 _OPPOSITE = {"<": ">", ">": "<", "=": "!=", "!=": "="}
 _SIGN = {">": 1, "<": -1}
-_CHANGES = {"nudge": 5, "shake": 2, "tilt": 1.5, "narrow": 2, "widen": 1, "retest": 0.7}
-_CHANGES |= {"effect": 1, "tune": 2, "drop": 0.7, "mirror": 0.7, "latch": 0.7, "promote": 0.3}
+# The weight of each change, for an episode that fails and for one that succeeds.
+_CHANGES = {"add": (3.5, 0.8), "drop": (0.7, 0.7), "effect": (1, 1), "tune": (2, 2)}
+_CHANGES |= {"nudge": (5, 1), "shake": (2, 1), "tilt": (1.5, 2), "tighten": (0.7, 5)}
+_CHANGES |= {"narrow": (1.3, 4), "widen": (1.3, 1), "retest": (0.7, 0.3), "latch": (0.7, 0.3)}
 
 
 class Mutations:
@@ -40,39 +42,48 @@ class Mutations:
             for root, c in zip(roots, self.columns)
         ]
 
-    def mutate(self, clauses: Clauses, runs: Sequence[ScoredRun], add: bool = False) -> Clauses:
-        """One change, which may turn out to be none. With `add`, it is a new rule."""
-        rng, failed = self.rng, [run for run in runs if not run.succeeds]
-        run = rng.choice(failed if failed and rng.random() < 0.8 else runs)
-        changed = list(clauses)
-        if add or not clauses or rng.random() < (0.15 if failed else 0.055):
+    def draw(self, clauses: Clauses, run: ScoredRun) -> str:
+        """A kind of change that suits an episode."""
+        weights = [pair[run.succeeds] for pair in _CHANGES.values()]
+        untouched = not (run.succeeds or run.deviations) and self.rng.random() < 0.3
+        return "add" if untouched or not clauses else self.rng.choices([*_CHANGES], weights)[0]
+
+    def mutate(
+        self,
+        change: str,
+        clauses: Clauses,
+        run: ScoredRun,
+        runs: Sequence[ScoredRun],
+        at: int | None = None,
+    ) -> Clauses:
+        """Change the rule `at`, or any, with an eye to one of the runs. It may stay as it was."""
+        rng, changed = self.rng, list(clauses)
+        if change == "add":
             if len(changed) == self.max_rules:
                 changed.pop(rng.randrange(len(changed)))
             changed.insert(rng.choice([0, len(changed)]), self._rule(run, runs))
             return tuple(changed)
-        (change,) = rng.choices(list(_CHANGES), list(_CHANGES.values()))
-        at = rng.randrange(len(clauses))
-        if change in ("drop", "promote"):
-            changed[:0] = [changed.pop(at)] * (change == "promote")
-            return tuple(changed)
-        firing = np.flatnonzero(self.features.firing(clauses, run.rows) == at)
-        step = rng.choice(firing.tolist() or range(len(run.rows)))
-        if change != "mirror":
-            changed[at] = self._change(change, clauses[at], run.rows, step)
-        elif len(clauses) < self.max_rules:
-            changed.insert(at + 1, self._mirror(clauses[at], run.rows, step))
+        at = rng.randrange(len(clauses)) if at is None else at
+        # A boundary that turned about the failing episode's states would leave that as it is.
+        run = rng.choice(runs) if change in ("tilt", "shake") else run
+        if change == "drop":
+            del changed[at]
+        elif change in ("tighten", "halve", "narrow"):
+            changed[at] = self._trimmed(change, clauses, at, runs)
+        else:
+            firing = np.flatnonzero(self.features.firing(clauses, run.rows) == at)
+            step = rng.choice(firing.tolist() or range(len(run.rows)))
+            changed[at] = self._change(change, clauses[at], run, step)
         return tuple(changed)
 
-    def _change(self, change: str, clause: Clause, rows: Any, step: int) -> Clause:
-        tests, effect = list(clause.tests), clause.effect
+    def _change(self, change: str, clause: Clause, run: ScoredRun, step: int) -> Clause:
+        tests, effect, rows = list(clause.tests), clause.effect, run.rows
         if change == "shake":
-            tests, effect = [self._nudge(test, rows) for test in tests], self._tune(effect)
+            tests, effect = [self._nudge(test, run, rows) for test in tests], self._tune(effect)
         elif change == "effect":
             effect = self._effect(rows[step])
         elif change == "tune":
             effect = self._tune(effect)
-        elif change == "narrow":
-            tests += [self._test(rows, step)] * (len(tests) < MAX_TESTS)
         elif tests:
             test = tests.pop(self.rng.randrange(len(tests)))
             held = rows[self.features.holds(tests, rows)]
@@ -82,10 +93,35 @@ class Mutations:
                 latched = _negated(test)._replace(past=0 if test.past else -1)
                 tests.append(latched if test.column < self.features.proposed else test)
             elif change == "nudge":
-                tests.append(self._nudge(test, held if len(held) else rows))
+                tests.append(self._nudge(test, run, held if len(held) else rows))
             elif change == "tilt":
                 tests.append(self._tilt(test, held if len(held) else rows))
         return _clause(tests, effect)
+
+    def _trimmed(self, change: str, clauses: Clauses, at: int, runs: Sequence[ScoredRun]) -> Clause:
+        """With a tighter bound, or a new test, that cuts off a share of the rule's deviations."""
+        rng, (tests, effect) = self.rng, clauses[at]
+        some = rng.sample(runs, min(len(runs), 8))
+        parts = [r.rows[r.deviating & (self.features.firing(clauses, r.rows) == at)] for r in some]
+        rows, bounds = np.concatenate(parts), [test for test in tests if test.relation in _SIGN]
+        if not len(rows):
+            return clauses[at]
+        if bounds and change != "narrow":
+            test = rng.choice(bounds)
+            share = rng.uniform(0.2, 0.8) if change == "halve" else 0.4 * 40 ** -rng.random()
+        else:
+            test = self._present(rows, rng.randrange(len(rows)))._replace(other=0, weight=0.0)
+            if self.literals and rng.random() < 0.5:
+                test = self._literal(some[0].rows)
+            share = 0.5 * 8 ** -rng.random()
+        if test.past:
+            test = self._moved(test, 0.6 * abs(self._step()) * test.past)
+        elif test.relation in _SIGN:
+            values = np.nan_to_num(test.term(rows), posinf=0, neginf=0)
+            value = np.quantile(values, share if test.relation == ">" else 1 - share)
+            test = self._moved(test._replace(value=value), 0)
+        kept = [other for other in tests if other != test._replace(value=other.value)]
+        return _clause([*rng.sample(kept, min(len(kept), MAX_TESTS - 1)), test], effect)
 
     # New rules
 
@@ -94,10 +130,10 @@ class Mutations:
         rng, rows, last = self.rng, run.rows, min(max(run.blame, 1), len(run.rows))
         lag = rng.randint(1, last) if rng.random() < 0.5 else int((last + 1) ** rng.random())
         step, style = last - min(lag, last), rng.random()
-        if style < 0.3 and self.literals:
+        if style < (0.4 if self.features.real else 0.15) and self.literals:
             tests = self._from_target(run, rows[min(last, len(rows) - 1)])
             tests += [self._test(rows, step)] * (rng.random() < 0.4)
-        elif style < 0.6 and run.lost:
+        elif style < 0.7 and run.lost:
             step = last - int(min(last, 3) ** rng.random()) if not self.features.real else step
             tests = self._separating(run, step, runs)
         else:
@@ -120,7 +156,7 @@ class Mutations:
             else:
                 tests.append(self._moved(test, -1.5 * abs(self._step())))
         bounds = [t for t in tests if t.column in self._summands and t.relation in _SIGN]
-        if len(bounds) == 2 and not any(test.past for test in bounds) and rng.random() < 0.4:
+        if len(bounds) == 2 and not any(test.past for test in bounds) and rng.random() < 0.5:
             # Two bounds meet in a corner, which one slanted bound cuts off sooner.
             first, second = sorted(bounds)
             unit = self.scales[first.column] / self.scales[second.column]
@@ -136,7 +172,7 @@ class Mutations:
         bad = [r.rows[r.blame - lag] for r in others if not r.succeeds and r.blame >= lag > 0]
         before, usual = np.array([run.rows[step], *bad]), np.concatenate([r.rows for r in others])
         usual, tests = usual[:: len(usual) // 300 + 1], list[Test]()
-        for _ in range(self.rng.randint(1, MAX_TESTS)):
+        for _ in range(self.rng.choice([1, 2, MAX_TESTS, MAX_TESTS])):
             drawn = [self._present(run.rows, step) for _ in range(min(2 * len(self.columns), 60))]
             held = [[self.features.holds([t], rows) for rows in (before, usual)] for t in drawn]
             gains = [ours.mean() - (theirs.mean() if len(usual) else 1) for ours, theirs in held]
@@ -149,12 +185,15 @@ class Mutations:
     def _test(self, rows: Any, step: int) -> Test:
         """A test that holds at this step."""
         if self.literals and self.rng.random() < 0.1:
-            test = self.rng.choice(self.literals)
-            test = _negated(test) if self.features.holds([test], rows[:1])[0] else test
-            return test._replace(
-                past=1 if self.features.holds([test], rows[: step + 1]).any() else -1
-            )
+            test = self._literal(rows)
+            held = self.features.holds([test], rows[: step + 1]).any()
+            return test._replace(past=1 if held else -1)
         return self._present(rows, step)
+
+    def _literal(self, rows: Any) -> Test:
+        """One of the target's atoms or its negation, whichever is false as the episode begins."""
+        test = self.rng.choice(self.literals)
+        return _negated(test) if self.features.holds([test], rows[:1])[0] else test
 
     def _present(self, rows: Any, step: int) -> Test:
         rng, column = self.rng, self._column(range(len(self.columns)))
@@ -173,7 +212,7 @@ class Mutations:
 
     def _column(self, among: Sequence[int]) -> int:
         focus = [i for i in self.focus if i in among]
-        if focus and self.rng.random() < 0.35:
+        if focus and self.rng.random() < 0.5:
             return self.rng.choice(focus)
         return self.rng.choices(among, [self.shares[i] for i in among])[0]
 
@@ -204,19 +243,6 @@ class Mutations:
         low, high = self._bounds(part)
         return min(max(rounded(value, (high - low) / 2 or 1), low), high)
 
-    def _mirror(self, clause: Clause, rows: Any, step: int) -> Clause:
-        """The rule for the other side, in the variables that swing about zero."""
-
-        def flipped(test: Test) -> Test:
-            swings = abs(rows[:, test.column].mean()) < 0.5 * self.scales[test.column]
-            if not swings or test.absolute or "=" in test.relation:
-                return test
-            return _negated(test)._replace(value=-test.value)
-
-        kind, target, a, b = clause.effect
-        effect = Effect(kind, target, a, -b) if kind == "ask" else self._effect(rows[step])
-        return _clause(list(map(flipped, clause.tests)), effect)
-
     # Numbers
 
     def _step(self) -> float:
@@ -231,14 +257,16 @@ class Mutations:
         real = self.columns[test.column].kind == "real"
         return test._replace(value=rounded(value, scale) if real else float(round(value)))
 
-    def _nudge(self, test: Test, rows: Any) -> Test:
+    def _nudge(self, test: Test, run: ScoredRun, rows: Any) -> Test:
+        """Most often so that the rule fires more after a violation, and else less."""
         if test.weight and self.rng.random() < 0.5:
             return self._tilt(test, rows)
         if self.columns[test.column].kind == "integer":
             if self.rng.random() < 0.3:
                 return test._replace(relation=self.rng.choice("<>="))
             return test._replace(value=test.value + self.rng.choice([-2, -1, -1, 1, 1, 2]))
-        return self._moved(test, 0.6 * self._step())
+        tighter = run.violated == (self.rng.random() < 0.15)
+        return self._moved(test, 0.6 * abs(self._step()) * (test.past or 1) * (2 * tighter - 1))
 
     def _tilt(self, test: Test, rows: Any, spread: float = 0) -> Test:
         """Turn the boundary about the states nearest to it, by weighing in a second variable."""
@@ -268,29 +296,6 @@ class Mutations:
             scale = max(abs(b), self.scales[target])
             return effect._replace(b=rounded(b + self._step() * scale, scale))
         return effect
-
-    def further(self, before: Clauses, after: Clauses) -> Clauses | None:
-        """Carry on with a change of numbers that helped."""
-        if len(before) != len(after):
-            return None
-        factor, changed = self.rng.choice([0.5, 1, 2]), []
-        for old, (tests, effect) in zip(before, after):
-            if shape(old) != shape(Clause(tests, effect)):
-                return None
-            moved = []
-            for was, test in zip(old.tests, tests):
-                if was != test and "=" not in test.relation:
-                    unit = self.scales[test.column] / self.scales[test.other]
-                    weight = rounded(test.weight + factor * (test.weight - was.weight), unit)
-                    value = test.value + factor * (test.value - was.value)
-                    test = self._moved(test._replace(value=value, weight=weight), 0)
-                moved.append(test)
-            if effect.kind == "ask" and effect != old.effect:
-                a, b = (x + factor * (x - was) for x, was in zip(effect[2:], old.effect[2:]))
-                scale = max(abs(b), self.scales[effect.target])
-                effect = effect._replace(a=rounded(a, 2), b=rounded(b, scale))
-            changed.append(_clause(moved, effect))
-        return tuple(changed)
 
     def simpler(self, clauses: Clauses) -> Iterator[Clauses]:
         """The patch without a rule, a test or a weight, with a plainer effect, or a digit less."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
 from cfpdsl.learn.rules.features import Clauses
@@ -18,11 +18,12 @@ from cfpdsl.learn.rules.trials import DEVIATIONS, Individual, Trials
 
 _LINEAGES = 12
 _FEWEST, _AMPLE, _MOST = 3, 200, 2_000  # starts
-_EVALUATIONS = 14  # on all the last starts, that the whole budget would pay for
+_EVALUATIONS = 17  # on all the last starts, that the whole budget would pay for
 _BROOD = 12  # mutants screened before one is played on all the starts
-_EXPLORING = 0.1  # the share of the budget in which most mutants are single new rules
+_EXPLORING = 0.15  # the share of the budget in which most mutants are single new rules
 _FUTILE = 0.01  # a smaller share of the loss is not worth a race to the end
 _MUTATION = 10  # the work of making a mutant, in steps
+_TRIMS = 60  # mutants in each round of trading success for deviations
 _PATIENCE = 3_000  # mutants without an improvement
 
 
@@ -37,17 +38,17 @@ class Evolution:
         self.population = [trials.reference]
         self.others: list[Individual] = []
         """Patches that may have fewer rules or fewer deviations than the best."""
-        self._kept: Individual | None = None
         self.count = 0
         """The starts in use."""
         self.most = _MOST
         self._seen: set[Clauses] = set()
         self._refuted: dict[int, int] = {}  # for a start, when a mutant last failed on it alone
         self._mutants = self._improved = 0
+        self._patient = False
 
     @property
     def best(self) -> Individual:
-        return self._kept or self.population[0]
+        return self.population[0]
 
     @property
     def progress(self) -> float:
@@ -62,12 +63,14 @@ class Evolution:
     def success(self, individual: Individual) -> float:
         return fmean([run.succeeds for run in individual.runs.values()] or [0])
 
-    def deviations(self, individual: Individual) -> float:
-        return fmean([run.deviations for run in individual.runs.values()] or [0])
+    def deviations(self, individual: Individual, other: Individual | None = None) -> float:
+        """The mean, over the starts that the other has played too."""
+        starts = individual.runs.keys() & (other or individual).runs.keys()
+        return fmean([individual.runs[start].deviations for start in starts] or [0])
 
     def run(self, guesses: Sequence[Clauses], least: float | None) -> None:
-        """Find the likeliest patch; then those with fewer rules, and leaner ones for `least`."""
-        trials, end = self.trials, 0.9 if least is None else 0.75
+        """Find the likeliest patch; then those with fewer rules, and with fewer deviations."""
+        trials, end = self.trials, 0.78 if least is None else 0.7
         trials.calibrate(range(min(self.most, _FEWEST + 1)))
         self._grow(min(max(_FEWEST, int(min(200 / trials.cost, self._affordable / 8))), self.most))
         for clauses in guesses:
@@ -84,22 +87,38 @@ class Evolution:
         ]
         while len(clauses := fewer.clauses) > 1 and self.success(fewer) > self.success(best) / 2:
             shorter = [clauses[:i] + clauses[i + 1 :] for i in range(len(clauses))]
-            tried = [self._played(each, fewer, self.count // 6 + 1) for each in shorter]
+            tried = [self._played(each, fewer, range(self.count // 6 + 1)) for each in shorter]
             fewer = min(tried, key=lambda each: trials.score(each, len(each.runs)))
             self._score(fewer)
             self.others.append(fewer)
-        self._kept, self.population = best, [best]
-        for factor, stop in ((4, 0.89), (16, 0.98)) if least and best.clauses else ():
-            trials.weight = factor * DEVIATIONS
-            self._evolve(stop)
-            self.others.append(self._simplified(self.population[0], 0))
+        # Each step gains little now, so the race is patient, and margins are left out as noise.
+        self._patient, trials.widths, size = True, [], max(self.count // 4 + 1, 12)
+        best = self._tightened(best, self._order(best)[:size], 2, end + 0.13)
+        # The hardest starts allow no failure, so success is traded on random ones.
+        usual = list(range(self.count))[: None if least else size]
+        floor = least + math.sqrt(least * (1 - least) / self.count) if least else 0
+        self.others += [best, self._tightened(best, usual, 100 if least else 5, 0.99, floor)]
+
+    def _tightened(
+        self, parent: Individual, screen: list[int], factor: float, stop: float, floor: float = 0
+    ) -> Individual:
+        """With tighter guards, where deviations weigh `factor` times as much as usual."""
+        self.trials.weight = factor * DEVIATIONS
+        self._seen.clear()
+        chain = [self._played(parent.clauses, parent, screen)]
+        for _ in range(_TRIMS if parent.clauses else 0):
+            if self.progress < stop:
+                self._mutate(chain, screen[0], screen, self.rng.choice(["tighten", "narrow"]))
+                chain[1:] = [each for each in chain[1:] if self.success(each) >= floor]
+        return chain[-1]
 
     def _score(self, individual: Individual) -> float:
-        return self.trials.score(individual, self.count)
+        """One failure among many starts is weak evidence, and easier to mend than deviations."""
+        return self.trials.score(individual, self.count, forgiven=self.count >= 8)
 
-    def _played(self, clauses: Clauses, parent: Individual, count: int) -> Individual:
+    def _played(self, clauses: Clauses, parent: Individual, starts: Iterable[int]) -> Individual:
         individual = self.trials.individual(clauses)
-        for start in range(min(count, self.count)):
+        for start in starts:
             self.trials.run(individual, start, parent)
         return individual
 
@@ -113,57 +132,84 @@ class Evolution:
         self.trials.adapt(self.population[0])
         self._seen.clear()
 
-    def _evolve(self, stop: float, end: float | None = None) -> None:
-        """Up to this progress. With an `end`, starts are added and lineages dropped towards it."""
+    def _evolve(self, stop: float, end: float) -> None:
+        """Up to this progress. Starts are added and lineages dropped towards the `end`."""
         trials, rng = self.trials, self.rng
-        self._improved = self._improved if end else self._mutants
         while (progress := self.progress) < stop:
-            size = max(1, round(_LINEAGES ** (1 - progress / (0.8 * end)))) if end else 1
-            del self.population[size:]
+            size = max(1, round(_LINEAGES ** (1 - progress / (0.8 * end))))
+            while len(self.population) > size:
+                self._retire(self.population[-1], self.population[0])
             best, success = self.population[0], self.success(self.population[0])
             # A patch that needs no rule, or that nothing improves, is put to the test at once.
             settled = success == 1 and not best.clauses
             settled |= success > 0 and self._mutants - self._improved > _PATIENCE
-            share = 1 if settled or not end else (progress / end) ** 3
+            share = 1 if settled else (progress / end) ** (6.5 - 4 * success)
             count = min(self.most, 2 * self.count, int(_FEWEST + share * self._affordable))
-            if end and success and count > 1.25 * self.count and progress < 0.93 * end:
+            if success and count > 1.25 * self.count and progress < 0.93 * end:
                 self._grow(count)
                 continue
             if settled:
                 return
-            chance = 0.7 if progress < _EXPLORING else 0.3 * (1 - success) * (size > 1)
+            room = len(self.population) < size
+            chance = 0.7 if progress < _EXPLORING or room else 0.3 * (1 - success) * (size > 1)
             rank = int(len(self.population) * rng.random() ** 2)
             parent = trials.reference if rng.random() < chance else self.population[rank]
             self._score(parent)
-            if (child := self._breed(parent)) is not parent:
-                self._admit(child, parent, size)
+            chain = self._breed(parent, stop)
+            if chain and not self._admit(chain[-1], parent, size) and len(chain) > 1:
+                self._admit(chain[len(chain) // 2 - 1], parent, size)  # it went too far
 
-    def _breed(self, parent: Individual) -> Individual:
-        """The end of a chain of mutants, each better than the last on the hardest starts."""
-        trials, mutations = self.trials, self.mutations
+    def _breed(self, parent: Individual, stop: float) -> list[Individual]:
+        """A chain of mutants, each better than the last on the hardest starts."""
         screen = self._order(parent)[: max(4, self.count // 12)]
-        brood = _BROOD if parent.clauses and len(screen) < self.count else 1
-        current, following = parent, None
-        while brood > 0 or following:
-            brood -= not following
-            clauses = following or mutations.mutate(current.clauses, list(current.runs.values()))
-            added, following = not following and len(clauses) > len(current.clauses), None
-            trials.work += _MUTATION
-            self._mutants += 1
-            if clauses in self._seen or clauses == current.clauses:
-                continue
-            self._seen.add(clauses)
-            child = trials.individual(clauses)
-            if self._race(child, current, current, screen):
-                following, current = mutations.further(current.clauses, clauses), child
-            elif added and len(clauses) < mutations.max_rules and self.rng.random() < 0.2:
-                # A rule may help only together with another, that deals with where it leads.
-                following = mutations.mutate(clauses, list(child.runs.values())[-1:], add=True)
-            elif not parent.clauses and self.progress < _EXPLORING:
-                return child
-        return current
+        brood = max(_BROOD, self.count // 2) if parent.clauses and len(screen) < self.count else 1
+        chain, mending = [parent], min(0.8, 0.2 + 4 * (1 - self.success(parent)))
+        for _ in range(brood):
+            if self.progress > stop:
+                break
+            runs = chain[-1].runs
+            failed = [start for start in screen if not runs[start].succeeds and runs[start].blame]
+            if failed and self.rng.random() < mending:
+                start = self.rng.choice(failed)
+                self._mutate(chain, start, [start, *(other for other in screen if other != start)])
+            else:
+                self._mutate(chain, self.rng.choice(screen), screen)
+        return chain[1:]
 
-    def _admit(self, child: Individual, parent: Individual, size: int) -> None:
+    def _mutate(
+        self, chain: list[Individual], start: int, screen: list[int], change: str = ""
+    ) -> None:
+        """Try a change that is drawn from the episode of one start, and what it suggests next."""
+        trials, mutations, rng = self.trials, self.mutations, self.rng
+        runs = [*(chain[0].runs | chain[-1].runs).values()]
+        change = change or mutations.draw(chain[-1].clauses, chain[-1].runs[start])
+        clauses = mutations.mutate(change, chain[-1].clauses, chain[-1].runs[start], runs)
+        while True:
+            trials.overhead += _MUTATION // 3
+            self._mutants += 1
+            if clauses in self._seen or clauses == chain[-1].clauses:
+                return
+            self._seen.add(clauses)
+            trials.overhead += _MUTATION
+            child, current = trials.individual(clauses), chain[-1]
+            if self._race(child, current, current, screen):
+                chain.append(child)
+                return
+            last, added = list(child.runs.values())[-1], len(clauses) > len(current.clauses)
+            overshoots = not (last.finishes or last.violated)
+            if overshoots and change in ("add", "effect", "halve") and rng.random() < 0.8:
+                change = "halve"  # it avoids the violation but stalls, so it fires too much
+            elif change == "add" and added and rng.random() < 0.2:
+                change = "add"  # it may help only together with one that deals with where it leads
+            elif change in ("add", "effect") and current.clauses and rng.random() < 0.5:
+                change = "effect"
+            else:
+                chain += [child] * (not chain[0].clauses and self.progress < _EXPLORING)
+                return
+            new = [at for at, clause in enumerate(clauses) if clause not in current.clauses]
+            clauses = mutations.mutate(change, clauses, last, [last], *new[:1])
+
+    def _admit(self, child: Individual, parent: Individual, size: int) -> bool:
         """Let it in if it beats its rival: the patch of its shape, its parent, or the worst."""
         shapes = set(map(shape, child.clauses))
         alike = (other for other in self.population if set(map(shape, other.clauses)) == shapes)
@@ -172,12 +218,17 @@ class Evolution:
         order = sorted(self._order(rival), key=lambda start: start not in child.runs)
         if self._race(child, parent, rival, order):
             if rival in self.population and (rival.clauses or crowded):
-                self.population.remove(rival)
-                if self.deviations(rival) < self.deviations(child):
-                    self.others = [*self.others[-2:], rival]
+                self._retire(rival, child)
             self.population.append(child)
             self.population.sort(key=self._score)
             self._improved = self._mutants if self.population[0] is child else self._improved
+        return child in self.population
+
+    def _retire(self, individual: Individual, better: Individual) -> None:
+        self.population.remove(individual)
+        leaner = self.deviations(individual) < self.deviations(better, individual)
+        if leaner and self.success(individual) > self.success(better) / 2:
+            self.others = [*self.others[-3:], individual]
 
     def _order(self, individual: Individual) -> list[int]:
         """The starts: by turns its worst, and those that last refuted a mutant."""
@@ -195,8 +246,8 @@ class Evolution:
         self, child: Individual, parent: Individual, rival: Individual, starts: Sequence[int]
     ) -> bool:
         """Whether the child beats the rival on these starts. It is dropped once it is behind."""
-        trials, extra = self.trials, child.size - rival.size
-        total = played = noise = 0.0
+        trials, extra = self.trials, self.trials.parsimony * (child.size - rival.size)
+        total = played = noise = scatter = 0.0
         futile = _FUTILE * fmean(trials.loss(rival.runs[start]) for start in starts[:50])
         for done, start in enumerate(starts, 1):
             ours, theirs = trials.run(child, start, parent, self.count >= 6), rival.runs[start]
@@ -207,8 +258,9 @@ class Evolution:
                 noise += gap**2
             if ours is not parent.runs.get(start):
                 played += 1
+                scatter += gap**2 * (self._patient and ours.succeeds and theirs.succeeds)
                 allowed = 0.02 / played if played < 3 else -futile * played
-                if total + extra * done > allowed:
+                if total + extra * done > allowed + math.sqrt(2 * scatter):
                     return False
         # Under noise a change trades failures for failures. A larger patch must gain more.
         return total + extra * len(starts) + (extra > 0) * math.sqrt(2 * noise) < 0
@@ -232,7 +284,7 @@ class Evolution:
 
     def _matches(self, child: Individual, parent: Individual) -> bool:
         trials, total, noise = self.trials, 0.0, 0.0
-        saved = (parent.size - child.size) * self.count
+        saved = trials.parsimony * (parent.size - child.size) * self.count
         for start in self._order(parent):
             ours, theirs = trials.run(child, start, parent, cut=True), parent.runs[start]
             total += (gap := trials.loss(ours) - trials.loss(theirs))

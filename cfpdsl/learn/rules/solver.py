@@ -27,7 +27,7 @@ MAX_TARGETS = 15
 _MOST_PATCHES = 4  # for a target, since each takes steps to measure
 _UNLIMITED = 2_000_000  # the steps to plan for, where the budget has no limit
 _SAMPLE = 2_000  # the steps from which the features are taken
-_LEANER = 0.93  # a patch with as many rules is listed if it has at most this share of deviations
+_LEANER = 0.98  # a patch with as many rules is listed if it has at most this share of deviations
 
 
 def start_of(problem: Problem, number: int, fresh: bool = False) -> Start:
@@ -150,9 +150,10 @@ def _front(search: Evolution, least: float | None) -> list[Individual]:
     floor = least or (success(best) + success(search.trials.reference)) / 2
     kept = [best]
     for other in sorted(others, key=lambda individual: -success(individual)):
-        tested = 2 * len(other.runs) > search.count
+        tested = 4 * len(other.runs) > search.count
         better = (
-            len(other.clauses) < len(one.clauses) or deviations(other) < _LEANER * deviations(one)
+            len(other.clauses) < len(one.clauses)
+            or deviations(other, one) < _LEANER * deviations(one, other)
             for one in kept
         )
         if other.clauses and tested and success(other) >= floor and all(better):

@@ -24,8 +24,9 @@ from cfpdsl.sim.rollout import Start, rollout
 
 FAILURE = 0.8  # the loss of an episode that fails
 DEVIATIONS = 0.7  # and of one that has nothing but deviations
+_NARROW = 0.15  # and of one that only just succeeds
 _RULE, _CONDITION, _DIGIT = 0.004, 0.001, 0.0001
-_SHORTEST = 50  # deviations count as a share of an episode at least this long
+_SHORTEST = 20  # deviations count as a share of an episode at least this long
 _RESET = 5  # the work of starting an episode, in steps
 
 
@@ -47,6 +48,10 @@ class ScoredRun:
     """The step at which it went wrong, or came closest to that."""
     lost: bool
     """Whether a formula had failed for good by then."""
+
+    @property
+    def violated(self) -> bool:
+        return any(self.violations)
 
 
 @dataclass(eq=False)
@@ -76,10 +81,12 @@ class Trials:
         self.machines = [(bit, m) for bit, m in bits if bit & (target | REQUIRED)]
         self.formulas = [strict(machine).formula for _, machine in self.machines]
         self._real = {features.columns[i].name for i in features.real}
-        self.work = 0.0
-        """The steps taken, and the like for the work that takes none."""
+        self.steps = self.overhead = 0
+        """The steps taken; and the work that takes none, in steps of a cheap environment."""
         self.weight, self.shaping = DEVIATIONS, 1.0
         """How much deviations count, and how much it counts how badly an episode fails."""
+        self.parsimony = 1.0
+        """How much a patch's size counts: more on few starts, which are easy to overfit."""
         self.usual = [1.0] * len(self.machines)
         self.widths = [0.0] * len(self.machines)
         self.length = math.inf
@@ -95,6 +102,7 @@ class Trials:
     def adapt(self, best: Individual) -> None:
         """Fit the loss to how well the best patch does by now."""
         good = [run for run in best.runs.values() if run.succeeds]
+        self.parsimony = max(1, math.sqrt(50 / len(best.runs)))
         self.shaping = max(0.2, 1 - 2 * len(good) / len(best.runs))
         for k, column in enumerate(zip(*(run.slacks for run in good))):
             if len(slacks := sorted(filter(math.isfinite, column))) >= 4:
@@ -102,9 +110,13 @@ class Trials:
                 self.widths[k] = 0.5 * spread * min(1, math.sqrt(30 / len(slacks)))
 
     @property
+    def work(self) -> int:
+        return max(self.steps, self.overhead)
+
+    @property
     def cost(self) -> float:
         """The work of an episode."""
-        return self.length + _RESET
+        return max(self.length, 2 * _RESET)
 
     def individual(self, clauses: Clauses) -> Individual:
         columns, size = self.features.columns, 0.0
@@ -122,15 +134,17 @@ class Trials:
         effort = self.weight * run.deviations / (run.deviations + max(self.length, _SHORTEST))
         if run.succeeds:
             close = (math.exp(-slack / w) for slack, w in zip(run.slacks, self.widths) if w)
-            return effort + 0.5 * max(close, default=0)
+            return effort + _NARROW * max(close, default=0)
         badness = sum(x / (x + usual) for x, usual in zip(run.violations, self.usual))
         badness /= len(self.usual) or 1
         return (
             0.3 * effort + FAILURE + self.shaping * (badness if run.finishes else 1 + badness / 5)
         )
 
-    def score(self, individual: Individual, count: int) -> float:
-        return fmean(self.loss(self.run(individual, i)) for i in range(count)) + individual.size
+    def score(self, individual: Individual, count: int, forgiven: int = 0) -> float:
+        """The mean loss on the first starts, but for so many of the worst."""
+        losses = sorted(self.loss(self.run(individual, i)) for i in range(count))
+        return fmean(losses[: count - forgiven]) + self.parsimony * individual.size
 
     def run(
         self,
@@ -145,7 +159,7 @@ class Trials:
         """
         if start not in individual.runs:
             known = parent.runs.get(start) if parent else None
-            self.work += 1
+            self.overhead += 1
             if parent and known and self._same(individual.clauses, parent.clauses, known):
                 individual.runs[start] = known
             else:
@@ -205,7 +219,7 @@ class Trials:
         except Unanswered:  # so no rule may ask, lest it fail where the search didn't look
             self.features.askable, individual.size = [], math.inf
             return self.run(self.reference, start)
-        self.work += len(episode) + _RESET
+        self.steps, self.overhead = self.steps + len(episode), self.overhead + _RESET
         last = letters[-1], episode.observations[-1], episode.rewards[-1]
         verdict = monitor.verdict(len(episode), episode.end == "terminated", *last)
         outcome = monitor.outcome(joint, sums, Verdict.FAILS if len(letters) > longest else verdict)
