@@ -12,8 +12,9 @@ nobody's: "labels %" gives them as the same share.
 
 A peer searches over six bursts, each a start, a length and an action. It minimises deviations plus
 the penalty that our local search uses, from the same margins, and is not charged for the steps
-before its first deviation. It gets four times our steps. If it gets as close, its steps until then
-are set against the smallest of our budgets, halving, that does.
+before its first deviation, so one that settles on deviating late or never can take many minutes. It
+gets four times our steps. If it gets as close, its steps until then are set against the smallest of
+our budgets, halving, that does.
 """
 
 import argparse
