@@ -41,6 +41,7 @@ from cfpdsl.sim.simulator import Simulator
 
 _EPISODES, _STEPS = (100, 1_000), 200_000  # by default: as many as fit these steps, within bounds
 _TERMINATED = "<terminated>"
+_TABLES = 8  # the seeds whose `P` is compared, since that may be large
 _MOST_EPISODES = 20_000  # that a high `min_probability`, or many listed starts, may ask for
 
 
@@ -121,6 +122,20 @@ def _starts(simulator: Simulator, count: int) -> Iterator[Hashable]:
     return (identity(simulator.reset(seed).obs) for seed in range(count))
 
 
+def _has_one_start(simulator: Simulator, count: int) -> bool:
+    """Whether the environment lists one start; or `reset` draws nothing, and these seeds agree."""
+    if listed := _listed_starts(simulator):
+        return listed == 1
+    starts, tables = set[Hashable](), set[Hashable]()
+    for seed, start in enumerate(_starts(simulator, count)):
+        starts.add(start)
+        if seed < _TABLES:
+            tables.add(identity(getattr(simulator.layers[-1], "P", None)))
+        if len(starts) > 1 or len(tables) > 1 or not simulator.generators.untouched(seed):
+            return False
+    return True
+
+
 def _computed(
     problem: Problem, given: Any, count: int, meter: Meter
 ) -> tuple[Result, tuple[Episode, ...]] | None:
@@ -133,11 +148,8 @@ def _computed(
         return None
     if policy_draws(problem_of(simulator, task, problem.seed, problem.question, True)):
         return None
-    if problem.question == "starts" and _listed_starts(simulator) != 1:
-        starts = _starts(simulator, count)
-        first = next(starts)
-        if any(start != first for start in starts):
-            return None
+    if problem.question == "starts" and not _has_one_start(simulator, count):
+        return None
     with suppress(StochasticPolicy, TooManyStates):
         known = Model(simulator, problem.seed, meter.budget, given)
         result = known.constrained(task, meter, reference_only=True)

@@ -5,7 +5,7 @@ import random
 import gymnasium as gym
 import numpy as np
 import pytest
-from lakes import greedy
+from lakes import TableWorld, greedy
 from mazes import Maze
 from scipy.stats import binomtest
 
@@ -86,3 +86,48 @@ def test_a_high_bound_gets_the_episodes_that_it_needs_and_a_budget_ends_them():
     assert verify(env, lambda obs: 1, "F(obs = 2)", min_probability=0.99)
     cut = verify(env, lambda obs: 1, "F(obs = 2)", min_probability=0.99, budget=Budget(steps=50))
     assert (bool(cut), cut.episodes) == (False, 25)
+
+
+def bet(win):
+    return {0: {0: [(win, 1, 1.0, True), (1 - win, 2, 0.0, True)]}, 1: {}, 2: {}}
+
+
+class Redrawn(TableWorld):
+    """Each seed has the same first observation, and `odds` gives its table."""
+
+    def __init__(self, odds):
+        super().__init__(bet(0.9), bet(0.9))
+        self.odds = odds
+
+    def reset(self, *, seed=None, options=None):
+        begun = super().reset(seed=seed)
+        self.P = self.table = bet(self.odds(self, seed))
+        return begun
+
+
+@pytest.mark.parametrize(
+    ("odds", "rate"),
+    [
+        (lambda env, seed: 0.9 if seed % 2 else 0.1, 0.5),
+        (lambda env, seed: 0.1 if env.np_random.random() < 1e-4 else 0.9, 0.9),
+        (lambda env, seed: 0.1 if random.random() < 1e-4 else 0.9, 0.9),
+    ],
+    ids=["by the seed", "rarely", "by a global generator"],
+)
+def test_one_seeds_table_is_not_taken_for_every_seeds(odds, rate):
+    found = verify(Redrawn(odds), [0] * 3, "F(obs = 1)", horizon=1, episodes=200)
+    low, high = found.intervals[0]
+    assert not found.exact and low < rate < high
+
+
+def test_a_reset_that_draws_nothing_has_one_start():
+    class Saving(Redrawn):
+        def snapshot(self):
+            return self.at
+
+        def restore(self, saved):
+            self.at = saved
+
+    env = Saving(lambda env, seed: 0.9)
+    found = verify(env, lambda obs: 0, "F(obs = 1)", horizon=50, episodes=20)
+    assert found.exact and found.probabilities[0] == pytest.approx(0.9)

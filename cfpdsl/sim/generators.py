@@ -11,6 +11,7 @@ import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -78,11 +79,18 @@ class Generators:
             seed = source.getrandbits(32)
             if isinstance(generator, np.random.Generator):
                 bits = generator.bit_generator
-                bits.state = type(bits)([seed, source.getrandbits(64)]).state
+                bits.state = _seeded(type(bits), seed, source.getrandbits(64))
             elif _is_torch(generator):
                 generator.manual_seed(seed)
             else:
                 generator.seed(seed)
+
+    def untouched(self, seed: int) -> bool:
+        """Whether each is as `seed` leaves it, or as Gymnasium's `reset` makes it for that seed."""
+        now = list(map(_position, (*self._fixed, *self._held)))
+        self.seed(seed)
+        fresh = _position(np.random.default_rng(seed))
+        return all(at in (_position(g), fresh) for at, g in zip(now, (*self._fixed, *self._held)))
 
     def advance(self) -> None:
         """Draw a number from each of the environment's generators."""
@@ -102,6 +110,11 @@ class Generators:
             else:
                 (getattr(generator, "setstate", None) or generator.set_state)(state)
         self._originals = {}
+
+
+@lru_cache(maxsize=16)
+def _seeded(kind: Any, *entropy: int) -> Any:
+    return kind(list(entropy)).state
 
 
 def _is_torch(generator: Any) -> bool:
