@@ -82,7 +82,7 @@ def ask(name, task, seed, steps):
         "seed": seed,
         "deviations": answer.deviations if answer else "none",
         "fewest known": task.fewest[seed] if task.fewest else "",
-        "pruned": not (result.guarantee.stop and result.guarantee.stop.text),
+        "pruned": not result.guarantee.unpruned,
         "steps": result.problem.live.steps,
         "CPU s": seconds,
         "own %": 100 * ticks["own"] / max(ticks["theirs"], 1),

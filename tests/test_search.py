@@ -17,7 +17,6 @@ from cfpdsl.core.budget import Meter
 from cfpdsl.core.policy import FOLLOW, Script
 from cfpdsl.core.task import task_of
 from cfpdsl.learn.search import Search
-from cfpdsl.learn.search.solver import UNPRUNED
 from cfpdsl.pipeline.runs import searched
 from cfpdsl.sim.rollout import rollout
 
@@ -211,10 +210,10 @@ def test_an_answer_needs_each_deviation_unless_the_result_says_that_it_may_not(k
     for budget in (400, 550, 700, 850, 1_000, 1_500, 4_000):
         result = asked(kind(), pref, budget=budget)
         for answer in result.satisfying(pref):
-            said.add(result.guarantee.stop.text)
-            if not result.guarantee.stop.text:
+            said.add("can do without" in str(result))
+            if not result.guarantee.unpruned:
                 check_minimal(kind(), answer, pref)
-    assert said == {"", UNPRUNED}
+    assert said == {False, True}
 
 
 def test_a_run_that_the_search_is_given_is_pruned_too():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 Reason = Literal[
@@ -62,6 +62,8 @@ class Guarantee:
     """The real steps that bear out that model."""
     rejected: str | None = None
     """What was seen that contradicts the environment's own model."""
+    unpruned: bool = False
+    """Whether a search ended before it had tried to drop each deviation of each answer."""
 
     @property
     def exact(self) -> bool:
@@ -72,6 +74,4 @@ class Guarantee:
         if not doubts:
             return self
         up_to = known if self.exact_up_to is None else min(known, self.exact_up_to)
-        return Guarantee(
-            up_to, self.stop, (*self.doubts, *doubts), self.source, self.steps, self.rejected
-        )
+        return replace(self, exact_up_to=up_to, doubts=(*self.doubts, *doubts))

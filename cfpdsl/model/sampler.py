@@ -16,7 +16,7 @@ from cfpdsl.errors import named
 from cfpdsl.model import diagnostics
 from cfpdsl.model.mdp import Mdp
 from cfpdsl.model.table import GOES_ON, TERMINATED, TRUNCATED, UNKNOWN, Table
-from cfpdsl.sim.simulator import Checkpoint, Simulator
+from cfpdsl.sim.simulator import Simulator
 
 _MOST_SUCCESSORS = 200  # of one pair, before they are checked for ever repeating
 
@@ -53,7 +53,8 @@ class Sampler:
         self.tries: dict[int, int] = defaultdict(int)
         self.words: dict[int, str] = {}
         self.cells: dict[int, Cell] = {}
-        self.saved: dict[int, Checkpoint] = {}
+        self.saved: dict[int, tuple[Any, Step]] = {}
+        """Each state's snapshot, and the step that first led there."""
         self.watch: Callable[[int, Transition], None] | None = None
         """Is told of each step, while the environment is still in the state that it led to."""
         self.limit: int | None = None
@@ -71,7 +72,9 @@ class Sampler:
         return self.state
 
     def jump(self, state: int) -> None:
-        self.simulator.restore(self.saved[state])
+        snapshot, step = self.saved[state]
+        self.simulator.jump(snapshot)
+        self.simulator.time, self.simulator.last = 0, step
         self.state, self._jumped = state, True
 
     def draw(self, index: int) -> None:
@@ -139,7 +142,7 @@ class Sampler:
             profile = simulator.profile
             # A snapshot would fix what is hidden, or the draws, as they were on the first visit.
             if profile.snapshot and not (profile.redraw or simulator.rewinds):
-                self.saved[state] = Checkpoint((profile.snapshot(),), None, 0, (self.seed, 0), step)
+                self.saved[state] = profile.snapshot(), step
 
     def _index(self, action: Any) -> int:
         index = self.simulator.actions.find(action)

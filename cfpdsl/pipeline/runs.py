@@ -86,7 +86,8 @@ def tabular(
         if noisy:
             _check_replays(decided, list(map(run_of, candidates))[:_REPLAYS])
         known = -1 if noisy else max(guarantee.exact_up_to or 0, 0)
-        guarantee = replace(guarantee, exact_up_to=known, stop=found.stop or guarantee.stop)
+        stop = found.stop or guarantee.stop
+        guarantee = replace(guarantee, exact_up_to=known, stop=stop, unpruned=found.unpruned)
         solution = Solution(candidates, guarantee, Analysis() if found.alone else solution.analysis)
     return result_of_runs(decided, replace(solution, guarantee=guarantee), reference)
 
@@ -112,6 +113,7 @@ class _Found(NamedTuple):
 
     episodes: list[Episode]
     stop: Stop | None
+    unpruned: bool = False
     alone: bool = True
     """Whether no model could be of any more use."""
 
@@ -138,7 +140,7 @@ def _solve_or_search(
         runs = [reference, *map(run_of, solution.candidates)]
         part = meter.part(0.3 if resumes else 1)
         found = _search(problem, runs, 0 if varies else known, part, n_jobs)
-        found = found if diverges else _Found(found.episodes, None, alone=False)
+        found = found if diverges else found._replace(stop=None, alone=False)
         model.recorder.over = True  # the search has moved the environment
     if resumes and stage is not meter:
         solution = Exact().solver(model, True).solve(problem, meter)
@@ -181,7 +183,8 @@ def _search(problem: Problem, runs: list[Episode], known: int, meter: Meter, n_j
         longest = max(ASSUMED_HORIZON, 2 * max(map(len, runs)))
         problem = replace(problem, task=replace(problem.task, horizon=longest))
     solution = Search(runs, max(known, 0) + 1, n_jobs).solve(problem, meter)
-    return _Found(replayed(problem, solution.candidates, meter), solution.guarantee.stop)
+    episodes = replayed(problem, solution.candidates, meter)
+    return _Found(episodes, solution.guarantee.stop, solution.guarantee.unpruned)
 
 
 def searched(
@@ -193,13 +196,14 @@ def searched(
     _keep_reserve(meter, reference)
     _check_replays(problem, [reference])
     decided = with_ending(problem, lambda: [reference])
-    episodes, stop = list[Episode](), None
+    found = _Found([], Stop("max_deviations", 0))
     if task.max_deviations != 0:
-        episodes, stop, _ = _search(decided, [reference], 0, meter, n_jobs)
+        found = _search(decided, [reference], 0, meter, n_jobs)
+    episodes = found.episodes
     final = with_ending(decided, lambda: [reference], [v for e in episodes for v in e.valuations])
     candidates = front_of(final, [reference, *episodes], meter)
     noisy = _check_replays(final, [run_of(candidate) for candidate in candidates][-_REPLAYS:])
-    guarantee = Guarantee(0, stop or Stop("max_deviations", 0))
+    guarantee = Guarantee(0, found.stop, unpruned=found.unpruned)
     guarantee = guarantee.doubting(*[Doubt("determinism")] * noisy, known=-1)
     return result_of_runs(final, Solution(candidates, guarantee), reference)
 

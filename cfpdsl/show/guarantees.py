@@ -35,6 +35,7 @@ def stopped_text(guarantee: Guarantee) -> str:
     if stop := guarantee.stop:
         of_model = guarantee.source and stop.reason not in ("targets", "recorded")
         reasons.insert(0, f"the model is {_source(guarantee)}, but " * bool(of_model) + _stop(stop))
+    reasons += ["an answer may hold a deviation that it can do without"] * guarantee.unpruned
     return "; ".join(reasons) or "the search ended first"
 
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,16 +19,6 @@ from cfpdsl.sim.generators import Generators
 from cfpdsl.sim.masks import Masks, MasksNeeded
 from cfpdsl.sim.profile import Profile, profile_of
 from cfpdsl.sim.spaces import actions_of
-
-
-class Checkpoint(NamedTuple):
-    """One of the profile's snapshots, with the time and the step that led there."""
-
-    snapshot: tuple[Any]
-    history: None
-    time: int
-    start: tuple[int, int | None]
-    last: Step
 
 
 class Driver:
@@ -210,10 +200,6 @@ class Driver:
     def snapshots(self) -> bool:
         """Whether there are snapshots and no draws, as far as is known: `drew()` updates it."""
         return self.profile.snapshot is not None and (self.deterministic or not self._drew)
-
-    def restore(self, checkpoint: Checkpoint) -> None:
-        self.jump(checkpoint.snapshot[0])
-        self.time, self.last = checkpoint.time, checkpoint.last
 
     def jump(self, snapshot: Any) -> None:
         """Restore one of the profile's snapshots."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from cfpdsl.core.episode import Episode
 from cfpdsl.core.step import FAILURE, GOAL, Valuation
 from cfpdsl.core.values import keep
 from cfpdsl.ops.terms import Key, variable_name, variable_path
-from cfpdsl.sim.simulator import Simulator
+
+if TYPE_CHECKING:
+    from cfpdsl.sim.simulator import Simulator
 
 MASK = "action_mask"
 """Among a patch's needs: it puts no masked action in place of the reference's."""

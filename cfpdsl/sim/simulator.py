@@ -9,7 +9,6 @@ from cfpdsl.core.problem import Grid
 from cfpdsl.core.step import Cell, Step, Valuation
 from cfpdsl.core.values import brief, freeze
 from cfpdsl.errors import Error, said
-from cfpdsl.sim.driver import Checkpoint as Checkpoint
 from cfpdsl.sim.driver import Driver
 from cfpdsl.sim.environments import may_act
 from cfpdsl.sim.labels import Labeller

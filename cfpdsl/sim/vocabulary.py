@@ -70,7 +70,8 @@ class Vocabulary:
         self.check_numbers(Valuation(values=tuple(real)), None)
         for name in dict.fromkeys(atom.name for atom in atoms if atom.kind == "value"):
             read = {atom.label for atom in atoms if atom.name == name and atom.kind == "value"}
-            if both := next((sorted(read & x) for x in letters if len(read & x) > 1), None):
+            clashes = (sorted(read & x) for x in letters if len(read & x) > 1)
+            if len(read) > 1 and (both := next(clashes, None)):
                 raise Error(
                     f"The labels give {both[0]} and {both[1]} at once, and a variable has one "
                     "value at a time. Give each a name of its own."

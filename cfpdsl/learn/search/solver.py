@@ -32,8 +32,6 @@ _LANES = 4  # its trials at once, where there are copies and the reference takes
 _PATIENCE = 2_000, 6_000
 """The episodes without improvement after which a target is closed: with an answer, and without."""
 _TARGETS = 16  # in one round
-UNPRUNED = "an answer may hold a deviation that it can do without"
-"""The text of the stop, if the budget or an interrupt cut the pruning of an answer short."""
 
 
 @dataclass
@@ -73,10 +71,10 @@ class Search:
                     break
         runs = search.answers()
         stop = INTERRUPTED if meter.interrupted else stop
-        if any(map(search.is_new, runs)):
-            stop = (search.cut or stop)._replace(text=UNPRUNED)
+        unpruned = any(map(search.is_new, runs))
+        guarantee = Guarantee(-1, (unpruned and search.cut) or stop, unpruned=unpruned)
         found = [run for run in runs if not any(run is known for known in search.known)]
-        return Solution([Candidate(Script(run.overrides)) for run in found], Guarantee(-1, stop))
+        return Solution([Candidate(Script(run.overrides)) for run in found], guarantee)
 
 
 class _Search:
