@@ -51,10 +51,10 @@ class Actions:
 
     def key(self, action: Any) -> Hashable:
         """Plain data that is equal for equal actions, at the precision of the space."""
-        if type(action) is np.ndarray is type(self.like) and action.dtype == self.like.dtype:
-            return action.item() if action.size == 1 else tuple(action.ravel().tolist())
         if isinstance(action, (int, str)):
             return action
+        if type(action) is np.ndarray is type(self.like) and action.dtype == self.like.dtype:
+            return action.item() if action.size == 1 else tuple(action.ravel().tolist())
         if isinstance(action, np.integer) and type(self.like) is int:
             return int(action)
         flat = _flat(action, self.like)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from cfpdsl.errors import Error, counted
@@ -34,7 +35,7 @@ class RewardMachine(Machine):
     state_names: tuple[str, ...] = ()
     """For a machine written directly, what its author called each state."""
 
-    @property
+    @cached_property
     def name(self) -> str:
         """The given name, else the preference's text."""
         return self.given_name or ("automaton" if self.source is None else str(self.source))
