@@ -37,7 +37,7 @@ act = lambda obs: (np.tanh(obs @ net["w1"] + net["b1"]) @ net["w2"] + net["b2"])
 
 def wall(*words):
     times, cached = [], os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
-    while len(times) < 5 and sum(times) < 3:
+    while len(times) < 2 or (len(times) < 5 and sum(times) < 3):  # the first may fill a cache
         began = time.perf_counter()
         done = subprocess.run([sys.executable, *map(str, words)], capture_output=True, env=cached)
         times.append(time.perf_counter() - began)

@@ -44,7 +44,7 @@ def result_data(saved: Result | Answer) -> Data:
     reference, *others = (
         _candidate_data(answer, episodes) for answer in (saved.reference, *answers)
     )
-    model, causes = _model_data(saved.analysis, episodes), {}
+    model, causes = _model_data(saved.analysis, episodes), dict(saved.analysis.causes)
     if result is not None and (model is None or model.get("known") == -1):  # else it tells them
         masks = (sum(1 << i for i in members) for members in unmet(result))
         causes = {mask: saved.analysis.cause(mask) for mask in masks}
