@@ -12,8 +12,8 @@ nobody's: "labels %" gives them as the same share.
 
 A peer searches over six bursts, each a start, a length and an action. It minimises deviations plus
 the penalty that our local search uses, from the same margins, and is not charged for the steps
-before its first deviation, so one that settles on deviating late or never can take many minutes. It
-gets four times our steps. If it gets as close, its steps until then are set against the smallest of
+before its first deviation. It gets four times our steps, and is stopped at 16 times with those
+counted too. If it gets as close, its steps until then are set against the smallest of
 our budgets, halving, that does.
 """
 
@@ -116,7 +116,7 @@ class Bursts:
         self.policy, self.seed, self.dfa = task.build()[1], seed, to_rm(task.pref).dfa
         self.space, self.survives = self.envs[0].action_space, survives(task)
         self.places = zoo.ENVS[task.file.stem.split("-")[1]][1]
-        self.steps, self.best = 0, None
+        self.steps, self.played, self.best = 0, 0, None
         ((trace, _, _),) = self.play([{}])
         self.length = len(trace) - 1
         self.scales = {atom: margin.std() for atom, margin in self.margins(trace).items()}
@@ -153,7 +153,7 @@ class Bursts:
                 run[1] += action is not own and bool(np.any(action != own))
                 obs, _, run[2], _, _ = self.envs[i].unwrapped.step(action)
                 run[0].append(obs)
-                self.steps += run[1] > 0
+                self.steps, self.played = self.steps + (run[1] > 0), self.played + 1
                 going += [i] * (not run[2] and now + 1 < self.envs[i].spec.max_episode_steps)
             live, now = going, now + 1
         return runs
@@ -194,7 +194,7 @@ def compare(zoo, name, task, seed, steps):
         objective = Bursts(zoo, task, seed)
         for _ in peer(objective, np.random.default_rng(seed)):
             close = objective.best and (ours == "none" or objective.best <= ours)
-            if close or objective.steps >= 4 * steps:
+            if close or objective.steps >= 4 * steps or objective.played >= 16 * steps:
                 break
         matched |= bool(close)
         row[peer.__name__] = f"{objective.best or 'none'} at {objective.steps:,}"
