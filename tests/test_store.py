@@ -148,6 +148,20 @@ def test_patches_survive(path):
         assert play(car(), ours.start(pump), most=200) == play(car(), theirs.start(), most=200)
 
 
+def test_a_loaded_patch_knows_that_its_reference_has_a_memory(path):
+    class Counting:
+        def remember(self, memory, action, obs):
+            return 0 if action is None else memory + 1
+
+        def act(self, memory, obs):
+            return pump(obs)
+
+    options = {"max_rules": 1, "budget": cfpdsl.Budget(steps=20_000, seconds=None)}
+    result = cfpdsl.repair(car(), Counting(), "G !wall", **options)
+    assert reloaded(result, path).satisfying("G !wall")[0].policy.remembering
+    assert not reloaded(repaired(), path).satisfying("G !wall")[0].policy.remembering
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_format_1_says_all_that_its_release_said(path, name):
     expected = json.loads(json.dumps(FACTS[name]))

@@ -114,7 +114,7 @@ class Observed(NamedTuple):
                 if variable_path(name)[0] == "obs":
                     continue
                 if declared is None or name not in declared:
-                    needs |= {name} if simulator.stock else set()
+                    needs |= {name} if simulator.stock or declared is not None else set()
                 elif declared[name] is None:
                     found.pop(name, None)
                 else:

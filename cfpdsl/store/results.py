@@ -168,7 +168,8 @@ def _policy_data(answer: Answer, number: Callable[[Episode | None], int | None])
         return {"type": "mixed", "solved": policy.solved, "mixture": policy.mixture}
     if isinstance(policy, Patch):
         rules = list(map(str, policy.rules))
-        return {"type": "patch", "rules": rules, "places": policy.places, "needs": policy.needs}
+        kept = {"places": policy.places, "needs": policy.needs, "remembering": policy.remembering}
+        return {"type": "patch", "rules": rules, **kept}
     assert policy is FOLLOW
     return {"type": "follow"}
 
@@ -223,9 +224,11 @@ def _policy_of(saved: Any, problem: Problem, analysis: Any, episodes: Sequence[E
             need(abs(sum(share for share, _ in mixture) - 1) < 1e-9, "shares that sum to 1")
             vertices = tuple((share, Vertex(*vertex)) for share, vertex in mixture)
             return MixedPolicy(analysis.labelled, solved, vertices)
-        case schema.SavedPatch(texts, places, needs):
+        case schema.SavedPatch(texts, places, needs, remembering):
             from cfpdsl.spec import loads
 
             need(all(text.startswith("when ") and text.isprintable() for text in texts), "rules")
-            return Patch(loads("\n".join(texts)).rules, problem.actions, places, needs)
+            patch = Patch(loads("\n".join(texts)).rules, problem.actions, places, needs)
+            patch.remembering = remembering
+            return patch
     return FOLLOW

@@ -162,6 +162,7 @@ class SavedPatch(Struct, tag="patch"):
     rules: list[str]
     places: dict[str, Place]
     needs: list[str]
+    remembering: bool = False
 
 
 class SavedCandidate(Struct):
