@@ -98,6 +98,11 @@ class Evolution:
         usual = list(range(self.count))[: None if least else size]
         floor = least + math.sqrt(least * (1 - least) / self.count) if least else 0
         self.others += [best, self._tightened(best, usual, 100 if least else 5, 0.99, floor)]
+        if least is None and 0 < self.success(self.best) < 1:  # what is left goes to success alone
+            self.others.append(self.best)
+            self._patient, trials.weight = False, DEVIATIONS / 10
+            self._seen.clear()
+            self._evolve(0.99, end)
 
     def _tightened(
         self, parent: Individual, screen: list[int], factor: float, stop: float, floor: float = 0
