@@ -68,17 +68,27 @@ def read_json(path: StrPath, limit: int, **options: Any) -> Any:
 
 def strict_json(data: Any) -> Any:
     """The data in JSON's own types. A number that is not finite becomes text, such as "NaN"."""
+    return json.loads(json.dumps(data, default=_plain), parse_constant=str)
 
-    def plain(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else vars(value)
 
-    return json.loads(json.dumps(data, default=plain), parse_constant=str)
+def json_text(data: Any, **options: Any) -> str:
+    """`strict_json` of the data, as text."""
+    try:
+        return json.dumps(data, default=_plain, allow_nan=False, check_circular=False, **options)
+    except ValueError:
+        return json.dumps(strict_json(data), **options)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else vars(value)
 
 
 def same_file(path: StrPath, other: StrPath) -> bool:
     """Whether two paths name one file, through any links. It need not exist yet."""
     with suppress(OSError, ValueError):
-        return os.path.realpath(path) == os.path.realpath(other) or os.path.samefile(path, other)
+        return os.path.samefile(path, other)
+    with suppress(OSError, ValueError):
+        return os.path.realpath(path) == os.path.realpath(other)
     return False
 
 

@@ -1,6 +1,6 @@
 """What the commands print and write: text, JSON, files, warnings and errors."""
 
-import json
+import gc
 import sys
 import warnings
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ import typer
 from cfpdsl.cli import inputs
 from cfpdsl.cli import options as o
 from cfpdsl.errors import Error, SpecError, printable
-from cfpdsl.files import check_writable, same_file, strict_json
+from cfpdsl.files import check_writable, json_text, same_file
 
 if TYPE_CHECKING:
     from cfpdsl.answers.answer import Answer
@@ -94,6 +94,7 @@ def working() -> Iterator[None]:
         plain = str(message).removeprefix("\x1b[33mWARN: ").removesuffix("\x1b[0m")  # Gymnasium's
         typer.echo(f"warning: {printable(plain)}", err=True)
 
+    gc.freeze()  # the libraries so far, which no collection need search again, even at exit
     try:
         with warnings.catch_warnings(), redirect_stdout(sys.stderr), inputs.running("It failed"):
             warnings.showwarning = show
@@ -109,7 +110,7 @@ def as_text(*parts: object) -> str:
 
 
 def as_json(data: Any) -> str:
-    return json.dumps(strict_json(data))
+    return json_text(data)
 
 
 def titled(diffs: dict[int, Any], mark: str = "") -> list[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from cfpdsl.answers.answer import Answer
@@ -13,7 +14,7 @@ from cfpdsl.store.results import result_data, result_of
 
 
 def save_result(result: Result, path: StrPath) -> None:
-    write_document(path, to_data(result))
+    write_document(path, sealed("result", result_data(result)))
 
 
 def load_result(path: StrPath) -> Result:
@@ -27,7 +28,8 @@ def load_result(path: StrPath) -> Result:
 
 
 def to_data(saved: Result | Answer) -> Data:
-    return sealed("result", result_data(saved))
+    data: Data = json.loads(sealed("result", result_data(saved)))
+    return data
 
 
 def from_data(data: Any, what: str = "result", file: str = "<data>") -> Any:

@@ -3,41 +3,48 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from cfpdsl.errors import Error, LimitError, printable, shorten
-from cfpdsl.files import StrPath, strict_json, write_atomic
+from cfpdsl.files import StrPath, json_text, strict_json, write_atomic
 
 VERSION = 2
 """Goes up whenever the layout changes. Every older version stays readable."""
 MAX_FILE_BYTES = 2_000_000_000
 _LOADERS = {"cfpdsl result": "load_result", "cfpdsl model": "load_model"}
 _HEADER = "format", "version", "checksum"
+_text = partial(json_text, separators=(",", ":"))
 
 Data = dict[str, Any]
 
 
-def sealed(what: str, body: Data) -> Data:
-    """The document of a "result" or a "model"."""
-    body = strict_json(body)
-    return {"format": f"cfpdsl {what}", "version": VERSION, "checksum": _checksum(body), **body}
+def sealed(what: str, body: Data) -> str:
+    """The document of a "result" or a "model", with a line for each top-level key."""
+    texts = _canonical(body)
+    header = {"format": f"cfpdsl {what}", "version": VERSION, "checksum": _checksum(texts)}
+    lines = (  # the episodes are most of a result, and the order of their keys means nothing
+        f'"{key}": {texts[key] if key == "episodes" else _text(value)}'
+        for key, value in (header | body).items()
+    )
+    return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
-def _checksum(body: Data) -> str:
+def _canonical(body: Data) -> dict[str, str]:
+    return {key: _text(value, sort_keys=True) for key, value in body.items()}
+
+
+def _checksum(texts: dict[str, str]) -> str:
     """Of the content, so that an editor may change the spacing and the order of keys."""
-    text = json.dumps(body, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()
+    text = ",".join(f"{_text(key)}:{texts[key]}" for key in sorted(texts))
+    return hashlib.sha256(f"{{{text}}}".encode()).hexdigest()
 
 
-def write_document(path: StrPath, data: Data) -> None:
-    """Write a line for each top-level key."""
-    dumps = json.JSONEncoder(separators=(",", ":")).encode
-    text = "{\n" + ",\n".join(f"{dumps(k)}: {dumps(v)}" for k, v in data.items()) + "\n}\n"
+def write_document(path: StrPath, text: str) -> None:
     if len(text) > MAX_FILE_BYTES:
         raise LimitError(
             f"{path}: the file would be larger than the limit of {MAX_FILE_BYTES:,} bytes."
@@ -63,7 +70,7 @@ def opened(data: Any, file: str, what: str, schema: Any) -> Any:
             from cfpdsl.store.migration import migrated
 
             body = migrated(what, strict_json(body))
-        elif version != VERSION or data["checksum"] != _checksum(body):
+        elif version != VERSION or data["checksum"] != _checksum(_canonical(body)):
             raise ValueError("it has changed since it was saved, as its checksum shows")
         return msgspec.convert(body, schema, strict=False)  # lax reads "NaN" as a number
 

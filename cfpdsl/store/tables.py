@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from array import array
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from cfpdsl.core.step import Valuation
+from cfpdsl.core.step import Letter, Valuation
 from cfpdsl.model.mdp import Mdp
 from cfpdsl.model.table import MASKED, UNKNOWN, Table
 from cfpdsl.store import schema
@@ -20,8 +21,13 @@ _BY_STATE = {"state_valuation": "i", "policy": "i"}
 _BY_EDGE = {"next": "i", "valuation": "i", "reward": "d", "end": "b"}
 
 
+@lru_cache(maxsize=4096)
+def _sorted(labels: Letter) -> tuple[str, ...]:
+    return tuple(sorted(labels))
+
+
 def valuations_data(valuations: Iterable[Valuation]) -> list[Any]:
-    return [(sorted(labels), values) for labels, values in valuations]
+    return [(_sorted(labels), values) for labels, values in valuations]
 
 
 def valuations_of(saved: schema.Valuations) -> list[Valuation]:

@@ -176,6 +176,8 @@ def encode_column(values: Sequence[Any], depth: int = 0) -> Any:
         fits = kind is int and -(2**63) <= min(values) <= max(values) < 2**63
         if long and (fits or kind in (float, bool)):
             return {"numbers": pack(np.array(values, kind))}
+        if kind in (int, float) and sum(map(abs, values)) < 2**53:
+            return list(values)
         if long and kind in (tuple, bytes) and set(map(len, values)) == {len(first)} != {0}:
             if kind is bytes:
                 joined = np.frombuffer(b"".join(values), np.uint8)

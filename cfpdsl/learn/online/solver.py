@@ -11,7 +11,6 @@ from cfpdsl.core.budget import Meter
 from cfpdsl.core.guarantee import Stop
 from cfpdsl.core.problem import Problem, Solution, Solver
 from cfpdsl.errors import Error, LimitError, did_you_mean, named, whole
-from cfpdsl.learn.online.trainer import Trainer
 from cfpdsl.learn.pareto.front import TableFront
 from cfpdsl.learn.pareto.solver import solution
 
@@ -98,6 +97,8 @@ class _QLearning:
                 f"There are {count} preferences, and `Online` takes {MAX_PREFERENCES} at "
                 f"most. Leave out {named('learner')}, or join those that belong together with `&`."
             )
+        from cfpdsl.learn.online.trainer import Trainer
+
         trainer = Trainer(self.options, self.model, problem, meter)
         with meter.spending():
             trainer.recall()
