@@ -63,7 +63,7 @@ class Actions:
     def find(self, action: Any) -> int | None:
         """The index of an action or of its name, if it is listed."""
         try:
-            return self.indices.get(self.key(action))
+            return self.indices.get(action if type(action) is int else self.key(action))
         except (TypeError, ValueError, RuntimeError, LookupError):
             return None
 
@@ -78,7 +78,7 @@ class Actions:
     def legal(self, action: Any) -> Any:
         """An action or its name as `env.step` takes it; None if it is no action."""
         if self.values:
-            index = self.indices.get(action) if type(action) is int else self.find(action)
+            index = self.find(action)
             if index is not None:
                 return self.values[index]
         if isinstance(action, tuple) and len(action) == 2 and action[1] is None:

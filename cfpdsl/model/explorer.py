@@ -36,6 +36,8 @@ class Explorer:
         self._cost: list[int] = []
         self._depth: list[int] = []
         self._via: list[int] = []
+        self._surveyed: Any = None  # the edges as they were when the depths were last made exact
+        self._unfinished: list[int] = []
         self._bound = self._horizon = FAR
 
     def known(self, horizon: int | None) -> int:
@@ -101,19 +103,11 @@ class Explorer:
         """
         table, start = self.table, self.recorder.start
         width, policy = table.width, table.policy
-        onward = np.where(table.end, UNKNOWN - 1, table.next).tolist()
-        self._depth = depth = [FAR] * len(table)
-        self._via = via = [FAR] * len(table)
-        depth[start], via[start] = 0, UNKNOWN
-        order, unfinished = [start], []
-        for state in order:
-            row = onward[state * width : (state + 1) * width]
-            if UNKNOWN in row:
-                unfinished.append(state)
-            for to in row:
-                if to >= 0 and depth[to] == FAR:
-                    depth[to], via[to] = depth[state] + 1, state * width + row.index(to)
-                    order.append(to)
+        leads = np.where(table.end, UNKNOWN - 1, table.next)
+        onward = leads.tolist()
+        if not np.array_equal(leads, self._surveyed):
+            self._surveyed, self._unfinished = leads, self._find_depths(onward)
+        depth, unfinished = self._depth, self._unfinished
         within = [state for state in unfinished if depth[state] < self._horizon]
         self._cost = cost = [0 if self._bound == FAR else FAR] * len(table)
         level, deviations = [start] if within and self._bound < FAR else [], 0
@@ -130,6 +124,23 @@ class Explorer:
         )
         targets = [s for s in within if cost[s] <= self._bound and self._untried(s) != UNKNOWN]
         return targets, nearest, len(within) < len(unfinished)
+
+    def _find_depths(self, onward: list[int]) -> list[int]:
+        """Search breadth first. Gives the states that have an unknown edge."""
+        start, width = self.recorder.start, self.table.width
+        self._depth = depth = [FAR] * len(self.table)
+        self._via = via = [FAR] * len(self.table)
+        depth[start], via[start] = 0, UNKNOWN
+        order, unfinished = [start], []
+        for state in order:
+            row = onward[state * width : (state + 1) * width]
+            if UNKNOWN in row:
+                unfinished.append(state)
+            for to in row:
+                if to >= 0 and depth[to] == FAR:
+                    depth[to], via[to] = depth[state] + 1, state * width + row.index(to)
+                    order.append(to)
+        return unfinished
 
     def _untried(self, state: int) -> int:
         """An action that this round has yet to try in the state."""
@@ -151,7 +162,7 @@ class Explorer:
         state = recorder.state
         edge = recorder.take(action)
         to = recorder.state
-        if to >= len(depth):
+        if to >= len(cost):
             self._pad()
         if self.table.end[edge]:
             return False

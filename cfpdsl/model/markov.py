@@ -10,6 +10,7 @@ import marshal
 from collections.abc import Collection, Hashable, Iterator
 from contextlib import suppress
 from enum import Enum
+from functools import cache
 from operator import attrgetter
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -77,7 +78,10 @@ class MarkovCheck:
 
     def arrive(self, state: int) -> None:
         """Read the attributes in a state that the episode goes on from."""
-        if sum(map(len, self._holders)) != self._count:
+        count = 0
+        for holder in self._holders:  # quicker than `sum`, for so few
+            count += len(holder)
+        if count != self._count:
             self._collect()
         if self._large:
             self._credit += _EACH_STEP
@@ -103,7 +107,7 @@ class MarkovCheck:
             self._find_changes(self._large, True)
 
     def _find_changes(self, constants: list[Attribute], late: bool) -> None:
-        for attribute in [attribute for attribute in constants if attribute.changed()]:
+        for attribute in list(filter(Attribute.changed, constants)):
             constants.remove(attribute)
             attribute.start_recording(self._states)
             (self.varying if late else self._changing).append(attribute)
@@ -123,9 +127,6 @@ class MarkovCheck:
 
 
 def _attributes(simulator: Simulator, holders: list[Any], known: set[str]) -> Iterator[Attribute]:
-    from gymnasium import Space
-    from gymnasium.envs.registration import EnvSpec
-
     layers, covered = simulator.layers, {*(simulator.profile.key_covers or ()), "_np_random_seed"}
     apart = set(map(id, layers))
     for layer in simulator.unkeyed:
@@ -133,10 +134,19 @@ def _attributes(simulator: Simulator, holders: list[Any], known: set[str]) -> It
         owner = "env.unwrapped" if inmost else "env" + ".env" * layers.index(layer)
         holders.append(getattr(layer, "__dict__", ()))
         for name, value in fields(layer).items():
-            if isinstance(value, (*_CODE, *GENERATORS, Space, EnvSpec)) or id(value) in apart:
+            if isinstance(value, (*_CODE, *_stateless())) or id(value) in apart:
                 continue
             if not (f"{owner}.{name}" in known or (inmost and name in covered)):
                 yield Attribute(f"{owner}.{name}", layer, name, apart)
+
+
+@cache
+def _stateless() -> tuple[type, ...]:
+    """What is no part of the state, wherever it is held. Generators have a check of their own."""
+    from gymnasium import Space
+    from gymnasium.envs.registration import EnvSpec
+
+    return *GENERATORS, Space, EnvSpec
 
 
 def _frozen(value: Any) -> bool:
@@ -182,7 +192,7 @@ def _digest(value: Any, seen: dict[int, int]) -> Hashable:
         return id(getattr(value, "__func__", value))
     with suppress(ValueError):
         return marshal.dumps(value, 2)  # a quick, canonical form of plain data
-    if id(value) in seen or isinstance(value, GENERATORS):
+    if id(value) in seen or isinstance(value, _stateless()):
         return seen.get(id(value))
     if hasattr(value, "__array__"):  # a tensor, or a data frame
         with suppress(TypeError, ValueError, RuntimeError):

@@ -53,6 +53,7 @@ class Recorder:
         """Whether the environment's `P` may vouch for determinism, as `model=False` forbids."""
         self._has_p = hasattr(simulator.layers[-1], "P")  # which can't excuse the policy's draws
         self._info: Any = None
+        self._reads_steps = simulator.labeller.reads_steps
         self._waiting: list[int] | None = None
         # Every action that led to something new, so that any edge's history can be told. _RESET
         # starts an episode; -2 - i goes on from a snapshot taken when the log had i entries.
@@ -97,9 +98,10 @@ class Recorder:
         return self.simulator.profile.snapshot(), self._useful, self._info  # type: ignore[misc]
 
     def restore(self, state: int, saved: tuple[object, int, Any]) -> None:
-        self.simulator.jump(saved[0])
-        self._log.append(-2 - saved[1])
-        self.state, self.over, self.real, self._info = state, False, False, saved[2]
+        snapshot, logged, self._info = saved
+        self.simulator.jump(snapshot)
+        self._log.append(-2 - logged)
+        self.state, self.over, self.real = state, False, False
 
     def last_step(self, index: int, terminated: bool) -> Step:
         """The step just taken, for the code that needs all of it."""
@@ -139,7 +141,7 @@ class Recorder:
             self._contradiction(edge)
         if known == UNKNOWN or thorough:
             valuation = own = self.label(obs)
-            if terminated or vector or simulator.labeller.reads_steps:
+            if terminated or vector or self._reads_steps:
                 valuation = self.label(
                     obs, self.last_step(index, terminated), table.valuations[own]
                 )
@@ -227,8 +229,7 @@ class Recorder:
 
     def ask(self, memory: Any, obs: Any) -> int:
         """The index of the reference's action."""
-        action, indices = self.simulator.reference.act(memory, obs), self.simulator.actions.indices
-        return indices[action] if type(action) is int and action in indices else self._index(action)
+        return self._index(self.simulator.reference.act(memory, obs))
 
     def _index(self, action: Any) -> int:
         actions = self.simulator.actions

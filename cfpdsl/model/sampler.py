@@ -60,6 +60,7 @@ class Sampler:
         self.limit: int | None = None
         """A hidden time limit: the time at which every episode that got so far was truncated."""
         self.reference_only = False
+        self._reads_steps = simulator.labeller.reads_steps
         self._allowed: dict[int, Sequence[int]] = {}
         self._noise = itertools.count(-1, -1)  # evaluations count upwards from 0
         self._longest, self._jumped = 0, False
@@ -90,7 +91,7 @@ class Sampler:
         state = table.index.get(key)
         if starts and self.starts.get(self.seed, state) != state:
             raise diagnostics.restless_start(self.seed, table.obs[self.starts[self.seed]], step.obs)
-        plain = not (simulator.labeller.reads_steps or step.terminated or vector)
+        plain = not (self._reads_steps or step.terminated or vector)
         if state and plain and simulator.own_key and not step.valuation and self.steps % 16:
             valuation = table.state_valuation[state]
         else:
@@ -105,22 +106,22 @@ class Sampler:
             self.words[state] = simulator.words(step.obs)
             if simulator.profile.locate:
                 self.cells[state] = simulator.cell(step.obs)
-        if not step.terminated:
+        due = state not in self._allowed or self.steps < 500 or not self.steps % 16
+        if due and not step.terminated:
             self._arrive(step, memory)
         if starts:
             self.starts[self.seed] = state
             return UNKNOWN
         pair = before * table.width + (self._index(step.action) if index is None else index)
         end = TERMINATED if step.terminated else GOES_ON if self._jumped else self._timed(step)
-        paid = (
-            math.nan if vector or step.reward != step.reward else step.reward
-        )  # one NaN, as a key
-        transition = Transition(state, valuation, paid, end)
+        paid = step.reward
+        paid = math.nan if vector or paid != paid else paid  # one NaN, as a key
+        transition = tuple.__new__(Transition, (state, valuation, paid, end))
         counts = self.counts[pair]
         counts[transition] = counts.get(transition, 0) + 1
         self.tries[pair] += 1
         self.steps += 1
-        if len(counts) > 0.95 * _MOST_SUCCESSORS and self.tries[pair] == _MOST_SUCCESSORS:
+        if self.tries[pair] == _MOST_SUCCESSORS and len(counts) > 0.95 * _MOST_SUCCESSORS:
             self._check_finite(pair)
         if self.watch:
             self.watch(pair, transition)
@@ -129,14 +130,12 @@ class Sampler:
     def _arrive(self, step: Step, memory: Any) -> None:
         """Ask the reference about a new state, and now and then about a known one."""
         simulator, table, state = self.simulator, self.table, self.state
-        new = state not in self._allowed
-        if new or self.steps < 500 or not self.steps % 16:
-            index = self._index(simulator.reference.act(memory, step.obs))
-            if table.policy[state] not in (UNKNOWN, index):
-                same = identity(step.obs) == identity(table.obs[state])
-                raise diagnostics.other_action(simulator, table.obs[state], step.obs, same)
-            table.policy[state] = index
-        if new:
+        index = self._index(simulator.reference.act(memory, step.obs))
+        if table.policy[state] not in (UNKNOWN, index):
+            same = identity(step.obs) == identity(table.obs[state])
+            raise diagnostics.other_action(simulator, table.obs[state], step.obs, same)
+        table.policy[state] = index
+        if state not in self._allowed:
             allowed = simulator.masks.allowed(step.mask)
             self._allowed[state] = allowed if index in allowed else [*allowed, index]
             profile = simulator.profile
@@ -154,7 +153,7 @@ class Sampler:
         """How a step that didn't terminate ends. A time limit is no part of a transition."""
         time = self.simulator.time
         if not step.truncated:
-            self._longest = max(self._longest, time)
+            self._longest = time if time > self._longest else self._longest
             self.limit = None if time == self.limit else self.limit
         elif time != self.simulator.limit:
             self._cuts[time] += 1

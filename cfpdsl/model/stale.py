@@ -107,8 +107,7 @@ def _suspects(table: Table, simulator: Simulator, labeller: Labeller) -> list[Su
     def labels(state: int) -> bool:
         stored = table.valuations[table.bare.get(state, table.state_valuation[state])]
         now = labeller.of_state(obs[state])
-        numbers = (name for name, _ in set(now.values).symmetric_difference(stored.values))
-        return now == stored or not any(map(defines, (*(now.labels ^ stored.labels), *numbers)))
+        return now == stored or not any(map(defines, _difference(now, stored)))
 
     @cache
     def defines(label: str) -> bool:

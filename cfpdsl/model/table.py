@@ -65,10 +65,10 @@ class Table:
         return state
 
     def intern(self, valuation: Valuation) -> int:
-        if valuation not in self.numbers:
+        if (number := self.numbers.get(valuation)) is None:
             self.valuations.append(valuation)
-            self.numbers[valuation] = len(self.valuations) - 1
-        return self.numbers[valuation]
+            number = self.numbers[valuation] = len(self.valuations) - 1
+        return number
 
     def mask(self, state: int, allowed: Container[int]) -> None:
         """Close the state's other edges."""

@@ -170,7 +170,7 @@ class Driver:
         self, action: Any, obs: Any, reward: Any, terminated: bool, truncated: bool, info: Any
     ) -> Step:
         """The step that `advance` has given, once `steps` and `time` count it."""
-        if type(reward) is not float:
+        if type(reward) is not float and type(reward) is not int:
             reward = amount(reward)
         if type(reward) is not np.ndarray and (terminated or reward > self.best_step):
             self.paid(reward, terminated)

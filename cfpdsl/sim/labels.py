@@ -21,7 +21,9 @@ from cfpdsl.sim.vocabulary import Vocabulary, name_of
 
 Test = tuple[str, Callable[[Any], object]]
 _MOST_PARTS = 256  # of a label that gives a vector
+_GROUPS = frozenset, set, list, tuple
 _REAL = float, np.float32, np.float64
+_new = tuple.__new__  # twice as quick as calling a named tuple's class
 
 
 class Labeller(Vocabulary):
@@ -110,9 +112,9 @@ class Labeller(Vocabulary):
         if self._function is None:
             return _valuation(self.state_tests, obs, [], [])
         given = self._function(obs)
-        plain = type(given) in (frozenset, set, list, tuple)
+        plain = type(given) in _GROUPS
         if plain and not (self.names or self.state_tests):
-            return Valuation(frozenset(given))
+            return _new(Valuation, (frozenset(given), ()))
         labels, values = given, list[tuple[str, float]]()
         if not plain:
             labels = [] if given is None else [given] if isinstance(given, str) else list(given)
@@ -222,7 +224,7 @@ def _valuation(
         elif value is not False:
             _spell(name, value, labels, values)
     values.sort()
-    return tuple.__new__(Valuation, (frozenset(labels), tuple(values)))  # twice as quick
+    return _new(Valuation, (frozenset(labels), tuple(values)))
 
 
 def _spell(name: str, value: Any, labels: list[str], values: list[tuple[str, float]]) -> None:

@@ -64,8 +64,9 @@ class Reference(Policy):
             action = self._choose(memory, obs)
         except Exception as error:
             raise Error(f"The policy failed in state {self.name(obs)}: {said(error)}") from error
-        listed = type(action) in (int, np.int64) and action in self._integers
-        return int(action) if listed else self._legal(action, obs)
+        if (type(action) is int or type(action) is np.int64) and action in self._integers:
+            return int(action)
+        return self._legal(action, obs)
 
     @cached_property
     def _integers(self) -> set[int]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,15 +53,25 @@ class PairedSamples:
                     self._round([FOLLOW, *others], next(noises), meter)
 
     def _round(self, policies: list[Policy], noise: int, meter: Meter) -> None:
-        problem, pairs = self._problem, list[int]()
+        problem, sampler, pairs, states = self._problem, self._sampler, list[int](), list[int]()
+        # The model has each state's words and cell, unless its states are coarser than those.
+        labeller = None if problem.live.state else problem.live.labeller
 
         def watch(step: Any, _: Any) -> None:
-            pairs.append(self._sampler.observe(step))
+            pairs.append(sampler.observe(step))
+            states.append(sampler.state)
 
         for policy in policies:
             sample, heeded = self.samples[policy], meter if self.samples[FOLLOW] else None
             pairs.clear()
-            episode = rollout(problem, policy, problem.seed, noise, meter=heeded, watch=watch)
+            states.clear()
+            episode = rollout(
+                problem, policy, problem.seed, noise, meter=heeded, watch=watch, labeller=labeller
+            )
+            if labeller:
+                cells = tuple(map(sampler.cells.__getitem__, states)) if sampler.cells else None
+                words = tuple(map(sampler.words.__getitem__, states))
+                episode = replace(episode, words=words, cells=cells)
             sample.add(episode)
             self._visits[policy].update(pairs)
             if policy is FOLLOW:

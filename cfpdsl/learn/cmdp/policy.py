@@ -96,10 +96,9 @@ class _Component(Policy):
         if simulator and simulator.reference.stateful:
             inner = simulator.reference.remember(last.reference_memory, step)
         if step.valuation is not None and simulator and self.mixed.states:
-            guesses = {(self._keyed(step, inner), self._read(last, step.valuation, step)): 1.0}
-        else:
-            guesses = self._guesses(last, step, inner)
-        caveat = None
+            state, joint = self._keyed(step, inner), self._read(last, step.valuation, step)
+            return tuple.__new__(_Tracked, (state, joint, last.time + 1, inner, None))
+        guesses, caveat = self._guesses(last, step, inner), None
         if len(guesses) > 1:
             caveat = "can't tell what the last step did, and assumes the likeliest"
             caveat += ". Pass the reward too: agent(obs, reward)" * (step.reward is None)
@@ -114,7 +113,7 @@ class _Component(Policy):
         if simulator is None or states is None:
             return UNKNOWN
         state = states.index.get(simulator.full_key(step.obs, inner), UNKNOWN)
-        return state if state < len(self._mdp) else UNKNOWN
+        return state if state < len(self._mdp.policy) else UNKNOWN
 
     def _guesses(self, last: _Tracked, step: Step, inner: Any) -> dict[tuple[int, int], float]:
         """The probability of each state and joint, given the observation and the reward."""
