@@ -44,11 +44,7 @@ def sweep(graph: TableGraph, automata: Automata, rules: SweepRules, store: Store
     while at[WORK] > 0:
         at[WORK] -= 1
         older, level, newer, count = at[OLDER], at[LEVEL], at[NEWER], at[LABELS]
-        room = min(
-            len(labels.node) - count,
-            len(store.arrivals.source) - at[ARRIVALS],
-            len(joints.lost) - at[JOINTS],
-        )
+        room = min(len(labels.node) - count, len(store.arrivals.source) - at[ARRIVALS])
         if at[INDEXED_JOINTS] < max(at[JOINTS], 1):
             index_joint(automata, rules, store)
         elif at[INDEXED_LABELS] < count:
@@ -57,20 +53,15 @@ def sweep(graph: TableGraph, automata: Automata, rules: SweepRules, store: Store
                 graph, rules, store, labels.node[label], min(labels.steps[label], rules.ticks)
             )
             store.label_index[slot] = at[INDEXED_LABELS] = label + 1
-        elif room < graph.width or at[ANSWERS] == len(answers.label):
+        elif min(room, len(joints.lost) - at[JOINTS]) < graph.width or at[ANSWERS] == len(
+            answers.label
+        ):
             return FULL
         elif older < level or newer < count:
-            while (older < level or newer < at[LABELS]) and room >= graph.width and at[WORK] >= 0:
-                deviate = older < level and (
-                    newer == at[LABELS] or labels.steps[older] <= labels.steps[newer]
-                )
-                source = (older if deviate else newer) & INDEX
-                if rules.horizon == FAR and labels.steps[source] - rules.start_time > at[NODES]:
-                    return UNBOUNDED
-                older, newer, room = older + deviate, newer + 1 - deviate, room - graph.width
-                at[WORK] -= 2
-                expand(graph, automata, rules, store, source, deviate)
-            at[OLDER], at[NEWER] = older, newer
+            if not expand(
+                graph, automata, rules, store, min(room // graph.width, at[WORK] // 2 + 1)
+            ):
+                return UNBOUNDED
         elif at[OFFERED] < count:
             offer(graph, automata, store)
         elif at[LEVEL] < count:
@@ -92,84 +83,106 @@ def sweep(graph: TableGraph, automata: Automata, rules: SweepRules, store: Store
 
 
 def expand(
-    graph: TableGraph,
-    automata: Automata,
-    rules: SweepRules,
-    store: Store,
-    source: int,
-    deviate: bool,
-) -> None:
-    """Extend a label by every deviation, or else by the reference's action."""
-    labels, joints, at, end = store.labels, store.joints, store.at, graph.end
-    state, joint = labels.node[source] & STATE, labels.node[source] >> 32 & STATE
-    if state == end or labels.arrival[source] == DOMINATED or is_bounded(store, joint):
-        return
-    steps, usual = labels.steps[source] + 1, graph.reference[state]
-    dimensions, level = len(automata.ceiling), at[LEVEL]
+    graph: TableGraph, automata: Automata, rules: SweepRules, store: Store, most: int
+) -> bool:
+    """Extend the next labels, each by every deviation or else by the reference's action.
+
+    False if a run has looped with a gain, and could for ever.
+    """
+    labels, arrivals, joints, at = store.labels, store.arrivals, store.joints, store.at
+    older, level, newer, count = at[OLDER], at[LEVEL], at[NEWER], at[LABELS]
+    arrived, nodes, deviations = at[ARRIVALS], at[NODES], at[DEVIATIONS]
+    end, width, dimensions = graph.end, graph.width, len(automata.ceiling)
     several = rules.timed or dimensions > 0  # or else a node has only one label
-    last = rules.survive and steps == rules.horizon
-    tick, skipped = min(steps, rules.ticks), usual & INDEX
-    for i in range(graph.width - (usual >= 0) if deviate else int(usual >= 0)):
-        action = i + (i >= skipped) if deviate else usual
-        edge = (state * graph.width + action) & INDEX
-        to = graph.next[edge]
-        if to < 0 or to >= end or last:
-            if to == UNKNOWN and rules.known < FAR:
-                joints.open[joint] = min(joints.open[joint], max(at[DEVIATIONS], rules.known + 1))
-            if to < 0 or (to == end and steps < rules.least):
-                continue
-            to = end
-        elif rules.timed and steps + graph.to_go[to] > rules.horizon:
+    at[WORK] -= 2 * most
+    while most > 0 and (older < level or newer < count):
+        deviate = older < level and (
+            newer == count or labels.steps[older & INDEX] <= labels.steps[newer & INDEX]
+        )
+        source = (older if deviate else newer) & INDEX
+        older, newer, most = older + deviate, newer + 1 - deviate, most - 1
+        state, joint = labels.node[source] & STATE, labels.node[source] >> 32 & STATE
+        steps = labels.steps[source] + 1
+        if several and rules.horizon == FAR and steps - 1 - rules.start_time > nodes:
+            return False
+        if state == end or (several and labels.arrival[source] == DOMINATED):
             continue
-        letter = graph.letter[edge]
-        after = joints.next[(joint * automata.letters + letter) & INDEX]
-        if after != joint or to == end:
-            if after == UNKNOWN:
-                after = step_joint(automata, rules, store, joint, letter)
-            if is_bounded(store, after & INDEX) or (to == end and joints.fails[after] & REQUIRED):
-                continue
-        node, new = after << 32 | to, at[LABELS] & INDEX
-        slot = find(graph, rules, store, node, tick)
-        label = latest = store.label_index[slot] - 1
-        if several:
-            for k in range(dimensions):  # into the first free label
-                if k < automata.summed:
-                    here = joints.states[joint * automata.size + k]
-                    gain = automata.reward[here * automata.letters + letter]
-                    if to == end:
-                        gain += automata.end_reward[joints.states[after * automata.size + k]]
-                else:
-                    gain = graph.returns[
-                        edge * (dimensions - automata.summed) + k - automata.summed
-                    ]
-                labels.sums[new * dimensions + k] = labels.sums[source * dimensions + k] + gain
-            label = rival_of(store, latest, steps, dimensions, rules.timed and to != end)
-            labels.rival[new] = latest
-            if label == DOMINATED:
-                continue
-        elif label != NONE and (label < level or labels.steps[label & INDEX] != steps):
+        if is_bounded(store, joint):
             continue
-        if label == NONE:
-            if at[DEVIATIONS] > rules.max_deviations:
-                joints.open[after] = min(joints.open[after], at[DEVIATIONS])
+        usual, last = graph.reference[state], rules.survive and steps == rules.horizon
+        tick, skipped = min(steps, rules.ticks), usual & INDEX
+        for i in range(width - (usual >= 0) if deviate else int(usual >= 0)):
+            edge = (state * width + (i + (i >= skipped) if deviate else usual)) & INDEX
+            to = graph.next[edge]
+            if to < 0 or to >= end or last:
+                if to == UNKNOWN and rules.known < FAR:
+                    joints.open[joint] = min(joints.open[joint], max(deviations, rules.known + 1))
+                if to < 0 or (to == end and steps < rules.least):
+                    continue
+                to = end
+            elif rules.timed and steps + graph.to_go[to] > rules.horizon:
                 continue
-            label, labels.node[new], labels.steps[new], labels.arrival[new] = new, node, steps, NONE
-            store.label_index[slot] = at[INDEXED_LABELS] = at[LABELS] = new + 1
-            at[NODES] += latest == NONE
-        label, arrival, arrivals = label & INDEX, at[ARRIVALS] & INDEX, store.arrivals
-        arrivals.source[arrival], arrivals.edge[arrival] = source, edge
-        arrivals.other[arrival], labels.arrival[label] = labels.arrival[label], arrival
-        at[ARRIVALS] = arrival + 1
+            letter = graph.letter[edge]
+            after = joints.next[(joint * automata.letters + letter) & INDEX]
+            if after != joint or to == end:
+                if after == UNKNOWN:
+                    after = step_joint(automata, rules, store, joint, letter)
+                    most *= len(joints.lost) - at[JOINTS] >= width
+                if is_bounded(store, after & INDEX):
+                    continue
+                if to == end and joints.fails[after] & REQUIRED:
+                    continue
+            node, new = after << 32 | to, count & INDEX
+            slot = find(graph, rules, store, node, tick)
+            label = latest = store.label_index[slot] - 1
+            if several:
+                add_gains(graph, automata, store, source, edge, node, new)
+                label = rival_of(store, new, latest, steps, dimensions, rules.timed and to != end)
+                labels.rival[new] = latest
+                if label == DOMINATED:
+                    continue
+            elif label != NONE and (label < level or labels.steps[label & INDEX] != steps):
+                continue
+            if label == NONE:
+                if deviations > rules.max_deviations:
+                    joints.open[after] = min(joints.open[after], deviations)
+                    continue
+                labels.node[new], labels.steps[new], labels.arrival[new] = node, steps, NONE
+                label, count, nodes = new, count + 1, nodes + (latest == NONE)
+                store.label_index[slot] = count
+            label, arrival, arrived = label & INDEX, arrived & INDEX, arrived + 1
+            arrivals.source[arrival], arrivals.edge[arrival] = source, edge
+            arrivals.other[arrival], labels.arrival[label] = labels.arrival[label], arrival
+    at[WORK] += 2 * most
+    at[OLDER], at[NEWER], at[ARRIVALS], at[NODES] = older, newer, arrived, nodes
+    at[LABELS] = at[INDEXED_LABELS] = count
+    return True
 
 
-def rival_of(store: Store, label: int, steps: int, dimensions: int, timed: bool) -> int:
-    """Compare the first free label's sums with those of a node's labels, from its latest.
+def add_gains(
+    graph: TableGraph, automata: Automata, store: Store, source: int, edge: int, node: int, new: int
+) -> None:
+    """Give the new label the sums of its source, with what the edge to its node gains."""
+    labels, states, dimensions = store.labels, store.joints.states, len(automata.ceiling)
+    for k in range(dimensions):
+        if k < automata.summed:
+            here = states[(labels.node[source] >> 32) * automata.size + k]
+            gain = automata.reward[here * automata.letters + graph.letter[edge]]
+            if node & STATE == graph.end:
+                gain += automata.end_reward[states[(node >> 32) * automata.size + k]]
+        else:
+            gain = graph.returns[edge * (dimensions - automata.summed) + k - automata.summed]
+        labels.sums[new * dimensions + k] = labels.sums[source * dimensions + k] + gain
+
+
+def rival_of(store: Store, new: int, label: int, steps: int, dimensions: int, timed: bool) -> int:
+    """Compare the new label's sums with those of a node's labels, from its latest.
 
     Gives the one that ties with it, or DOMINATED if one is better, or else NONE.
     """
     labels, at = store.labels, store.at
     while label >= 0:
-        ahead, behind = compare(labels.sums, at[LABELS], label, dimensions)
+        ahead, behind = compare(labels.sums, new, label, dimensions)
         same = label >= at[LEVEL] and labels.steps[label] == steps
         later = timed and labels.steps[label] > steps
         if not (ahead or later or labels.arrival[label] == DOMINATED):
@@ -337,4 +350,15 @@ def track(graph: TableGraph, labels: Labels, arrivals: Arrivals, trail: Trail, e
     return steps
 
 
-HELPERS = (expand, rival_of, compare, find, step_joint, index_joint, is_bounded, can_bound, offer)
+HELPERS = (
+    expand,
+    add_gains,
+    rival_of,
+    compare,
+    find,
+    step_joint,
+    index_joint,
+    is_bounded,
+    can_bound,
+    offer,
+)
