@@ -10,7 +10,6 @@ import random
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -59,11 +58,11 @@ class Generators:
         """Fetch the environment's generators again, since a reset makes new ones."""
         self._held = []
         for depth, *keys in self._paths:
-            with suppress(LookupError):  # this reset has built something else
-                found = self._layers[depth]
-                for key in keys:
-                    found = parts(found)[key]
-                self._held += [found] if isinstance(found, GENERATORS) else []
+            found = self._layers[depth]
+            for key in keys:
+                found = parts(found).get(key)  # this reset may have built something else
+            if isinstance(found, GENERATORS):
+                self._held.append(found)
 
     def position(self, held_only: bool = False) -> tuple[list[Any], list[Any]]:
         """Values that change with each draw: of the environment's generators, and of the others."""

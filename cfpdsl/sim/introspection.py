@@ -12,7 +12,7 @@ from typing import Any
 
 def fields(holder: Any) -> dict[str, Any]:
     """An object's own attributes, slots included."""
-    if isinstance(holder, type | ModuleType):
+    if isinstance(holder, (type, ModuleType)):
         return {}
     found: dict[str, Any] = getattr(holder, "__dict__", {})
     if slots := _slots(holder.__class__):
@@ -30,9 +30,9 @@ def parts(holder: Any) -> Mapping[Any, Any]:
     """What a container, a closure, a method or any other object holds."""
     if isinstance(holder, dict):
         return holder
-    if isinstance(holder, list | tuple | deque):
+    if isinstance(holder, (list, tuple, deque)):
         return dict(enumerate(holder))
-    if isinstance(holder, MethodType | BuiltinMethodType):
+    if isinstance(holder, (MethodType, BuiltinMethodType)):
         return {"__self__": holder.__self__}
     if isinstance(holder, functools.partial):
         return {"func": holder.func, "args": holder.args, "keywords": holder.keywords}

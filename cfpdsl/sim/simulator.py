@@ -49,7 +49,7 @@ class Simulator(Driver):
         self.masks.on |= self.reference.masked
         self.state = state
         own = state or self.profile.state_key
-        self.key: Callable[[Any], Hashable] = (lambda obs: freeze(own(obs))) if own else freeze
+        self.key: Callable[[Any], Hashable] = _frozen(own) if own else freeze
         keyed = own is not None and self.profile.key_covers is None
         beside = [*filter(may_act, self.layers[:-1]), *([] if keyed else self.layers[-1:])]
         self.unkeyed = [] if state else beside
@@ -119,3 +119,7 @@ class Simulator(Driver):
 
     def failure(self, who: str, obs: Any, error: Exception) -> Error:
         return Error(f"{who} failed in state {self.name(obs)}: {said(error)}")
+
+
+def _frozen(key_of: Callable[[Any], Any]) -> Callable[[Any], Hashable]:
+    return lambda obs: key if type(key := key_of(obs)) is int else freeze(key)
