@@ -46,6 +46,21 @@ def clock(name, wait):
     )
 
 
+class Game:
+    pass
+
+
+class Won(Game):
+    pass
+
+
+def game(**fields):
+    made = Game()
+    vars(made).update(fields, table=TABLE)
+    return made
+
+
+TABLE = tuple(range(2_000))
 HIDDEN = {
     "a clock named as a limit": (14, *clock("max_steps", 45)),
     "a clock named as a check": (6, *clock("checked_at", 20)),
@@ -72,6 +87,24 @@ HIDDEN = {
         lambda env: setattr(env, "tickets", itertools.count()),
         lambda env, cell: cell == 17 and repr(env.tickets) == "count(0)" and next(env.tickets),
         lambda env: repr(env.tickets) != "count(0)",
+    ),
+    "a field of a large object": (
+        6,
+        lambda env: setattr(env, "game", game(key=False)),
+        lambda env, cell: cell == 17 and setattr(env.game, "key", True),
+        lambda env: env.game.key,
+    ),
+    "a field that a large object gains": (
+        6,
+        lambda env: setattr(env, "game", game()),
+        lambda env, cell: cell == 17 and setattr(env.game, "key", True),
+        lambda env: hasattr(env.game, "key"),
+    ),
+    "the class of a large object": (
+        6,
+        lambda env: setattr(env, "game", game()),
+        lambda env, cell: cell == 17 and setattr(env.game, "__class__", Won),
+        lambda env: isinstance(env.game, Won),
     ),
     "an item deep inside": (
         6,
@@ -102,6 +135,17 @@ def test_a_clock_that_nothing_reads_is_cleared_by_a_finished_exploration_or_by_t
     vouched = large.ask("F t", state=lambda obs: obs, **options)
     assert (doubted.exact, vouched.exact, list(doubted)) == (False, True, list(vouched))
     assert [doubt.subjects for doubt in doubted.guarantee.doubts] == [("env.unwrapped.t",)]
+
+
+def test_a_doubt_names_the_field_of_a_large_object_that_varies():
+    env = vault(
+        30,
+        lambda env: setattr(env, "game", game(t=0)),
+        lambda env, cell: setattr(env.game, "t", env.game.t + 1),
+        lambda env: True,
+    )
+    result = env.ask("F t", policy=env.policy, horizon=200, budget=Budget(steps=60_000))
+    assert [doubt.subjects for doubt in result.guarantee.doubts] == [("env.unwrapped.game.t",)]
 
 
 def test_one_deviation_is_minimal_whatever_the_key_hides():

@@ -7,7 +7,7 @@ then the key decides them, and so holds all that the environment does.
 from __future__ import annotations
 
 import marshal
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sized
 from contextlib import suppress
 from enum import Enum
 from functools import cache
@@ -30,7 +30,8 @@ transition before it is read only between episodes; and those that each transiti
 
 class Attribute:
     def __init__(self, name: str, holder: Any, field: str, apart: Collection[int]) -> None:
-        self.name, self._holder, self._get, self._apart = name, holder, attrgetter(field), apart
+        self.name, self._holder, self._field, self._apart = name, holder, field, apart
+        self._get = attrgetter(field)
         self._first = value = self._get(holder)
         self._digest = self.read()
         self.frozen = _frozen(value)
@@ -55,6 +56,27 @@ class Attribute:
         except (AttributeError, TypeError, ValueError):
             pass
         return self.read() != self._digest
+
+    def __len__(self) -> int:
+        """How many fields its value has now."""
+        try:
+            return len(fields(self._get(self._holder)))
+        except AttributeError:
+            return 0
+
+    def split(self, holders: list[Sized], depth: int = 2) -> Iterator[Attribute]:
+        """A large object field by field, so that its tables aren't read along with its clock."""
+        value, names = self._first, list(fields(self._first))
+        opaque = isinstance(value, Iterable) or callable(value) or hasattr(value, "__array__")
+        named = names and all(str(name).isidentifier() for name in names)
+        if opaque or not named or self.cost <= _EACH_STEP or not depth:
+            yield self
+            return
+        holders.append(self)
+        for name in ("__class__", *names):
+            path = f"{self._field}.{name}"
+            part = Attribute(f"{self.name}.{name}", self._holder, path, self._apart)
+            yield from part.split(holders, depth - 1)
 
     def start_recording(self, states: Collection[int]) -> None:
         """Once it changes: it had its first value in all the states so far."""
@@ -116,6 +138,8 @@ class MarkovCheck:
         """List the attributes. One that appears later had no value before."""
         self._holders, self._credit = [], _CREDIT
         for attribute in _attributes(self._simulator, self._holders, self._names):
+            if attribute.name in self._names:
+                continue
             self._names.add(attribute.name)
             if self._states:
                 attribute.by_state = dict.fromkeys(self._states, hash(None))
@@ -137,7 +161,7 @@ def _attributes(simulator: Simulator, holders: list[Any], known: set[str]) -> It
             if isinstance(value, (*_CODE, *_stateless())) or id(value) in apart:
                 continue
             if not (f"{owner}.{name}" in known or (inmost and name in covered)):
-                yield Attribute(f"{owner}.{name}", layer, name, apart)
+                yield from Attribute(f"{owner}.{name}", layer, name, apart).split(holders)
 
 
 @cache
@@ -151,7 +175,7 @@ def _stateless() -> tuple[type, ...]:
 
 def _frozen(value: Any) -> bool:
     """Whether a value can't change in place."""
-    if type(value) in (tuple, frozenset):
+    if isinstance(value, (tuple, frozenset)) and not hasattr(value, "__dict__"):
         return _ATOMIC.issuperset(map(type, value)) or all(
             type(part) in _ATOMIC or _frozen(part) for part in value
         )
