@@ -1,5 +1,6 @@
 """`cfpdsl query`, `cfpdsl repair`, `cfpdsl verify` and `cfpdsl diff`."""
 
+import atexit
 import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -182,7 +183,7 @@ def diff(
             text = as_text(*titled(dict(zip(diffs, shown)), "## "))
         else:
             text = as_json(summary(result, diffs)) if json else as_text(result, *titled(diffs))
-    gc.freeze()  # no user's code has run, so nothing waits for a collection at exit
+    atexit.register(gc.freeze)  # no user's code has run, so nothing waits for a last collection
     typer.echo(text)
 
 

@@ -25,7 +25,6 @@ from cfpdsl.learn.cmdp.product import LabelledMdp, Vertex
 from cfpdsl.learn.pareto.analysis import TableAnalysis
 from cfpdsl.learn.pareto.policy import TablePolicy
 from cfpdsl.model.table import UNKNOWN
-from cfpdsl.sim.patch import Patch
 from cfpdsl.store import schema, tables
 from cfpdsl.store.document import Data, need
 from cfpdsl.store.problems import data_of, problem_data, problem_of
@@ -166,6 +165,8 @@ def _policy_data(answer: Answer, number: Callable[[Episode | None], int | None])
         return {"type": "script", "overrides": overrides, "episode": number(policy.episode)}
     if isinstance(policy, MixedPolicy):
         return {"type": "mixed", "solved": policy.solved, "mixture": policy.mixture}
+    from cfpdsl.sim.patch import Patch
+
     if isinstance(policy, Patch):
         rules = list(map(str, policy.rules))
         kept = {"places": policy.places, "needs": policy.needs, "remembering": policy.remembering}
@@ -225,6 +226,7 @@ def _policy_of(saved: Any, problem: Problem, analysis: Any, episodes: Sequence[E
             vertices = tuple((share, Vertex(*vertex)) for share, vertex in mixture)
             return MixedPolicy(analysis.labelled, solved, vertices)
         case schema.SavedPatch(texts, places, needs, remembering):
+            from cfpdsl.sim.patch import Patch
             from cfpdsl.spec import loads
 
             need(all(text.startswith("when ") and text.isprintable() for text in texts), "rules")
