@@ -94,8 +94,8 @@ class Recorder:
         return self.start
 
     def save(self) -> tuple[object, int, Any]:
-        self._useful = len(self._log)
-        return self.simulator.profile.snapshot(), self._useful, self._info  # type: ignore[misc]
+        self._useful, info = len(self._log), self._info or None  # not an empty dict for each state
+        return self.simulator.profile.snapshot(), self._useful, info  # type: ignore[misc]
 
     def restore(self, state: int, saved: tuple[object, int, Any]) -> None:
         snapshot, logged, self._info = saved
@@ -119,7 +119,7 @@ class Recorder:
             obs, reward, terminated, truncated, info = simulator.advance(action)
             terminated, truncated = bool(terminated), bool(truncated)
         except Exception as error:
-            simulator.last = Step(None, info=self._info)
+            simulator.last = Step(None, info=self._info or {})
             raise simulator.step_failure(table.obs[state], action, error) from error
         vector = False
         if type(reward) is not int and type(reward) is not float:
