@@ -11,9 +11,10 @@ The past operators are keywords only where a name can't stand, so that they can 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache, reduce
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 from cfpdsl import ops
@@ -85,7 +86,7 @@ class Parser(Arithmetic):
     def _grouped(self, terms: list[Item], signs: list[Token]) -> Item:
         """Split at the loosest of the operators, and group what lies between them."""
         if len(signs) < 2:
-            return self._join(signs[0], *terms) if signs else terms[0]
+            return self._join(signs[0], terms) if signs else terms[0]
         table = DIALECTS[self.dialect or "cfpdsl"]
         levels = [table[sign.value] for sign in signs]
         loosest = min(levels)
@@ -95,25 +96,31 @@ class Parser(Arithmetic):
             terms = [self._grouped(terms[a : b + 1], signs[a:b]) for a, b in bounds]
             signs = [signs[cut] for cut in cuts]
         if len(signs) == 1 or signs[0].value in ("and", "or"):
-            return self._join(signs[0], *terms)
+            return self._join(signs[0], terms)
         if signs[0].value == "iff" and self.dialect != "spot":
             if self.dialect != "ltlf2dfa":
                 hint = (
                     "Tools disagree on what it means. Write (a <-> b) & (b <-> c) if all are equal."
                 )
                 self.fail("E101", "a chain of `<->` needs parentheses", signs[1], hint)
-            links = map(self._join, signs, terms, terms[1:])
-            return self._join(replace(signs[0], value="and"), *links)
+            links = map(self._join, signs, pairwise(terms))
+            return self._join(replace(signs[0], value="and"), list(links))
         if loosest[1] == "left":
-            pairs = zip(signs, terms[1:])
-            return reduce(lambda left, pair: self._join(pair[0], left, pair[1]), pairs, terms[0])
-        pairs = zip(reversed(signs), reversed(terms[:-1]))
-        return reduce(lambda right, pair: self._join(*pair, right), pairs, terms[-1])
+            item = terms[0]
+            for sign, right in zip(signs, terms[1:]):
+                item = self._join(sign, (item, right))
+            return item
+        item = terms.pop()
+        for sign in reversed(signs):
+            item = self._join(sign, (terms.pop(), item))
+        return item
 
-    def _join(self, sign: Token, *items: Item) -> Item:
-        op, args = sign.value, list(map(self.formula, items))
+    def _join(self, sign: Token, items: Sequence[Item]) -> Item:
+        op, args = sign.value, []
+        for item in items:
+            args.append(self.formula(item))
         made = _DERIVED[op](*args) if op in _DERIVED else Formula(op, args)
-        return self.located(made, min(sign.start, items[0].start), items[-1].end)
+        return self.located(made, items[0].start, items[-1].end)
 
     def term(self) -> Item:
         line = self.line

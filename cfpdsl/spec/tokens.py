@@ -67,16 +67,14 @@ _MEANING["WX"] = "PREFIX", "WX"
 _SPOT_MEANING = {text: meaning for text, meaning in _MEANING.items() if text != "last"}
 _SPOT_MEANING |= {text: ("BINARY", op) for text, op in zip("MV+*", ("M", "R", "or", "and"))}
 _REST = r"[\w\u0300-\u036f]"
-_TOKEN = rf"""\s*+(?:(?:\#.*COMMENT)\s*+)*+
-    (?:(?P<open>OPEN)
-    |(?P<sign>[()]|{"|".join(map(re.escape, _SIGNS))})
+_TOKEN = rf"""(?P<skipped>\s*+(?:(?:\#.*COMMENT)\s*+)*+)
+    (?P<text>[()]|X\[!\]
     |(?P<chain>(?:WX|[FGX])+?(?=X\[!\]|(?!{_REST}|[JOINER]\w)))
     |(?P<word>[^\W\d]{_REST}*(?:[JOINER]{_REST}+)*)
-    |(?P<NUMBER>[-+]?(?>[0-9]+(?:_[0-9]{{3}})*(?:\.[0-9]*)?|\.[0-9]+)(?>[eE][-+]?[0-9]+)?+(?!\w))
-    |(?P<SIGN>[-+])
-    |(?P<NAME>"(?:[^"\\\n]|\\.)*+"|'[^'\n]*')
-    |(?P<BAD>\w+|["'].*|.)
-    |\Z)"""
+    |OPEN|{"|".join(map(re.escape, _SIGNS))}
+    |(?P<number>[-+]?(?>[0-9]+(?:_[0-9]{{3}})*(?:\.[0-9]*)?|\.[0-9]+)(?>[eE][-+]?[0-9]+)?+(?!\w))
+    |(?P<quoted>"(?:[^"\\\n]|\\.)*+"|'[^'\n]*')
+    |\w+|["'].*|.|\Z)"""
 _OPERATORS = re.compile(r"WX|[FGX]")
 _SPOT_GLUED = re.compile(r"(?:(?!(?i:false)$)[FGX])+(?=[^\W\d])")  # Spot reads GFa as G(F(a))
 # Words that are keywords only before this kind of token, and names anywhere else.
@@ -131,28 +129,29 @@ def tokenize(source: Source, spot: bool, most: int = MAX_TEXT) -> list[Token]:
     if len(source.text) > MAX_TEXT:
         fail("E104", f"the text is longer than the limit of {MAX_TEXT:,} characters", Span(source))
     tokens: list[Token] = []
-    meanings, before = _SPOT_MEANING if spot else _MEANING, ""
-    for match in islice(_pattern(spot).finditer(source.text), most):
-        group = match.lastindex
-        if group is None:
-            break
-        text, end = match[group], match.end()
-        start = end - len(text)
+    meanings, before, end = _SPOT_MEANING if spot else _MEANING, "", 0
+    # Each match gives its groups in turn, which is far quicker than a match object for each.
+    groups = iter(_pattern(spot).split(source.text, most))
+    for _, skipped, text, chain, word, number, quoted in zip(*[groups] * 7):
+        start = end + len(skipped)
+        end = start + len(text)
         if text not in meanings:
-            kind = match.lastgroup or ""
-            glued = _SPOT_GLUED.match(text) if spot and kind == "word" else None
-            if chain := text if kind == "chain" else glued and glued[0]:
+            if spot and word and (glued := _SPOT_GLUED.match(word)):
+                chain = glued[0]
+            if chain:
                 for op in islice(_OPERATORS.finditer(chain), most):
                     tokens.append(Token("PREFIX", op[0], start + op.start(), start + op.end()))
                 text, start, before = text[len(chain) :], start + len(chain), ""
-                if not text:
-                    continue
+            if not text:
+                continue
         if text in meanings:
             kind, text = _MEANING[text] if before == "}" and text == "*" else meanings[text]
-        elif kind == "word":
+        elif word:
             kind, text = meanings.get(text.lower()) or ("NAME", text)
-        elif kind == "open":
+        elif text.startswith("/*"):
             kind, end = "BAD", start + 2
+        else:
+            kind = "NUMBER" if number else "NAME" if quoted else "SIGN" if text in "+-" else "BAD"
         if before in _KEYWORDS:
             tokens[-1].type = _BEFORE.get((before, kind), tokens[-1].type)
         tokens.append(Token(kind, text, start, end))
