@@ -13,7 +13,8 @@ from sampling import formulas, letters, traces
 
 from cfpdsl.errors import Error, LimitError
 from cfpdsl.ops import FALSE, TRUE, WX, F, G, U, X, all_of, any_of, at_least, at_most, props, var
-from cfpdsl.rm import PolicyMachine, RewardMachine, to_dfa, to_rm
+from cfpdsl.rm import PolicyMachine, RewardMachine, progression, to_dfa, to_rm
+from cfpdsl.rm.dfa import compile_formula
 from cfpdsl.spec import parse
 
 a, b, safe = props("a b safe")
@@ -50,29 +51,61 @@ def test_known_state_counts(case):
     assert len(to_dfa(case["formula"]).states) == int(case["states"])
 
 
-def test_dfas_are_right_and_minimal():
+@pytest.fixture(params=["as usual", "by products"])
+def compiled(request, monkeypatch):
+    """Small formulas compile in one piece, so they try the products only if that is turned off."""
+    if request.param == "by products":
+        monkeypatch.setattr(progression, "_TINY", 0)
+        monkeypatch.setattr(progression, "_SMALL", 0)
+    return compile_formula
+
+
+def test_dfas_are_right_and_minimal(compiled):
     rng = random.Random(0)
     for f in formulas(400, depth=4):
-        dfa = to_dfa(f)
+        dfa = compiled(f)
         for trace in some_traces(rng):
             assert dfa.accepts(trace) == f.holds(trace), (f, trace)
         if len(dfa.states) < 60:
             assert len(dfa.states) == fewest_states(dfa), f
 
 
-def test_conjunctions_with_no_atom_in_common_are_right_and_minimal():
+def test_conjunctions_with_no_atom_in_common_are_right_and_minimal(compiled):
     """Such parts still meet in the trace's length, so their product need not be minimal."""
     rng, alphabet = random.Random(0), letters("abcd")
     parts = [formulas(300, 2, props(list(names)), ord(names[0])) for names in ("ab", "c", "d")]
     even = "a & G(a <-> WX !a | last & a) & F(last & !a)"
     odd = "c & G(c <-> WX !c | last & c) & F(last & c)"
     by_length = [f"({even}) & F({odd})", f"G({even} | b) & ({odd})", "F(a & last | b) & X X c"]
+    by_length += [f"G(a -> X(a | last)) & F G b & {other}" for other in ("F c", "F(c & X F d)")]
     for f in [*map(all_of, zip(*parts)), *map(any_of, zip(*parts)), *map(parse, by_length)]:
-        dfa = to_dfa(f)
+        dfa = compiled(f)
         for trace in (rng.choices(alphabet, k=length) for length in (1, 2, 3, 4, 6)):
             assert dfa.accepts(trace) == f.holds(trace), (f, trace)
         if len(dfa.states) < 30:
             assert len(dfa.states) == fewest_states(dfa, alphabet), f
+
+
+def test_conjunctions_of_patterns_are_right_and_minimal(compiled):
+    rng, alphabet = random.Random(3), letters("abcd")
+    patterns = [
+        "F {0}", "G !{0}", "!{0} U {1}", "G({0} -> F {1})", "G({0} | WX {0})", "F G({0} | {1})",
+        "G({0} -> F[<=2] {1})", "F({0} & X F({1} & X F {2}))", "F {0} -> !{0} U {1}",
+    ]  # fmt: skip
+    for _ in range(80):
+        parts = (rng.choice(patterns).format(*rng.sample("abcd", 3)) for _ in range(5))
+        f = parse(rng.choice(["&", "&", "|"]).join(f"({part})" for part in parts))
+        dfa = compiled(f)
+        for trace in (rng.choices(alphabet, k=rng.randint(1, 6)) for _ in range(30)):
+            assert dfa.accepts(trace) == f.holds(trace), (f, trace)
+        assert len(dfa.states) == fewest_states(dfa, alphabet), f
+
+
+@pytest.mark.parametrize("first", ["a", "a & !b", "false", "X a", "a & WX b", "previously a"])
+def test_a_sequence_starts_at_its_first_chance_only_where_that_is_safe(first):
+    for rest in ("F b", "X F b", "WX F b", "X b", "X X F b", "X F[<=1] b", "X F(!b & X F a)"):
+        f = parse(f"F({first} & {rest})")
+        assert all(to_dfa(f).accepts(t) == f.holds(t) for t in traces(ALPHABET, 4)), f
 
 
 def test_long_chains_are_minimal():

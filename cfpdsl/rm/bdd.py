@@ -24,12 +24,10 @@ class Bdd:
         """The function that tests `level`, which lies above all that `low` and `high` test."""
         if low == high:
             return low
-        key, nodes = (level, low, high), self.nodes
-        found = self._unique.setdefault(key, len(nodes))
-        if found == len(nodes):
-            nodes.append(key)
-            if len(self._done) > MAX_NODES:
-                raise too_many_nodes()
+        key, new = (level, low, high), len(self.nodes)
+        found = self._unique.setdefault(key, new)
+        if found == new:
+            self.nodes.append(key)
         return found
 
     def ite(self, f: int, g: int, h: int) -> int:
@@ -44,21 +42,20 @@ class Bdd:
         found = self._done.get(key)
         if found is None:
             nodes = self.nodes
-            fv, f0, f1 = nodes[f]
+            top, f0, f1 = nodes[f]
             gv, g0, g1 = nodes[g]
             hv, h0, h1 = nodes[h]
-            if fv < gv and fv < hv and f0 + f1 == 1:  # a literal, above all else
-                return self.node(fv, g, h) if f0 else self.node(fv, h, g)
-            top = fv if fv < gv else gv
-            if hv < top:
-                top = hv
-            if fv != top:
-                f0 = f1 = f
+            if gv < top or hv < top:
+                top, f0, f1 = gv if gv < hv else hv, f, f
             if gv != top:
                 g0 = g1 = g
             if hv != top:
                 h0 = h1 = h
-            found = self._done[key] = self.node(top, self.ite(f0, g0, h0), self.ite(f1, g1, h1))
+            low = self.ite(f0, g0, h0) if f0 > 1 else g0 if f0 else h0
+            high = self.ite(f1, g1, h1) if f1 > 1 else g1 if f1 else h1
+            found = self._done[key] = self.node(top, low, high)
+            if len(self._done) > MAX_NODES:
+                raise too_many_nodes()
         return found
 
     def negate(self, f: int) -> int:

@@ -17,8 +17,8 @@ def minimise(raw: Automaton) -> Automaton:
     If nothing enters state 0, it merges with any state that moves as it does.
     """
     nodes, roots, accepting = raw
-    # Blocks are numbered as the result's states, so the last round writes it out.
-    blocks: list[int] = [yes is True for yes in accepting]
+    # Blocks are named as the result's leaves, so the last round writes it out.
+    blocks = [~1 if yes else ~0 for yes in accepting]
     for rounds in count(1):
         if rounds == 7:
             _refine_locally(raw, blocks)
@@ -28,7 +28,7 @@ def minimise(raw: Automaton) -> Automaton:
         if accepting[0] is None and moves.count(moves[0]) > 1:
             keys[0] = keys[moves.index(moves[0], 1)]
         split: dict[tuple[int, bool | None], int] = {}
-        finer = [split.setdefault(key, len(split)) for key in keys]
+        finer = [split.setdefault(key, ~len(split)) for key in keys]
         if len(split) == len(roots):
             return raw
         if finer == blocks:
@@ -37,9 +37,9 @@ def minimise(raw: Automaton) -> Automaton:
     return Automaton(list(reduced), [root for root, _ in split], [yes for _, yes in split])
 
 
-def relabel(nodes: Sequence[Node], leaves: Sequence[int]) -> tuple[list[int], dict[Node, int]]:
-    """Rename the leaves and reduce. Gives each old reference's new one, and the new nodes."""
-    renamed = [0] * len(nodes) + [-1 - leaf for leaf in reversed(leaves)]
+def relabel(nodes: Sequence[Node], leaves: list[int]) -> tuple[list[int], dict[Node, int]]:
+    """Put `leaves[k]` for ~k, and reduce. Gives each old reference's new one, and the new nodes."""
+    renamed = [0] * len(nodes) + leaves[::-1]
     unique: dict[Node, int] = {}
     intern = unique.setdefault
     for at, (level, low, high) in enumerate(nodes):
@@ -67,10 +67,10 @@ def _refine_locally(raw: Automaton, blocks: list[int]) -> None:
             if sum(map(len, parts)) == sizes[block]:
                 parts.pop()  # the largest part keeps the block, unless untouched states do
             for part in parts:
-                new = len(sizes)
+                new = ~len(sizes)
                 sizes[block], sizes[new] = sizes[block] - len(part), len(part)
                 for state in part:
-                    blocks[state], renamed[~state] = new, ~new
+                    blocks[state] = renamed[~state] = new
                     stale.append(~state)
         above: set[int] = set()
         for at in stale:  # grows meanwhile

@@ -2,7 +2,8 @@
 
 A formula unfolds into one BDD: on top the atoms of the present letter, then `more` (whether the
 trace goes on), then a variable for each subformula that the next position may be asked to satisfy.
-What hangs below the atoms is a state. The operands of a top-level connective compile apart.
+What hangs below the atoms is a state. The operands of a top-level connective compile apart,
+unless they are small.
 
 A state also remembers, for each past operator, what held at the position before: true, false, or,
 where that looked ahead, a function of the same variables.
@@ -28,8 +29,12 @@ _CONNECTIVES = BOOLEAN - {"atom"}
 # "within" and "at_least" come in families that differ only in their bound. A family's variables
 # lie next to each other, each implying those below it, and share their level's high bits.
 _FAMILY = 20
-# The variables of atoms lie below all others and in the atoms' order, so advancing renames them.
-_ATOMS = 1 << 20
+# Below those families lie the variables of plain operators, which need no tidying. Lowest are
+# those of atoms, in the atoms' order, so advancing renames them.
+_PLAIN, _ATOMS = 1 << 20, 1 << 21
+# Up to so many temporal operators, one progression is quicker than a product: of any operands,
+# and of those that share an atom.
+_TINY, _SMALL = 4, 8
 
 
 class Compiler:
@@ -41,21 +46,22 @@ class Compiler:
         self.more = 0
         self._levels: dict[str, int] = {}
         self._terms: list[Term] = []
-        self._temporal: list[bool] = []
+        self._temporal: list[int] = []  # how many temporal operators, with bounds spelt out
+        self._reads: list[int] = []  # which atoms, as bits that distant levels share
         self._numbers: dict[Term, int] = {}
         self._now: dict[int, int] = {}
         self._later: dict[int, int] = {}
         self._families: dict[object, int] = {}
         self._meaning: dict[int, int] = {}
         self._advanced = {0: 0, 1: 1}
-        self._tidied = {0: 0, 1: 1}
+        self._tidied: dict[int, int] = {}
         self._before: dict[int, int] = {}
         self._looks_back = False
 
     def automaton(self, formula: Formula) -> Automaton:
         term = self._read(formula, {})
         self.more, self._looks_back = len(self.atoms), formula.past
-        return self._compose(term)
+        return self._compose(term, _TINY)
 
     def condition(self, guard: Formula) -> int:
         """The BDD of a formula with no temporal operator."""
@@ -66,23 +72,30 @@ class Compiler:
         found = self._numbers.setdefault(key, len(terms))
         if found == len(terms):
             terms.append(key)
-            temporal = op not in BOOLEAN
+            temporal = 0 if op in BOOLEAN else 1 + bound
+            reads = 1 << bound % 60 if op == "atom" else 0
             for arg in args:
-                temporal |= self._temporal[arg]
+                temporal += self._temporal[arg]
+                reads |= self._reads[arg]
             self._temporal.append(temporal)
+            self._reads.append(reads)
         return found
 
     def _read(self, formula: Formula, done: dict[int, int]) -> int:
         """The formula's term. `done` has those of its parts, by `id`, since they may be shared."""
-        if atom := formula.atom:
+        atom = formula.atom
+        found = done.get(key := id(atom or formula))
+        if found is not None:
+            return found
+        if atom:
             level = self.atoms.setdefault(atom, len(self.atoms))
-            return self._term("atom", (), self._levels.setdefault(atom.label, level))
-        found = done.get(id(formula))
-        if found is None:
+            found = self._term("atom", (), self._levels.setdefault(atom.label, level))
+        else:
             args = []
             for arg in formula.args:
                 args.append(self._read(arg, done))
-            found = done[id(formula)] = self._rewrite(formula.op, tuple(args), formula.bound)
+            found = self._rewrite(formula.op, tuple(args), formula.bound)
+        done[key] = found
         return found
 
     def _rewrite(self, op: str, args: tuple[int, ...], bound: int | None) -> int:
@@ -118,17 +131,34 @@ class Compiler:
                 return made if op == "or" else self._not(made)
         return self._term(op, args)
 
-    def _compose(self, term: int) -> Automaton:
-        op, args, _ = self._terms[term]
-        if op not in _CONNECTIVES or sum(map(self._temporal.__getitem__, args)) < 2:
-            return self._compose(args[0]).negated() if op == "not" else self._progress(term)
-        parts = [self._compose(arg) for arg in args]
+    def _compose(self, term: int, small: int) -> Automaton:
+        (op, args, _), temporal = self._terms[term], self._temporal
+        if op not in _CONNECTIVES or temporal[term] <= small:
+            return self._progress(term)
+        if op == "not":
+            return self._compose(args[0], small).negated()
+        if max(map(temporal.__getitem__, args)) == temporal[term]:  # only one is temporal
+            return self._progress(term)
         if op in ("xor", "iff"):
-            differ = minimise(product(parts[0], parts[1], differ=True))
+            a, b = (self._compose(arg, _SMALL) for arg in args)
+            differ = minimise(product(a, b, differ=True))
             return differ if op == "xor" else differ.negated()
         if op != "and":
-            parts = [p if op == "implies" and not i else p.negated() for i, p in enumerate(parts)]
-        return intersection(parts) if op == "and" else intersection(parts).negated()
+            args = tuple(map(self._not, args)) if op == "or" else (args[0], self._not(args[1]))
+        every = intersection(self._compose(part, _SMALL) for part in self._bundled(args))
+        return every if op == "and" else every.negated()
+
+    def _bundled(self, conjuncts: Iterable[int]) -> list[int]:
+        """The same conjunction, in which a term joins one of the last few that share an atom."""
+        temporal, reads, bundles = self._temporal, self._reads, list[int]()
+        for term in sorted(conjuncts, key=temporal.__getitem__):
+            for i, other in enumerate(reversed(bundles[-8:])):
+                if reads[other] & reads[term] and 0 < temporal[other] + temporal[term] <= _SMALL:
+                    bundles[~i] = self._term("and", (term, other))
+                    break
+            else:
+                bundles.append(term)
+        return bundles
 
     def _progress(self, term: int) -> Automaton:
         if self._looks_back and (past := self._past(term)):
@@ -198,11 +228,9 @@ class Compiler:
         if op == "atom":
             found = bdd.node(bound)
         elif op in _CONNECTIVES:
-            now = [self._unfold(arg) for arg in args]
-            if len(args) > 3:
-                # Joined last to first: what constrains this letter alone keeps the rest small.
-                keys = ((not self._temporal[arg], bdd.nodes[f][0], f) for arg, f in zip(args, now))
-                now = [f for _, _, f in sorted(keys)]
+            now = []
+            for arg in sorted(args, key=self._rank) if len(args) > 3 else args:
+                now.append(self._unfold(arg))
             found = bdd.connect(op, now)
         elif op in ("X", "WX"):
             found = self._next(args[0], op == "WX")
@@ -213,7 +241,7 @@ class Compiler:
         else:
             f, g = self._unfold(args[0]), self._unfold(args[-1])
             if op == "F":
-                found = bdd.either(f, self._next(term, False))
+                found = bdd.ite(self._first_step(args[0]) or f, f, self._next(term, False))
             elif op == "G":
                 found = bdd.both(f, self._next(term, True))
             elif op in ("U", "W"):
@@ -231,6 +259,20 @@ class Compiler:
         self._now[term] = found
         return found
 
+    def _rank(self, term: int) -> tuple[bool, int, int]:
+        """Operands join last to first: what constrains this letter alone keeps the rest small."""
+        f = self._unfold(term)
+        return not self._temporal[term], self.bdd.nodes[f][0], f
+
+    def _first_step(self, term: int) -> int | None:
+        """The Boolean `p` of `p & X F q` or `p & F q`, which holds at the first `p` or never."""
+        op, args, _ = self._terms[term]
+        if op == "and" and self._temporal[term] == self._temporal[args[-1]]:
+            op, later, _ = self._terms[args[-1]]
+            if (self._terms[later[0]][0] if op == "X" else op) == "F":
+                return self.bdd.connect("and", [self._unfold(arg) for arg in args[:-1]])
+        return None
+
     def _next(self, term: int, weak: bool) -> int:
         return self.bdd.node(self.more, int(weak), self._postpone(term))
 
@@ -245,7 +287,8 @@ class Compiler:
         else:
             counted = op in ("within", "at_least")
             family = self._families.setdefault((op, args) if counted else term, len(self._families))
-            family = _ATOMS + bound if op == "atom" else family
+            if not counted:
+                family = _ATOMS + bound if op == "atom" else _PLAIN + family
             level = (self.more + 1 + family) << _FAMILY
             if counted:
                 level += bound if op == "within" else MAX_STATES - bound
@@ -271,11 +314,11 @@ class Compiler:
 
     def _tidy(self, f: int) -> int:
         """Drop the tests that another of their family decides: of two deadlines, the later one."""
-        found = self._tidied.get(f)
+        nodes = self.bdd.nodes
+        level, low, high = nodes[f]
+        family = level >> _FAMILY
+        found = f if family >= _PLAIN else self._tidied.get(f)
         if found is None:
-            nodes = self.bdd.nodes
-            level, low, high = nodes[f]
-            family = level >> _FAMILY
             while nodes[high][0] >> _FAMILY == family:
                 high = nodes[high][2]
             low, high = self._tidy(low), self._tidy(high)
