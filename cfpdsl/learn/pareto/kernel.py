@@ -41,26 +41,17 @@ def sweep(graph: TableGraph, automata: Automata, rules: SweepRules, store: Store
     the reference's action. Merging the two keeps them sorted, so a label is final when it is made.
     """
     labels, joints, answers, at = store.labels, store.joints, store.answers, store.at
+    reindex(graph, automata, rules, store)
     while at[WORK] > 0:
         at[WORK] -= 1
         older, level, newer, count = at[OLDER], at[LEVEL], at[NEWER], at[LABELS]
         room = min(len(labels.node) - count, len(store.arrivals.source) - at[ARRIVALS])
-        if at[INDEXED_JOINTS] < max(at[JOINTS], 1):
-            index_joint(automata, rules, store)
-        elif at[INDEXED_LABELS] < count:
-            label = at[INDEXED_LABELS]
-            slot = find(
-                graph, rules, store, labels.node[label], min(labels.steps[label], rules.ticks)
-            )
-            store.label_index[slot] = at[INDEXED_LABELS] = label + 1
-        elif min(room, len(joints.lost) - at[JOINTS]) < graph.width or at[ANSWERS] == len(
-            answers.label
-        ):
+        full = min(room, len(joints.lost) - at[JOINTS]) < graph.width
+        if full or at[ANSWERS] == len(answers.label):
             return FULL
-        elif older < level or newer < count:
-            if not expand(
-                graph, automata, rules, store, min(room // graph.width, at[WORK] // 2 + 1)
-            ):
+        if older < level or newer < count:
+            most = min(room // graph.width, at[WORK] // 2 + 1)
+            if not expand(graph, automata, rules, store, most):
                 return UNBOUNDED
         elif at[OFFERED] < count:
             offer(graph, automata, store)
@@ -80,6 +71,18 @@ def sweep(graph: TableGraph, automata: Automata, rules: SweepRules, store: Store
         else:
             return DONE
     return PAUSED
+
+
+def reindex(graph: TableGraph, automata: Automata, rules: SweepRules, store: Store) -> None:
+    """Enter the joints and the labels into a new store's indexes, as far as the work goes."""
+    labels, at = store.labels, store.at
+    while at[WORK] > 0 and at[INDEXED_JOINTS] < max(at[JOINTS], 1):
+        at[WORK] -= 1
+        index_joint(automata, rules, store)
+    while at[WORK] > 0 and at[INDEXED_LABELS] < at[LABELS]:
+        label, at[WORK] = at[INDEXED_LABELS], at[WORK] - 1
+        slot = find(graph, rules, store, labels.node[label], min(labels.steps[label], rules.ticks))
+        store.label_index[slot] = at[INDEXED_LABELS] = label + 1
 
 
 def expand(
@@ -351,6 +354,7 @@ def track(graph: TableGraph, labels: Labels, arrivals: Arrivals, trail: Trail, e
 
 
 HELPERS = (
+    reindex,
     expand,
     add_gains,
     rival_of,
