@@ -46,6 +46,7 @@ def test_mutants(name):
         clauses = mutations.mutate(mutations.draw(clauses, run), clauses, run, runs)
         patch = features.patch(clauses)
         assert tuple(loads(str(patch.rules)).rules) == patch.rules
+        assert "abs(abs(" not in str(patch.rules)
         agent, positions = Agent(patch, simulator.reference), []
         for obs, action in zip(episode.observations[:-1], (None, *episode.actions)):
             agent.observe(Step(obs, action))

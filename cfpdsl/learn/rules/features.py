@@ -95,6 +95,12 @@ def _variable(name: str) -> Term:
     return Term(((name, 1),))
 
 
+def _signed(term: Term) -> Term:
+    """The term inside, if this one is an absolute value and no more."""
+    inner = term.parts[0][0]
+    return inner if isinstance(inner, Term) and inner.absolute() == term else term
+
+
 def _holding(atom: Atom) -> Formula:
     return Formula("atom", atom=atom)
 
@@ -153,7 +159,7 @@ class Features:
         names = [name for name in numbers if not is_of_step(name)]
         names += [name for name, place in self.places.items() if place not in named]
         names.sort(key=lambda name: str(self.places[name].keys) if name in self.places else "~")
-        terms = [*map(_variable, names), *(atom.term for atom in atoms if atom.variables)]
+        terms = [*map(_variable, names), *(_signed(a.term) for a in atoms if a.variables)]
         return [
             Column(term.variable or str(term), "real", term, cost=self._cost(term.variables))
             for term in dict.fromkeys(terms)
@@ -204,8 +210,8 @@ class Features:
         for i, column in enumerate(self.columns[: self.proposed]):
             if column.formula == _holding(atom):
                 return Test(i, "=", 1)
-            if atom.variables and column.term == atom.term:
-                return Test(i, atom.relation[0], atom.value)
+            if atom.variables and column.term == _signed(atom.term):
+                return Test(i, atom.relation[0], atom.value, absolute=column.term != atom.term)
             numeric = atom.kind == "value" and isinstance(atom.value, int | float)
             if numeric and column.term.variable == atom.name:
                 return Test(i, "=", atom.value)
@@ -216,7 +222,7 @@ class Features:
         rows = np.nan_to_num(rows, posinf=0, neginf=0)
         scales = rows[:usual].std(0)
         for test in self.literals.values():
-            gap = abs(rows[:usual, test.column] - test.value).min()
+            gap = abs(test.term(rows[:usual]) - test.value).min()
             scales[test.column] = max(scales[test.column], gap / 2)
             for name in self.columns[test.column].term.variables:
                 for i, column in enumerate(self.columns):
@@ -276,8 +282,7 @@ class Features:
 
     def _rule(self, clause: Clause) -> Rule:
         kind, target, a, b = clause.effect
-        tests = [test for test in clause.tests if not any(t.implies(test) for t in clause.tests)]
-        guard = all_of(map(self._formula, sorted(tests, key=lambda t: (not t.past, t))))
+        guard = all_of(map(self._formula, sorted(clause.tests, key=lambda t: (not t.past, t))))
         if kind == "do":
             return Rule(guard, Do(self._named(target)))
         if kind == "clamp":

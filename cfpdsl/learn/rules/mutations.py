@@ -298,7 +298,7 @@ class Mutations:
         return effect
 
     def simpler(self, clauses: Clauses) -> Iterator[Clauses]:
-        """The patch without a rule, a test or a weight, with a plainer effect, or a digit less."""
+        """The patch without a rule, a test, a weight or a digit, or with a plainer effect."""
         for at in range(len(clauses)):
             yield clauses[:at] + clauses[at + 1 :]
         for at, clause in enumerate(clauses):
@@ -316,6 +316,10 @@ class Mutations:
             rest = [*tests[:at], *tests[at + 1 :]]
             yield _clause(rest, effect)
             yield _clause([*rest, test._replace(other=0, weight=0.0)], effect)
+            if test.absolute:  # one side of it
+                above = test._replace(absolute=False)
+                yield _clause([*rest, above], effect)
+                yield _clause([*rest, _negated(above)._replace(value=-test.value)], effect)
             if self.columns[test.column].kind == "real":
                 yield _clause([*rest, test._replace(value=_coarser(test.value))], effect)
 
@@ -327,7 +331,8 @@ def shape(clause: Clause) -> tuple[Any, ...]:
 
 
 def _clause(tests: Sequence[Test], effect: Effect) -> Clause:
-    return Clause(tuple(sorted(set(tests))), effect)
+    needed = {test for test in tests if not any(other.implies(test) for other in tests)}
+    return Clause(tuple(sorted(needed)), effect)
 
 
 def _negated(test: Test) -> Test:

@@ -10,7 +10,10 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from statistics import fmean
+
+import numpy as np
 
 from cfpdsl.learn.rules.features import Clauses
 from cfpdsl.learn.rules.mutations import Mutations, shape
@@ -77,7 +80,7 @@ class Evolution:
             self._admit(trials.individual(clauses), trials.reference, _LINEAGES)
         for stop in (0.55, end):  # simplifying costs less while the starts are few
             self._evolve(stop, end)
-            self.population[0] = self._simplified(self.population[0], stop + 0.05)
+            self.population[0] = self._simplified(self.best, self._matches, stop + 0.05)
         best = fewer = self.best
         needed = set(map(shape, best.clauses))  # of other rules, none is known to buy anything
         self.others = [
@@ -100,9 +103,16 @@ class Evolution:
         self.others += [best, self._tightened(best, usual, 100 if least else 5, 0.99, floor)]
         if least is None and 0 < self.success(self.best) < 1:  # what is left goes to success alone
             self.others.append(self.best)
-            self._patient, trials.weight = False, DEVIATIONS / 10
+            self._patient = False
             self._seen.clear()
-            self._evolve(0.99, end)
+            self._evolve(0.99, end, DEVIATIONS / 6)
+
+    def pruned(self, individual: Individual) -> Individual:
+        """Without whatever made no difference in any of its episodes."""
+        pruned = self._simplified(
+            individual, lambda child, _: self.trials.equals(child, individual)
+        )
+        return replace(pruned, runs=individual.runs)
 
     def _tightened(
         self, parent: Individual, screen: list[int], factor: float, stop: float, floor: float = 0
@@ -137,24 +147,27 @@ class Evolution:
         self.trials.adapt(self.population[0])
         self._seen.clear()
 
-    def _evolve(self, stop: float, end: float) -> None:
+    def _evolve(self, stop: float, end: float, weight: float = DEVIATIONS) -> None:
         """Up to this progress. Starts are added and lineages dropped towards the `end`."""
         trials, rng = self.trials, self.rng
         while (progress := self.progress) < stop:
-            size = max(1, round(_LINEAGES ** (1 - progress / (0.8 * end))))
+            size = max(1, round(_LINEAGES ** (1 - progress / (0.65 * end))))
             while len(self.population) > size:
                 self._retire(self.population[-1], self.population[0])
             best, success = self.population[0], self.success(self.population[0])
             # A patch that needs no rule, or that nothing improves, is put to the test at once.
             settled = success == 1 and not best.clauses
             settled |= success > 0 and self._mutants - self._improved > _PATIENCE
-            share = 1 if settled else (progress / end) ** (6.5 - 4 * success)
+            share = 1 if settled else (progress / end) ** (2.5 - 1.5 * success)
             count = min(self.most, 2 * self.count, int(_FEWEST + share * self._affordable))
             if success and count > 1.25 * self.count and progress < 0.93 * end:
                 self._grow(count)
                 continue
             if settled:
                 return
+            # Success comes first: deviations count in full once it is high on enough starts.
+            sure = (success * self.count + 1) / (self.count + 2)
+            trials.weight = weight * float(np.interp(sure, (0.85, 0.97), (0.6, 1)))
             room = len(self.population) < size
             chance = 0.7 if progress < _EXPLORING or room else 0.3 * (1 - success) * (size > 1)
             rank = int(len(self.population) * rng.random() ** 2)
@@ -270,8 +283,10 @@ class Evolution:
         # Under noise a change trades failures for failures. A larger patch must gain more.
         return total + extra * len(starts) + (extra > 0) * math.sqrt(2 * noise) < 0
 
-    def _simplified(self, best: Individual, stop: float) -> Individual:
-        """Take each simplification that costs less than it saves, or than noise would explain."""
+    def _simplified(
+        self, best: Individual, matches: Callable[..., bool], stop: float = math.inf
+    ) -> Individual:
+        """Take each simplification that matches the patch. Past `stop`, only drop rules."""
         tried = {best.clauses}
         while True:
             for clauses in self.mutations.simpler(best.clauses):
@@ -281,13 +296,14 @@ class Evolution:
                 if self.progress > stop and len(clauses) == len(best.clauses):
                     return best
                 tried.add(clauses)
-                if self._matches(child, best):
+                if matches(child, best):
                     best = child
                     break
             else:
                 return best
 
     def _matches(self, child: Individual, parent: Individual) -> bool:
+        """Whether it costs less than it saves, or than noise would explain."""
         trials, total, noise = self.trials, 0.0, 0.0
         saved = trials.parsimony * (parent.size - child.size) * self.count
         for start in self._order(parent):

@@ -145,7 +145,7 @@ def _status(search: Evolution) -> str:
 def _front(search: Evolution, least: float | None) -> list[Individual]:
     """The best patch, and those that give up some success for fewer rules or deviations."""
     # A search that was cut short has not simplified its patches.
-    best, *others = map(search.trials.pruned, (search.best, *search.others))
+    best, *others = map(search.pruned, (search.best, *search.others))
     success, deviations = search.success, search.deviations
     floor = least or (success(best) + success(search.trials.reference)) / 2
     kept = [best]

@@ -126,6 +126,7 @@ class Trials:
             read += [target] * 3 * (kind == "ask")
             size += _RULE + _CONDITION * sum(1 + columns[i].cost for i in read)
             size += _CONDITION * (kind == "ask" and a not in (0, 1) and b != 0)
+            size += _DIGIT * sum(test.absolute for test in tests)
             size += _DIGIT * sum(len(f"{abs(x):g}".replace(".", "").strip("0")) for x in numbers)
         return Individual(clauses, size)
 
@@ -166,14 +167,9 @@ class Trials:
                 individual.runs[start] = self._play(individual, start, known, cut)
         return individual.runs[start]
 
-    def pruned(self, individual: Individual) -> Individual:
-        """Without the rules that made no difference in any of its episodes. It takes no step."""
-        clauses, runs = individual.clauses, individual.runs
-        for clause in individual.clauses:
-            fewer = tuple(other for other in clauses if other != clause)
-            if all(self._same(fewer, individual.clauses, run) for run in runs.values()):
-                clauses = fewer
-        return Individual(clauses, individual.size, runs)
+    def equals(self, child: Individual, parent: Individual) -> bool:
+        """Whether it would have acted alike in all of the parent's episodes. It takes no step."""
+        return all(self._same(child.clauses, parent.clauses, run) for run in parent.runs.values())
 
     def _same(self, clauses: Clauses, others: Clauses, run: ScoredRun) -> bool:
         numbers: dict[Effect, int] = {}
