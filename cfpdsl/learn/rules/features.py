@@ -24,6 +24,7 @@ from cfpdsl.sim.places import Observed, table
 
 MAX_TESTS = 3
 _MOST_FLAGS = 200
+_OPPOSITE = {"<": ">", ">": "<", "=": "!=", "!=": "="}
 _RAW, _UNOBSERVED = 1.0, 2.0  # the extra cost of such a column, counted in conditions
 
 
@@ -55,6 +56,9 @@ class Test(NamedTuple):
         total = total + self.weight * rows[..., self.other] if self.weight else total
         return abs(total) if self.absolute else total
 
+    def negated(self) -> Test:
+        return self._replace(relation=_OPPOSITE[self.relation])
+
     def implies(self, other: Test) -> bool:
         """Whether it is the same bound, but tighter."""
         tighter = ">" if self.value > other.value else "<" if self.value < other.value else None
@@ -77,6 +81,12 @@ class Clause(NamedTuple):
 
     tests: tuple[Test, ...]
     effect: Effect
+
+    @classmethod
+    def of(cls, tests: Sequence[Test], effect: Effect) -> Clause:
+        """In a canonical form: sorted, and with no test that another implies."""
+        needed = {test for test in tests if not any(other.implies(test) for other in tests)}
+        return cls(tuple(sorted(needed)), effect)
 
 
 Clauses = tuple[Clause, ...]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ import numpy as np
 from cfpdsl.learn.rules.features import MAX_TESTS, Clause, Clauses, Effect, Features, Test, rounded
 from cfpdsl.learn.rules.trials import ScoredRun
 
-_OPPOSITE = {"<": ">", ">": "<", "=": "!=", "!=": "="}
 _SIGN = {">": 1, "<": -1}
 # The weight of each change, for an episode that fails and for one that succeeds.
 _CHANGES = {"add": (3.5, 0.8), "drop": (0.7, 0.7), "effect": (1, 1), "tune": (2, 2)}
@@ -90,13 +89,13 @@ class Mutations:
             if change == "retest":
                 tests.append(self._test(rows, step))
             elif change == "latch":  # between "it holds" and "it has held so far"
-                latched = _negated(test)._replace(past=0 if test.past else -1)
+                latched = test.negated()._replace(past=0 if test.past else -1)
                 tests.append(latched if test.column < self.features.proposed else test)
             elif change == "nudge":
                 tests.append(self._nudge(test, run, held if len(held) else rows))
             elif change == "tilt":
                 tests.append(self._tilt(test, held if len(held) else rows))
-        return _clause(tests, effect)
+        return Clause.of(tests, effect)
 
     def _trimmed(self, change: str, clauses: Clauses, at: int, runs: Sequence[ScoredRun]) -> Clause:
         """With a tighter bound, or a new test, that cuts off a share of the rule's deviations."""
@@ -121,7 +120,7 @@ class Mutations:
             value = np.quantile(values, share if test.relation == ">" else 1 - share)
             test = self._moved(test._replace(value=value), 0)
         kept = [other for other in tests if other != test._replace(value=other.value)]
-        return _clause([*rng.sample(kept, min(len(kept), MAX_TESTS - 1)), test], effect)
+        return Clause.of([*rng.sample(kept, min(len(kept), MAX_TESTS - 1)), test], effect)
 
     # New rules
 
@@ -140,7 +139,7 @@ class Mutations:
             tests = [self._test(rows, step) for _ in range(rng.choice([0, 1, 1, 1, 2, 2, 2, 2, 3]))]
         # What is to hold for a whole stretch of the episode is more often a matter of asking.
         asking = 0.7 if all(test.past for test in tests) else 0.35
-        return _clause(tests[-MAX_TESTS:], self._effect(rows[step], asking))
+        return Clause.of(tests[-MAX_TESTS:], self._effect(rows[step], asking))
 
     def _from_target(self, run: ScoredRun, row: Any) -> list[Test]:
         """Near the violation; or, where something was still to happen, until it has."""
@@ -148,9 +147,9 @@ class Mutations:
         for test in rng.sample(self.literals, min(len(self.literals), rng.randint(2, MAX_TESTS))):
             until = rng.random() < (0.1 if run.lost else 0.8)
             if self.features.holds([test], run.rows[:1])[0] and (until or rng.random() < 0.8):
-                test = _negated(test)
+                test = test.negated()
             elif not until and "=" not in test.relation and rng.random() < 0.2:
-                test = test if self.features.holds([test], row[None])[0] else _negated(test)
+                test = test if self.features.holds([test], row[None])[0] else test.negated()
             if until:
                 tests.append(test._replace(past=rng.choice([-1, -1, -1, 1])))
             else:
@@ -193,7 +192,7 @@ class Mutations:
     def _literal(self, rows: Any) -> Test:
         """One of the target's atoms or its negation, whichever is false as the episode begins."""
         test = self.rng.choice(self.literals)
-        return _negated(test) if self.features.holds([test], rows[:1])[0] else test
+        return test.negated() if self.features.holds([test], rows[:1])[0] else test
 
     def _present(self, rows: Any, step: int) -> Test:
         rng, column = self.rng, self._column(range(len(self.columns)))
@@ -297,48 +296,8 @@ class Mutations:
             return effect._replace(b=rounded(b + self._step() * scale, scale))
         return effect
 
-    def simpler(self, clauses: Clauses) -> Iterator[Clauses]:
-        """The patch without a rule, a test, a weight or a digit, or with a plainer effect."""
-        for at in range(len(clauses)):
-            yield clauses[:at] + clauses[at + 1 :]
-        for at, clause in enumerate(clauses):
-            for other in self._plainer(clause):
-                yield (*clauses[:at], other, *clauses[at + 1 :])
-
-    def _plainer(self, clause: Clause) -> Iterator[Clause]:
-        tests, effect = clause
-        if effect.kind == "ask":
-            for index in range(min(len(self.features.actions), 8)):
-                yield Clause(tests, Effect("do", index))
-            for a, b in ((effect.a, 0), (1, effect.b), (_coarser(effect.a), _coarser(effect.b))):
-                yield Clause(tests, effect._replace(a=a, b=b))
-        for at, test in enumerate(tests):
-            rest = [*tests[:at], *tests[at + 1 :]]
-            yield _clause(rest, effect)
-            yield _clause([*rest, test._replace(other=0, weight=0.0)], effect)
-            if test.absolute:  # one side of it
-                above = test._replace(absolute=False)
-                yield _clause([*rest, above], effect)
-                yield _clause([*rest, _negated(above)._replace(value=-test.value)], effect)
-            if self.columns[test.column].kind == "real":
-                yield _clause([*rest, test._replace(value=_coarser(test.value))], effect)
-
 
 def shape(clause: Clause) -> tuple[Any, ...]:
     """A rule without its thresholds."""
     tests = [(t.column, t.relation, t.past, t.value * ("=" in t.relation)) for t in clause.tests]
     return clause.effect[:2], *tests
-
-
-def _clause(tests: Sequence[Test], effect: Effect) -> Clause:
-    needed = {test for test in tests if not any(other.implies(test) for other in tests)}
-    return Clause(tuple(sorted(needed)), effect)
-
-
-def _negated(test: Test) -> Test:
-    return test._replace(relation=_OPPOSITE[test.relation])
-
-
-def _coarser(number: float) -> float:
-    digits = len(f"{abs(number):g}".replace(".", "").strip("0"))
-    return float(f"{number:.{max(digits - 1, 1)}g}")

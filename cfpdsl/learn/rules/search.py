@@ -17,6 +17,7 @@ import numpy as np
 
 from cfpdsl.learn.rules.features import Clauses
 from cfpdsl.learn.rules.mutations import Mutations, shape
+from cfpdsl.learn.rules.simpler import simpler
 from cfpdsl.learn.rules.trials import DEVIATIONS, Individual, Trials
 
 _LINEAGES = 12
@@ -27,6 +28,7 @@ _EXPLORING = 0.15  # the share of the budget in which most mutants are single ne
 _FUTILE = 0.01  # a smaller share of the loss is not worth a race to the end
 _MUTATION = 10  # the work of making a mutant, in steps
 _TRIMS = 60  # mutants in each round of trading success for deviations
+_FITTED = 50  # the episodes to which a simpler guard is fitted
 _PATIENCE = 3_000  # mutants without an improvement
 
 
@@ -287,9 +289,9 @@ class Evolution:
         self, best: Individual, matches: Callable[..., bool], stop: float = math.inf
     ) -> Individual:
         """Take each simplification that matches the patch. Past `stop`, only drop rules."""
-        tried = {best.clauses}
+        tried, episodes = {best.clauses}, [run.rows for run in best.runs.values()][:_FITTED]
         while True:
-            for clauses in self.mutations.simpler(best.clauses):
+            for clauses in simpler(self.trials.features, best.clauses, episodes):
                 child = self.trials.individual(clauses)
                 if clauses in tried or child.size >= best.size:
                     continue
