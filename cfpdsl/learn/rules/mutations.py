@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -124,6 +124,15 @@ class Mutations:
 
     # New rules
 
+    def guesses(self, run: ScoredRun) -> Iterator[Clauses]:
+        """Where a bound was never reached: until it is, ask as if its variable were far off."""
+        for test in () if run.lost else self.literals:
+            if test.column in self.features.askable and "=" not in test.relation:
+                until = self._unmet(test, run.rows)._replace(past=-1)
+                for shift in np.array([-6, -2, 2, 6]) * self.scales[test.column]:
+                    effect = Effect("ask", test.column, 1, rounded(shift, 3 * abs(shift)))
+                    yield (Clause((until,), effect),)
+
     def _rule(self, run: ScoredRun, runs: Sequence[ScoredRun]) -> Clause:
         """A rule that changes a step before the blamed one, most often shortly before it."""
         rng, rows, last = self.rng, run.rows, min(max(run.blame, 1), len(run.rows))
@@ -190,8 +199,10 @@ class Mutations:
         return self._present(rows, step)
 
     def _literal(self, rows: Any) -> Test:
-        """One of the target's atoms or its negation, whichever is false as the episode begins."""
-        test = self.rng.choice(self.literals)
+        return self._unmet(self.rng.choice(self.literals), rows)
+
+    def _unmet(self, test: Test, rows: Any) -> Test:
+        """The test or its negation, whichever is false as the episode begins."""
         return test.negated() if self.features.holds([test], rows[:1])[0] else test
 
     def _present(self, rows: Any, step: int) -> Test:

@@ -78,7 +78,8 @@ class Evolution:
         trials, end = self.trials, 0.78 if least is None else 0.7
         trials.calibrate(range(min(self.most, _FEWEST + 1)))
         self._grow(min(max(_FEWEST, int(min(200 / trials.cost, self._affordable / 8))), self.most))
-        for clauses in guesses:
+        failed = [run for run in trials.reference.runs.values() if run.violated]
+        for clauses in (*guesses, *(self.mutations.guesses(failed[0]) if failed else ())):
             self._admit(trials.individual(clauses), trials.reference, _LINEAGES)
         for stop in (0.55, end):  # simplifying costs less while the starts are few
             self._evolve(stop, end)
