@@ -128,6 +128,22 @@ def test_a_continuous_action_is_clamped_or_taken_from_the_list():
     assert {rule.effect.action for rule in result.satisfying(GENTLE)[0].rules} <= {*listed}
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_controller_is_led_to_a_place_within_a_few_episodes(seed):
+    def centring(obs):
+        return int(obs @ [0.1, 0.2, 1.5, 0.4] > 0)
+
+    env, far, budget = gym.make("CartPole-v1"), "F(x < -0.8)", Budget(steps=20_000, seconds=None)
+    patch = repair(env, centring, far, horizon=200, seed=seed, budget=budget).satisfying(far)[0]
+    for start in range(10):
+        agent, seen = patch.start(), [env.reset(seed=start)[0]]
+        for _ in range(200):
+            obs, _, fallen, *_ = env.step(agent(seen[-1]))
+            seen.append(obs)
+            assert not fallen
+        assert min(obs[0] for obs in seen) < -0.8
+
+
 def test_a_stochastic_policy():
     rng = random.Random(0)
     shaky = lambda obs: 2 if rng.random() < 0.9 else 1  # noqa: E731
