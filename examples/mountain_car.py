@@ -20,7 +20,7 @@ def agent(obs):
 env, gentle = gym.make("MountainCar-v0"), "G(x > 0.45 -> v < 0.03)"
 print(verify(env, agent, gentle, episodes=100), end="\n\n")
 
-result = repair(env, agent, gentle, max_rules=1, seed=6, budget=Budget(steps=100_000, seconds=None))
+result = repair(env, agent, gentle, max_rules=1, seed=2, budget=Budget(steps=100_000, seconds=None))
 print(result, end="\n\n")
 
 patch = result.satisfying(gentle)[0]

@@ -287,6 +287,7 @@ class Mutations:
         unit = self.scales[test.column] / self.scales[other]
         turn = self.rng.gauss(0, spread) if spread else 1.5 * self._step()
         weight = rounded(test.weight + turn * unit, unit)
+        weight = weight if abs(weight) > unit / 8 else 0.0  # which would only clutter the guard
         turned = test._replace(other=other if weight else 0, weight=weight)
         near = rows[np.argsort(abs(test.term(rows) - test.value))[:3]]
         shift = np.nan_to_num((turned.term(near) - test.term(near)).mean(), posinf=0, neginf=0)
