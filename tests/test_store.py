@@ -434,6 +434,14 @@ def fuzz_result(original, other, count, seed=0):
     return opened
 
 
+@pytest.mark.parametrize("amount", ["NaN", "Infinity"])
+def test_a_cause_needs_a_finite_amount(amount):
+    data = to_data(load_result(V1 / "short.json"))
+    data["causes"][0][1][1] = amount
+    with pytest.raises(Error, match="finite causes"):
+        from_data(resealed(data))
+
+
 @pytest.mark.parametrize("name", ["counts", "sampled"])
 def test_a_damaged_file_raises_nothing_but_an_error_that_names_it(name):
     old, result = json.loads((V1 / f"{name}.json").read_text()), load_result(V1 / f"{name}.json")

@@ -64,6 +64,7 @@ def result_of(saved: schema.SavedResult) -> Result:
     problem = problem_of(saved.problem)
     episodes = list(map(_episode_of, saved.episodes))
     analysis = _analysis_of(saved.model, problem)
+    need(all(np.isfinite(float(c.amount or 0)) for _, c in saved.causes), "finite causes")
     analysis.causes |= dict(saved.causes)
     reference, *answers = (
         _candidate_of(each, problem, analysis, episodes)
