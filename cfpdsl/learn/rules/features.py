@@ -97,6 +97,11 @@ def rounded(number: float, scale: float) -> float:
     return round(float(number), -math.floor(math.log10(scale / 25))) + 0.0
 
 
+def digits(number: float) -> int:
+    """How many significant digits it prints with."""
+    return len(f"{abs(number):g}".replace(".", "").strip("0"))
+
+
 def _varies(values: Any) -> bool:
     return bool(np.nanmin([*values, np.inf]) < np.nanmax([*values, -np.inf]))
 

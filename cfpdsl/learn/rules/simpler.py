@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cfpdsl.learn.rules.features import Clause, Clauses, Effect, Features, Test, rounded
+from cfpdsl.learn.rules.features import Clause, Clauses, Effect, Features, Test, digits, rounded
 
 
 def simpler(features: Features, clauses: Clauses, episodes: list[Any]) -> Iterator[Clauses]:
@@ -42,8 +42,7 @@ def _plainer(features: Features, clause: Clause) -> Iterator[Clause]:
 
 
 def _coarser(number: float) -> float:
-    digits = len(f"{abs(number):g}".replace(".", "").strip("0"))
-    return float(f"{number:.{max(digits - 1, 1)}g}")
+    return float(f"{number:.{max(digits(number) - 1, 1)}g}")
 
 
 def _refitted(features: Features, clause: Clause, episodes: list[Any]) -> Iterator[Clause]:

@@ -17,7 +17,7 @@ from cfpdsl.core.monitor import REQUIRED
 from cfpdsl.core.problem import Problem
 from cfpdsl.core.step import Step
 from cfpdsl.core.task import strict
-from cfpdsl.learn.rules.features import Clauses, Effect, Features
+from cfpdsl.learn.rules.features import Clauses, Effect, Features, digits
 from cfpdsl.ops import margin
 from cfpdsl.sim.patch import Patch, Unanswered
 from cfpdsl.sim.rollout import Start, rollout
@@ -127,7 +127,7 @@ class Trials:
             size += _RULE + _CONDITION * sum(1 + columns[i].cost for i in read)
             size += _CONDITION * (kind == "ask" and a not in (0, 1) and b != 0)
             size += _DIGIT * sum(test.absolute for test in tests)
-            size += _DIGIT * sum(len(f"{abs(x):g}".replace(".", "").strip("0")) for x in numbers)
+            size += _DIGIT * sum(map(digits, numbers))
         return Individual(clauses, size)
 
     def loss(self, run: ScoredRun) -> float:
